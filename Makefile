@@ -1,0 +1,67 @@
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+.DELETE_ON_ERROR:
+
+include test/tools/tools.mk
+
+GENERATED := api/v1beta1/zz_generated.deepcopy.go config/crd/bases config/rbac/role.yaml config/webhook/manifests.yaml
+
+# Specs that run side by side, each in a namespace of its own. They mostly wait for clusterctl.
+E2E_PROCS ?= 4
+# More flags for Ginkgo, such as --focus=VIP, --label-filter=ordinary or --repeat=9.
+GINKGO_ARGS ?=
+
+.PHONY: help
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+.PHONY: demo
+demo: lab-tools build ## Move a pool with and without an IPPool, and compare the IPs
+	@$(call with-lab,manager) go run ./test/demo
+
+.PHONY: lab
+lab: lab-tools build ## Run two management clusters until Ctrl-C
+	@go build -o bin/lab ./test/lab/cmd
+	@$(call with-lab,manager) exec bin/lab
+
+.PHONY: build
+build: ## Build bin/manager
+	@echo "==> Building the manager"
+	@go build -o bin/manager .
+
+.PHONY: build-race
+build-race:
+	@echo "==> Building the manager with the race detector (minutes, the first time)"
+	@go build -race -o bin/manager-race .
+
+.PHONY: test
+test: test-unit test-e2e ## Run all tests
+
+.PHONY: test-unit
+test-unit: ## Run the unit and property tests
+	@echo "==> Running the unit and property tests"
+	go test -race . ./api/... ./controllers/... ./webhooks/...
+
+.PHONY: test-e2e
+test-e2e: lab-tools build-race ## Run the end-to-end specs against two management clusters
+	@echo "==> Running the end-to-end specs"
+	@$(call with-lab,manager-race) go tool ginkgo --race --procs=$(E2E_PROCS) --fail-on-empty $(GINKGO_ARGS) ./test/e2e
+
+.PHONY: lint
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
+	go build ./...
+	go vet ./...
+	$(GOLANGCI_LINT) run
+
+.PHONY: generate
+generate: $(CONTROLLER_GEN) ## Write deep copies, the CRD, RBAC and webhook configurations
+	$(CONTROLLER_GEN) object crd rbac:roleName=manager-role webhook \
+		paths=. paths=./api/... paths=./controllers/... paths=./webhooks/... \
+		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac output:webhook:dir=config/webhook
+
+.PHONY: verify
+verify: generate ## Fail if generated files or go.mod are stale
+	go mod tidy -diff
+	@stale=$$(git status --porcelain -- $(GENERATED)); \
+	if [ -n "$$stale" ]; then echo "Generated files differ from the commit; run make generate and commit:"; echo "$$stale"; exit 1; fi

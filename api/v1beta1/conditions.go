@@ -1,0 +1,114 @@
+package v1beta1
+
+import clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+// The Ready condition and its reasons.
+const (
+	// ReadyCondition is true if the concrete pool is wrapped, belongs to this management cluster, and has nothing
+	// wrong with it. A pause that was asked for does not make it false; a move does.
+	ReadyCondition = clusterv1.ReadyCondition
+
+	// ReadyReason means that all is well.
+	ReadyReason = clusterv1.ReadyReason
+	// KindNotInstalledReason means that no CRD has the kind in providerRef.
+	KindNotInstalledReason = "KindNotInstalled"
+	// InvalidProviderRefReason means that providerRef names something that cannot be wrapped.
+	InvalidProviderRefReason = "InvalidProviderRef"
+	// PoolNotFoundReason means that the concrete pool does not exist.
+	PoolNotFoundReason = "PoolNotFound"
+	// AlreadyWrappedReason means that another IPPool in the namespace wraps the concrete pool.
+	AlreadyWrappedReason = "AlreadyWrapped"
+	// InvalidClusterNameReason means that clusterName is set for a cluster-scoped pool.
+	InvalidClusterNameReason = "InvalidClusterName"
+	// RequestFailedReason means that the API server refused to let the manager read or write an object.
+	RequestFailedReason = "RequestFailed"
+	// HeldReason means that a move holds the pool. The Paused condition has the details.
+	HeldReason = "Held"
+	// PoolNotReadyReason means that the concrete pool is being deleted, or that its provider reports a problem.
+	PoolNotReadyReason = "PoolNotReady"
+	// DuplicateAddressReason means that two IPAddresses of the pool have the same IP.
+	DuplicateAddressReason = "DuplicateAddress"
+	// ExhaustedReason means that claims wait and the pool has no free address.
+	ExhaustedReason = "Exhausted"
+	// StrandedClaimsReason means that claims were stored with kind IPPool, which no provider serves.
+	StrandedClaimsReason = "StrandedClaims"
+	// FencedClaimsReason means that copies of claims are paused and no arrival is under way to release them.
+	FencedClaimsReason = "FencedClaims"
+	// OrphanedAddressesReason means that IPAddresses have no claim. Ready stays true: they only take up room.
+	OrphanedAddressesReason = "OrphanedAddresses"
+)
+
+// The Paused condition and its reasons.
+const (
+	// PausedCondition is true if the concrete pool has the paused annotation.
+	PausedCondition = clusterv1.PausedCondition
+
+	// NotPausedReason means that the concrete pool is not paused.
+	NotPausedReason = clusterv1.NotPausedReason
+	// PausingReason means that a pause was asked for and is not yet seen on the concrete pool.
+	PausingReason = "Pausing"
+	// ResumingReason means that the pause is being lifted.
+	ResumingReason = "Resuming"
+	// PausedBySpecReason means that the IPPool has spec.paused or the paused annotation.
+	PausedBySpecReason = "PausedBySpec"
+	// PausedByClusterReason means that the Cluster in spec.clusterName is paused.
+	PausedByClusterReason = "PausedByCluster"
+	// PausedExternallyReason means that someone else paused the concrete pool.
+	PausedExternallyReason = "PausedExternally"
+	// HeldByOtherNamespaceReason means that another namespace pauses or moves the cluster-scoped pool.
+	HeldByOtherNamespaceReason = "HeldByOtherNamespace"
+	// MovingOutReason means that clusterctl is moving or backing up the namespace.
+	MovingOutReason = "MovingOut"
+	// MoveInterruptedReason means that a move stopped after it had deleted objects here.
+	MoveInterruptedReason = "MoveInterrupted"
+	// ArrivingReason means that the IPPool is a copy, and that what its ledger lists has not all arrived.
+	ArrivingReason = "Arriving"
+	// StandbyReason means that the concrete pool is a copy without a ledger, or has moved away.
+	StandbyReason = "Standby"
+	// LedgerUnreadableReason means that the ledger is damaged or comes from a newer release.
+	LedgerUnreadableReason = "LedgerUnreadable"
+)
+
+// The Movable condition and its reasons.
+const (
+	// MovableCondition is true if clusterctl move would take every address of this namespace along.
+	MovableCondition = "Movable"
+
+	// MovableReason means that nothing stands in the way of a move.
+	MovableReason = "Movable"
+	// SharedPoolReason means that other namespaces use the pool. Movable stays true, but the target will wait for them.
+	SharedPoolReason = "SharedPool"
+	// NotWrappedReason means that the IPPool wraps no pool. The Ready condition says why.
+	NotWrappedReason = "NotWrapped"
+	// CRDNotDiscoverableReason means that clusterctl cannot see a CRD whose objects must move.
+	CRDNotDiscoverableReason = "CRDNotDiscoverable"
+	// OwnerStaysBehindReason means that a claim or pool has an owner that clusterctl does not move.
+	OwnerStaysBehindReason = "OwnerStaysBehind"
+	// OwnerUnreadableReason means that the manager may not read an owner, and cannot tell whether it moves.
+	OwnerUnreadableReason = "OwnerUnreadable"
+	// ProviderIgnoresPauseReason means that the provider would go on allocating during a move.
+	ProviderIgnoresPauseReason = "ProviderIgnoresPause"
+	// NoClusterReason means that the namespace has no Cluster whose pause would announce a move.
+	NoClusterReason = "NoCluster"
+)
+
+// The Deleting condition and its reasons.
+const (
+	// DeletingCondition is true while the IPPool is being deleted.
+	DeletingCondition = clusterv1.DeletingCondition
+
+	// NotDeletingReason means that the IPPool is not being deleted.
+	NotDeletingReason = clusterv1.NotDeletingReason
+	// DeletingReason means that the manager is taking its marks off the pool and the claims.
+	DeletingReason = clusterv1.DeletingReason
+)
+
+// Reasons of events that mirror no condition.
+const (
+	// HoldEndedReason records that a hold ended because everything in the ledger was present.
+	HoldEndedReason = "HoldEnded"
+	// HoldOverriddenReason records that an operator ended a hold by unpausing the concrete pool.
+	HoldOverriddenReason = "HoldOverridden"
+	// MovedAwayReason records that a pool left this management cluster and its copy here stays paused.
+	MovedAwayReason = "MovedAway"
+)

@@ -1,0 +1,49 @@
+# The webhooks fail closed, so these conditions are the exact list of writes that need the manager.
+# controller-gen has no markers for them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: mutating-webhook-configuration
+webhooks:
+- name: fence-claim.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: not-the-manager
+    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-manager'"
+  - name: is-a-copy-or-drops-our-annotations
+    expression: >-
+      oldObject == null
+      ? object.metadata.?labels['ippool.cluster.x-k8s.io/claim'].hasValue()
+      : (oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/fenced'].hasValue()
+      && !object.metadata.?annotations['ippool.cluster.x-k8s.io/fenced'].hasValue())
+      || (oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/redirected-from'].hasValue()
+      && !object.metadata.?annotations['ippool.cluster.x-k8s.io/redirected-from'].hasValue()
+      && object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue())
+- name: fence-ippool.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: not-the-manager
+    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-manager'"
+  - name: drops-the-ledger
+    expression: >-
+      oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/ledger'].hasValue()
+      && !object.metadata.?annotations['ippool.cluster.x-k8s.io/ledger'].hasValue()
+- name: fence-pool.ippool.cluster.x-k8s.io
+  objectSelector:
+    matchExpressions:
+    - {key: ippool.cluster.x-k8s.io/pool, operator: Exists}
+  matchConditions:
+  - name: not-the-manager
+    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-manager'"
+  - name: is-a-copy-or-replaces-the-marker
+    expression: >-
+      oldObject == null
+      || (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('')
+      != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('')
+      && (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].hasValue()
+      || object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
+      || oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue()))
+- name: redirect-claim.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: names-an-ippool
+    expression: >-
+      string(object.?spec.poolRef.kind.orValue('')).trim().lowerAscii() == 'ippool'
+      && string(object.?spec.poolRef.apiGroup.orValue('')).split('/')[0].trim().lowerAscii() == 'cluster.x-k8s.io'

@@ -1,0 +1,148 @@
+package ippool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+)
+
+const (
+	// claimWriters is the number of one pool's claims that are written at once.
+	claimWriters = 8
+	// firstRetry is the wait after a failed reconcile. It doubles up to recheckInterval.
+	firstRetry = 50 * time.Millisecond
+)
+
+// writeError is a write that failed in a namespace, or on the concrete pool if that is empty.
+type writeError struct {
+	namespace, what string
+	err             error
+}
+
+func (e *writeError) Error() string { return fmt.Sprintf("writing %s: %v", e.what, e.err) }
+func (e *writeError) Unwrap() error { return e.err }
+
+// apply makes a plan's writes in the order that package plan lays down.
+func (r *reconciler) apply(ctx context.Context, o *observation, p plan.Plan) error {
+	err := r.write(ctx, o, p)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		ctrl.LoggerFrom(ctx).V(4).Info("An object changed meanwhile; deciding again", "cause", err.Error())
+		o.recheck = true
+		return nil
+	}
+	if failed, ok := errors.AsType[*writeError](err); ok {
+		return errors.Join(err, r.reportFailure(ctx, o, failed))
+	}
+	return err
+}
+
+func (r *reconciler) write(ctx context.Context, o *observation, p plan.Plan) error {
+	if err := r.writePool(ctx, o, p.Pool); err != nil {
+		return err
+	}
+	r.recordNotices(ctx, o, p.Notices)
+
+	var claims errgroup.Group
+	claims.SetLimit(claimWriters)
+	for _, c := range p.Claims {
+		claims.Go(func() error { return r.writeClaim(ctx, o.Ref, c) })
+	}
+	if err := claims.Wait(); err != nil {
+		return err
+	}
+	for _, address := range p.DeleteAddresses {
+		if err := r.deleteAddress(ctx, address); err != nil {
+			return &writeError{namespace: address.Namespace, what: "IPAddress " + address.Name, err: err}
+		}
+	}
+
+	// One namespace's IPPool must not keep another's waiting.
+	var errs []error
+	for _, step := range p.IPPools {
+		errs = append(errs, r.writeIPPool(ctx, o.Ref, step))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *reconciler) writePool(ctx context.Context, o *observation, e plan.Edit) error {
+	if e.IsEmpty() {
+		return nil
+	}
+	pool, err := r.dynamic.Resource(o.kind.Resource).Namespace(o.Ref.Namespace).Patch(ctx, o.Ref.Name, types.MergePatchType,
+		metadataPatch(e, o.Pool.UID, o.Pool.ResourceVersion), metav1.PatchOptions{FieldManager: ippoolv1.FieldManager})
+	if err != nil {
+		return &writeError{what: o.Ref.Kind + " " + o.Ref.Name, err: err}
+	}
+	r.written.record(o.Ref, o.Pool, pool)
+	return nil
+}
+
+// writeClaim locks on the UID only. Providers write to claims all the time, and to none of our keys.
+func (r *reconciler) writeClaim(ctx context.Context, ref plan.Ref, c plan.ClaimEdit) error {
+	claim := &ipamv1.IPAddressClaim{ObjectMeta: nameOf(c.Claim)}
+	if err := r.client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, metadataPatch(c.Edit, c.Claim.UID, ""))); err != nil {
+		if apierrors.IsNotFound(err) {
+			return nil
+		}
+		return &writeError{namespace: claim.Namespace, what: "IPAddressClaim " + claim.Name, err: err}
+	}
+	r.written.record(ref, c.Claim, claim)
+	return nil
+}
+
+func (r *reconciler) deleteAddress(ctx context.Context, a *plan.Address) error {
+	address := &ipamv1.IPAddress{ObjectMeta: nameOf(a)}
+	patch := client.RawPatch(types.MergePatchType, metadataPatch(plan.Edit{Finalizers: &[]string{}}, a.UID, a.ResourceVersion))
+	if err := r.client.Patch(ctx, address, patch); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	if err := r.client.Delete(ctx, address, client.Preconditions{UID: &a.UID}); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	ctrl.LoggerFrom(ctx).Info("Deleted an IPAddress that has moved away", "IPAddress", klog.KObj(a), "ip", a.IP)
+	return nil
+}
+
+func (r *reconciler) writeIPPool(ctx context.Context, ref plan.Ref, step plan.IPPoolEdit) error {
+	ippool := step.IPPool
+	if !step.Edit.IsEmpty() {
+		ippool = &ippoolv1.IPPool{ObjectMeta: nameOf(step.IPPool)}
+		patch := client.RawPatch(types.MergePatchType, metadataPatch(step.Edit, step.IPPool.UID, step.IPPool.ResourceVersion))
+		if err := r.client.Patch(ctx, ippool, patch); err != nil {
+			return &writeError{namespace: ippool.Namespace, what: "IPPool " + ippool.Name, err: err}
+		}
+		r.written.record(ref, step.IPPool, ippool)
+	}
+	return client.IgnoreNotFound(r.writeStatus(ctx, ref, ippool, step.Status))
+}
+
+// metadataPatch returns a merge patch that applies only to the object with that UID, and at that version if given.
+func metadataPatch(e plan.Edit, uid types.UID, resourceVersion string) []byte {
+	type metadata struct {
+		plan.Edit
+		UID             types.UID `json:"uid"`
+		ResourceVersion string    `json:"resourceVersion,omitempty"`
+	}
+	data, _ := json.Marshal(struct { //nolint:errchkjson // Strings always marshal.
+		Metadata metadata `json:"metadata"`
+	}{metadata{Edit: e, UID: uid, ResourceVersion: resourceVersion}})
+	return data
+}
+
+func nameOf(obj metav1.Object) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}

@@ -1,0 +1,57 @@
+package ippool
+
+import (
+	"encoding/json"
+	"slices"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/cluster-api/util/annotations"
+
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+)
+
+// Trim is the cache transform that the controller expects. It drops what is large and never read.
+func Trim(in any) (any, error) {
+	switch obj := in.(type) {
+	case *clusterv1.Cluster:
+		obj.ManagedFields = slices.DeleteFunc(obj.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return !isClusterctlPause(entry) })
+		obj.Status = clusterv1.ClusterStatus{}
+	case *apiextensionsv1.CustomResourceDefinition:
+		obj.ManagedFields, obj.Annotations = nil, nil
+		for i := range obj.Spec.Versions {
+			obj.Spec.Versions[i].Schema = nil
+		}
+	case metav1.Object:
+		obj.SetManagedFields(nil)
+	}
+	return in, nil
+}
+
+func clusterFacts(cluster *clusterv1.Cluster) plan.Cluster {
+	paused := ptr.Deref(cluster.Spec.Paused, false)
+	return plan.Cluster{
+		Namespace: cluster.Namespace, Name: cluster.Name,
+		Paused:             paused || annotations.HasPaused(cluster),
+		PausedByClusterctl: paused && slices.ContainsFunc(cluster.ManagedFields, isClusterctlPause),
+		Deleting:           !cluster.DeletionTimestamp.IsZero(),
+		DeletedForMove:     metav1.HasAnnotation(cluster.ObjectMeta, clusterctlv1.DeleteForMoveAnnotation),
+	}
+}
+
+// isClusterctlPause reports whether the entry says that clusterctl set spec.paused.
+// Nothing else tells a move from an operator pausing one Cluster.
+func isClusterctlPause(entry metav1.ManagedFieldsEntry) bool {
+	if entry.Manager != "clusterctl" || entry.FieldsV1 == nil {
+		return false
+	}
+	var fields struct {
+		Spec struct {
+			Paused *struct{} `json:"f:paused"`
+		} `json:"f:spec"`
+	}
+	return json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil && fields.Spec.Paused != nil
+}

@@ -1,0 +1,57 @@
+package ippool
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+)
+
+// poolIndex indexes IPPools, claims and addresses by poolKey.
+const poolIndex = "ippool.pool"
+
+// namedPool returns the pool that an IPPool, a claim or an address names.
+func namedPool(obj client.Object) ipamv1.IPPoolReference {
+	switch obj := obj.(type) {
+	case *ippoolv1.IPPool:
+		ref := obj.Spec.ProviderRef
+		return ipamv1.IPPoolReference{APIGroup: ref.GroupKind().Group, Kind: ref.Kind, Name: ref.Name}
+	case *ipamv1.IPAddressClaim:
+		return obj.Spec.PoolRef
+	case *ipamv1.IPAddress:
+		return obj.Spec.PoolRef
+	default:
+		return ipamv1.IPPoolReference{}
+	}
+}
+
+func poolKey(obj client.Object) string {
+	ref := namedPool(obj)
+	if _, isClaim := obj.(*ipamv1.IPAddressClaim); isClaim && provider.NamesIPPool(ref) {
+		return ippoolKey(ref.Name)
+	}
+	return plan.Ref{Group: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}.String()
+}
+
+// ippoolKey is the poolKey of the claims that are stranded on an IPPool.
+func ippoolKey(name string) string {
+	return "stranded/" + name
+}
+
+// refTo returns the work queue's key for a pool that is named from a namespace.
+func (r *reconciler) refTo(ctx context.Context, name schema.GroupKind, namespace, pool string) (plan.Ref, error) {
+	kind, installed, err := r.Catalog.Lookup(ctx, name)
+	if installed && kind.ClusterScoped && kind.GroupKind == name && r.Catalog.Accepts(name) {
+		namespace = ""
+	}
+	return plan.Ref{Group: name.Group, Kind: name.Kind, Namespace: namespace, Name: pool}, err
+}
+
+func groupKind(ref plan.Ref) schema.GroupKind {
+	return schema.GroupKind{Group: ref.Group, Kind: ref.Kind}
+}

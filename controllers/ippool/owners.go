@@ -1,0 +1,119 @@
+package ippool
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/metadata"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+)
+
+// Only metadata is read. Secrets are left out on purpose: a claim that one owns makes Movable Unknown.
+// +kubebuilder:rbac:groups=cluster.x-k8s.io;infrastructure.cluster.x-k8s.io;controlplane.cluster.x-k8s.io;bootstrap.cluster.x-k8s.io;addons.cluster.x-k8s.io,resources=*,verbs=get
+// +kubebuilder:rbac:groups="",resources=configmaps,verbs=get
+
+// carriedFor is how long an owner that moves with its Cluster is trusted to go on doing so.
+const carriedFor = 10 * time.Minute
+
+// alwaysMoved are the kinds that clusterctl moves with all that they own, whatever their labels.
+var alwaysMoved = []schema.GroupKind{
+	{Group: clusterv1.GroupVersion.Group, Kind: clusterv1.ClusterKind},
+	{Group: clusterv1.GroupVersion.Group, Kind: clusterv1.ClusterClassKind},
+	{Group: "addons.cluster.x-k8s.io", Kind: "ClusterResourceSet"},
+}
+
+// builtIn are the only kinds without a CRD that clusterctl lists.
+var builtIn = map[schema.GroupKind]string{{Kind: "ConfigMap"}: "configmaps", {Kind: "Secret"}: "secrets"}
+
+// ownerWalker follows owner references as clusterctl does. Owners can be of any kind, so it reads them
+// one by one and remembers the answer, where a watch would cache every object of those kinds.
+type ownerWalker struct {
+	catalog  *provider.Catalog
+	metadata metadata.Interface
+	fates    *cache.Expiring
+}
+
+// fateKey has the namespace because a reference from another one finds no owner, whatever its UID.
+type fateKey struct {
+	namespace string
+	owner     metav1.OwnerReference
+}
+
+// walk returns the worst that any of obj's owners means for it.
+func (w *ownerWalker) walk(ctx context.Context, obj metav1.Object, below ...types.UID) plan.Owners {
+	var worst plan.Owners
+	for _, ref := range obj.GetOwnerReferences() {
+		ref.Controller, ref.BlockOwnerDeletion = nil, nil
+		key := fateKey{namespace: obj.GetNamespace(), owner: ref}
+		remembered, _ := w.fates.Get(key)
+		owners, ok := remembered.(plan.Owners)
+		if !ok {
+			owners = w.through(ctx, key, below)
+			ttl := recheckInterval / 2
+			if owners.Fate == plan.Carried {
+				ttl = carriedFor
+			}
+			w.fates.Set(key, owners, ttl)
+		}
+		if owners.Fate > worst.Fate {
+			worst = owners
+		}
+	}
+	return worst
+}
+
+// through returns what one owner means for the objects that it owns.
+func (w *ownerWalker) through(ctx context.Context, key fateKey, below []types.UID) plan.Owners {
+	ref := key.owner
+	stays := plan.Owners{Fate: plan.StaysBehind, Culprit: ref.Kind + " " + ref.Name}
+	unknown := plan.Owners{Fate: plan.Unknown, Culprit: stays.Culprit}
+
+	kind, err := w.kindOf(ctx, schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
+	if err != nil {
+		return unknown
+	}
+	if !kind.Discoverable || slices.Contains(below, ref.UID) {
+		return stays
+	}
+	namespace := key.namespace
+	if kind.ClusterScoped {
+		namespace = ""
+	}
+	owner, err := w.metadata.Resource(kind.Resource).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err), err == nil && owner.UID != ref.UID:
+		return stays
+	case err != nil:
+		return unknown
+	}
+
+	above := w.walk(ctx, owner, append(slices.Clone(below), ref.UID)...)
+	switch {
+	case above.Fate >= plan.Carried:
+		return above
+	case kind.MovesHierarchy, slices.Contains(alwaysMoved, kind.GroupKind), metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveHierarchyLabel):
+		return plan.Owners{Fate: plan.Carried}
+	case kind.Moves, metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveLabel):
+		return plan.Owners{Fate: plan.NeedsLabel}
+	default:
+		return stays
+	}
+}
+
+func (w *ownerWalker) kindOf(ctx context.Context, name schema.GroupKind) (provider.Kind, error) {
+	if resource, ok := builtIn[name]; ok {
+		return provider.Kind{GroupKind: name, Resource: schema.GroupVersionResource{Version: "v1", Resource: resource}, Discoverable: true}, nil
+	}
+	kind, _, err := w.catalog.Lookup(ctx, name)
+	return kind, err
+}

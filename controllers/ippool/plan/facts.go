@@ -1,0 +1,132 @@
+package plan
+
+import (
+	"net/netip"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// Facts is everything that is known about one concrete pool. Decide does not modify it.
+type Facts struct {
+	Now  time.Time
+	Ref  Ref
+	Kind Kind
+	// Pool is nil if the concrete pool does not exist or cannot be read.
+	Pool *Pool
+	// IPPools are all those whose providerRef names the pool.
+	IPPools []IPPool
+	// Claims and Addresses are all those whose poolRef names the pool.
+	Claims    []Claim
+	Addresses []Address
+	// Stranded are the claims whose stored poolRef names one of the IPPools.
+	Stranded []StrandedClaim
+	// Clusters covers the pool's namespace, or all namespaces for a cluster-scoped pool.
+	Clusters []Cluster
+}
+
+// Ref names a concrete pool. Namespace is empty for a cluster-scoped one.
+type Ref struct {
+	Group, Kind, Namespace, Name string
+}
+
+// String returns the pool's identity within its namespace, which a move keeps.
+func (r Ref) String() string {
+	return r.Kind + "." + r.Group + "/" + r.Name
+}
+
+// Kind describes the concrete pool's kind.
+type Kind struct {
+	// Problem is set if no pool of this kind can be wrapped.
+	Problem *Problem
+	// Resource is the name of the CRD.
+	Resource      string
+	ClusterScoped bool
+	// MovesHierarchy is true if the CRD has clusterctl's move-hierarchy label.
+	MovesHierarchy bool
+	// Undiscoverable names the CRDs, of the pool, claims, addresses and IPPools, that clusterctl does not list.
+	Undiscoverable []string
+	// WakesClaims is true if the provider looks at waiting claims when their pool is unpaused.
+	WakesClaims bool
+	// AddressesAreTheRecord is true if the provider keeps no allocation outside its IPAddress objects.
+	AddressesAreTheRecord bool
+}
+
+// Problem is the reason and message of a condition.
+type Problem struct {
+	Reason, Message string
+}
+
+// Pool is the concrete pool.
+type Pool struct {
+	metav1.ObjectMeta
+	Owners Owners
+	// Total and Free are nil if the provider does not report them.
+	Total, Free *int64
+	// NotReady is the provider's own account of what is wrong, if anything.
+	NotReady string
+	// IgnoresPause says why the provider would not honour a pause, if it would not.
+	IgnoresPause string
+}
+
+// IPPool is an IPPool that names the concrete pool.
+type IPPool struct {
+	*ippoolv1.IPPool
+	Owners Owners
+}
+
+// Claim is an IPAddressClaim.
+type Claim struct {
+	metav1.ObjectMeta
+	Owners Owners
+	// Served is true if the claim's status names an address.
+	Served bool
+}
+
+// StrandedClaim is a claim that got past the redirect.
+type StrandedClaim struct {
+	Namespace, Name, IPPool string
+}
+
+// Address is an IPAddress.
+type Address struct {
+	metav1.ObjectMeta
+	Claim string
+	IP    netip.Addr
+}
+
+// Cluster is a Cluster API Cluster.
+type Cluster struct {
+	Namespace, Name string
+	// Paused is true for spec.paused and for the paused annotation.
+	Paused bool
+	// PausedByClusterctl is true if clusterctl set spec.paused.
+	PausedByClusterctl bool
+	Deleting           bool
+	// DeletedForMove is true if it is clusterctl that deletes the Cluster.
+	DeletedForMove bool
+}
+
+// Owners is what an object's owner references mean for a move.
+type Owners struct {
+	Fate Fate
+	// Culprit is the kind and name of the owner that stays behind or cannot be read.
+	Culprit string
+}
+
+// Fate is what clusterctl does with an object because of its owners.
+type Fate int
+
+// The fates, from best to worst.
+const (
+	// NeedsLabel means that no owner is in the way and none carries the object: it moves if it has a move label.
+	NeedsLabel Fate = iota
+	// Carried means that the object moves with its owners.
+	Carried
+	// Unknown means that an owner could not be read.
+	Unknown
+	// StaysBehind means that an owner does not move, and so the object does not.
+	StaysBehind
+)

@@ -1,0 +1,208 @@
+package plan
+
+import (
+	"slices"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// advanceHolds takes the marker one step on. A pool allocates only while it has no hold and is not on standby.
+func (d *decision) advanceHolds() {
+	d.next = d.marker
+	d.next.Holds, d.next.Left = slices.Clone(d.marker.Holds), slices.Clone(d.marker.Left)
+
+	if d.marker.holding() && !d.foreign && !isPaused(d.Pool) {
+		d.takeTheWayOut()
+		return
+	}
+	d.dropFinishedHolds()
+	d.startHolds()
+	d.endLocalHolds()
+	d.settleDepartures()
+	d.endArrival()
+}
+
+// takeTheWayOut ends every hold, because an operator unpaused the concrete pool.
+func (d *decision) takeTheWayOut() {
+	d.next.Standby, d.next.Holds = false, nil
+	for _, s := range d.spaces {
+		if s.record.holds() || len(s.fenced()) > 0 || d.marker.holdOf(s.name) != nil {
+			d.next.Holds = append(d.next.Holds, hold{Namespace: s.name, Ending: true})
+		}
+	}
+	d.commit(Notice{
+		Warning: true, Reason: ippoolv1.HoldOverriddenReason,
+		Message: "The paused annotation was removed from " + d.poolName() + ", which ends its hold and resets the ledger",
+	})
+}
+
+// dropFinishedHolds forgets the ending holds whose namespace is seen to be back at rest.
+func (d *decision) dropFinishedHolds() {
+	d.next.Holds = slices.DeleteFunc(d.next.Holds, func(h hold) bool {
+		s := d.byName[h.Namespace]
+		return h.Ending && !s.record.holds() && len(s.fenced()) == 0
+	})
+}
+
+// startHolds gives a hold to each namespace that is leaving or arriving.
+func (d *decision) startHolds() {
+	if len(d.IPPools) == 0 && !d.marker.remembers() {
+		return
+	}
+	for _, s := range d.spaces {
+		h := d.next.holdOf(s.name)
+		if h == nil && (s.record.holds() || d.asksForHold(s)) {
+			d.next.Holds = append(d.next.Holds, hold{Namespace: s.name, Others: d.others(s), Since: d.Now.UnixMilli()})
+			h = d.next.holdOf(s.name)
+		}
+		// An IPPool that was re-created during the hold has no ledger, and so does not take the hold over.
+		if h != nil && !h.Ending && s.ippool != nil && (h.IPPool == "" || s.record.holds()) {
+			h.IPPool = s.ippool.UID
+		}
+	}
+}
+
+// asksForHold reports whether the namespace is about to leave, or may be.
+func (v *view) asksForHold(s *space) bool {
+	return s.pausedBySpec() || s.moving() && (s.ippool != nil || len(s.claims) > 0)
+}
+
+// endLocalHolds ends the holds that depend on their own namespace only: a pause that is over, a move that was
+// rolled back, a namespace that came back to the pool it left.
+func (d *decision) endLocalHolds() {
+	for i := range d.next.Holds {
+		h := &d.next.Holds[i]
+		if s := d.byName[h.Namespace]; !h.Ending && !d.takesOver(s) && !d.hasLeft(h) && d.satisfied(h) {
+			d.end(h)
+		}
+	}
+}
+
+// settleDepartures decides what becomes of the pool once a namespace has left. It goes on allocating here only if
+// the target is still waiting for a namespace that is here.
+func (d *decision) settleDepartures() {
+	for _, h := range slices.Clone(d.next.Holds) {
+		if d.next.Standby || !d.hasLeft(&h) {
+			continue
+		}
+		stays, undecided := d.awaitedUsers(h)
+		switch {
+		case stays:
+			d.next.Holds = slices.DeleteFunc(d.next.Holds, func(other hold) bool { return other.Namespace == h.Namespace })
+			if !slices.Contains(d.next.Left, h.Namespace) {
+				d.next.Left = append(d.next.Left, h.Namespace)
+			}
+			d.commit(Notice{
+				Reason:  ippoolv1.HoldEndedReason,
+				Message: "A namespace has left " + d.poolName() + ", which keeps its addresses reserved and goes on serving the others",
+			})
+		case !undecided:
+			d.next.Standby = true
+			d.commit(Notice{
+				Reason:  ippoolv1.MovedAwayReason,
+				Message: d.poolName() + " has moved to another management cluster, and stays paused here",
+			})
+		}
+	}
+}
+
+// awaitedUsers looks at the namespaces that the target of h waits for: whether one stays here, and whether one
+// is in a move of its own that could still go either way.
+func (d *decision) awaitedUsers(h hold) (stays, undecided bool) {
+	for _, s := range d.spaces {
+		if !d.uses(s) || !slices.Contains(h.Others, s.userToken()) {
+			continue
+		}
+		if other := d.next.holdOf(s.name); other == nil || other.Ending {
+			stays = true
+		} else if !d.hasLeft(other) {
+			undecided = true
+		}
+	}
+	return stays, undecided
+}
+
+// endArrival makes this the management cluster that allocates, once all of the pool is here.
+func (d *decision) endArrival() {
+	newest := d.newestArrival()
+	if newest == nil || d.next.holdOf(newest.name).Ending || len(d.missingOfPool(newest)) > 0 {
+		return
+	}
+	for i := range d.next.Holds {
+		if h := &d.next.Holds[i]; !h.Ending && !d.hasLeft(h) && !d.satisfied(h) {
+			return
+		}
+	}
+	d.next.Standby, d.next.Left = false, nil
+	for i := range d.next.Holds {
+		if h := &d.next.Holds[i]; !h.Ending {
+			d.end(h)
+		}
+	}
+}
+
+func (d *decision) end(h *hold) {
+	h.Ending = true
+	d.next.Left = slices.DeleteFunc(d.next.Left, func(name string) bool {
+		return name == h.Namespace && d.byName[name].record.state == copied
+	})
+	d.commit(Notice{
+		Namespace: h.Namespace, Reason: ippoolv1.HoldEndedReason,
+		Message: "The hold on " + d.poolName() + " has ended: everything in the ledger is present",
+	})
+}
+
+// takesOver reports whether the namespace has arrived with a ledger that speaks for the whole pool,
+// and is not just coming back to a pool that went on allocating without it.
+func (v *view) takesOver(s *space) bool {
+	return s.record.state == copied && (v.marker.Standby || s.record.PoolUID != v.Pool.UID)
+}
+
+// newestArrival returns the arriving namespace whose ledger was written last, if any.
+func (v *view) newestArrival() (newest *space) {
+	for _, s := range v.spaces {
+		if v.takesOver(s) && (newest == nil || s.record.Written.After(newest.record.Written)) {
+			newest = s
+		}
+	}
+	return newest
+}
+
+// hasLeft reports whether clusterctl has taken all of the namespace away.
+func (v *view) hasLeft(h *hold) bool {
+	s := v.byName[h.Namespace]
+	if h.Ending || s.moving() || len(s.addressOf) > 0 {
+		return false
+	}
+	if h.IPPool == "" {
+		return len(s.liveClusters()) == 0
+	}
+	return s.lostLedger(h)
+}
+
+// lostLedger reports whether the IPPool whose ledger could end the hold is gone.
+func (s *space) lostLedger(h *hold) bool {
+	return h.IPPool != "" && (s.ippool == nil || s.ippool.UID != h.IPPool)
+}
+
+// satisfied is the one rule that ends a hold: nothing asks for it, and nothing is missing.
+func (v *view) satisfied(h *hold) bool {
+	s := v.byName[h.Namespace]
+	return !s.pausedBySpec() && !s.moving() && len(v.missingOfNamespace(h)) == 0
+}
+
+// deleteOrphans removes the addresses that clusterctl leaves on a cluster-scoped pool that has moved away.
+// clusterctl never overwrites them, so on a move back they would win over the true ones.
+func (d *decision) deleteOrphans() {
+	gone := d.marker.Standby && slices.ContainsFunc(d.marker.Holds, func(h hold) bool { return d.hasLeft(&h) })
+	returning := slices.ContainsFunc(d.spaces, func(s *space) bool {
+		return s.record.holds() || s.moving() || len(s.addressOf) > 0 || len(s.fenced()) > 0
+	})
+	if !d.Kind.ClusterScoped || !d.Kind.AddressesAreTheRecord || !gone || returning || !d.next.Standby {
+		return
+	}
+	for _, s := range d.spaces {
+		d.plan.DeleteAddresses = append(d.plan.DeleteAddresses, s.orphans...)
+	}
+	d.plan.Irreversible = d.plan.Irreversible || len(d.plan.DeleteAddresses) > 0
+}

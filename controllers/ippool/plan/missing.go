@@ -1,0 +1,62 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan/internal/ledger"
+)
+
+// missingOfNamespace returns a sentence for each thing that the namespace lacks for its hold to end.
+func (v *view) missingOfNamespace(h *hold) []string {
+	s := v.byName[h.Namespace]
+	switch {
+	case s.record.state == unreadable:
+		return []string{"The ledger is unreadable: " + s.record.err.Error() + "."}
+	case s.lostLedger(h):
+		return []string{"The IPPool was deleted during a move, and its ledger with it."}
+	case h.IPPool == "" && len(s.liveClusters()) == 0:
+		return []string{"The namespace has claims but no Cluster."}
+	case !s.record.holds():
+		return nil
+	}
+	missing := missingAddresses("in this namespace", s.record.Own, s.own)
+	live := s.liveClusters()
+	if len(s.record.Clusters) > 0 && !slices.ContainsFunc(s.record.Clusters, func(name string) bool { return slices.Contains(live, name) }) {
+		missing = append(missing, fmt.Sprintf("None of the ledger's Clusters (%s) is here.", list(s.record.Clusters)))
+	}
+	return missing
+}
+
+// missingOfPool returns a sentence for each thing outside the namespace that its ledger still waits for.
+func (v *view) missingOfPool(s *space) []string {
+	present := v.present
+	if s.record.Rest.IsSummary() {
+		present = present.Without(s.own)
+	}
+	missing := missingAddresses("in the rest of the pool", s.record.Rest, present)
+	if slices.ContainsFunc(s.record.Others, func(user string) bool { return !v.hasArrived(user) }) {
+		missing = append(missing, "Other namespaces use the pool on the source: move them too, or split the range between the two sides with excludedAddresses.")
+	}
+	return missing
+}
+
+// hasArrived reports whether the namespace that a ledger's token stands for is here.
+func (v *view) hasArrived(user string) bool {
+	return slices.ContainsFunc(v.spaces, func(s *space) bool {
+		return s.record.state == copied && token(string(s.record.IPPoolUID)) == user ||
+			len(s.addressOf) > 0 && token(s.name) == user
+	})
+}
+
+func missingAddresses(where string, want, have ledger.Set) []string {
+	missing := want.Without(have)
+	switch {
+	case missing.IsEmpty():
+		return nil
+	case missing.IsSummary():
+		return []string{fmt.Sprintf("The %d addresses %s do not match the ledger's %d, which are too many to list.", have.Count(), where, want.Count())}
+	default:
+		return []string{fmt.Sprintf("%d of %d addresses %s are here; missing: %s.", want.Count()-missing.Count(), want.Count(), where, list(missing.Ranges()))}
+	}
+}

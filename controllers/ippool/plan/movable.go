@@ -1,0 +1,101 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// movable returns the Movable condition: what a move of the namespace would run into if it started now.
+func (d *decision) movable(ippool *IPPool, s *space) metav1.Condition {
+	if p := d.notWrapped(ippool, s); p != nil {
+		return isFalse(ippoolv1.NotWrappedReason, p.Message)
+	}
+	if losses := d.losses(s); len(losses) > 0 {
+		var sentences []string
+		for _, loss := range losses {
+			sentences = append(sentences, loss.Message)
+		}
+		return isFalse(losses[0].Reason, append(sentences, d.consequence(s))...)
+	}
+	if len(s.clusters) == 0 && d.next.holdOf(s.name) == nil && !d.next.Standby && !d.leavesUnannounced(s) {
+		return isFalse(ippoolv1.NoClusterReason,
+			"The namespace has no Cluster, so nothing announces a move and clusterctl would wait in vain.",
+			"Set spec.paused on this IPPool before the move, and unset it on the target afterwards.")
+	}
+	if unknown := d.withFate(s, Unknown); len(unknown) > 0 {
+		return metav1.Condition{
+			Status: metav1.ConditionUnknown, Reason: ippoolv1.OwnerUnreadableReason,
+			Message: "The manager cannot read these owners, so check that clusterctl moves them, or let the manager get their kind: " + list(unknown) + ".",
+		}
+	}
+	if len(d.others(s)) > 0 || len(d.Addresses) > len(s.addressOf)+len(s.orphans) {
+		return isTrue(ippoolv1.SharedPoolReason, "Other namespaces use "+d.poolName()+".",
+			"After a move the target holds it until they have arrived too, or until the range is split and the hold is ended by hand.")
+	}
+	return isTrue(ippoolv1.MovableReason)
+}
+
+// losses returns what would make a move leave something behind.
+func (v *view) losses(s *space) []*Problem {
+	var losses []*Problem
+	if len(v.Kind.Undiscoverable) > 0 {
+		losses = append(losses, problem(ippoolv1.CRDNotDiscoverableReason,
+			"clusterctl does not see these CRDs: %s. Label each with clusterctl.cluster.x-k8s.io=\"\".", list(v.Kind.Undiscoverable)))
+	}
+	if v.Pool.IgnoresPause != "" {
+		losses = append(losses, problem(ippoolv1.ProviderIgnoresPauseReason,
+			"The provider would go on allocating and releasing during a move: %s.", v.Pool.IgnoresPause))
+	}
+	if left := v.withFate(s, StaysBehind); len(left) > 0 {
+		losses = append(losses, problem(ippoolv1.OwnerStaysBehindReason,
+			"clusterctl would leave these behind, because it does not move their owner: %s. Remove the owner reference, or make the owner move.", list(left)))
+	}
+	return losses
+}
+
+// withFate describes the objects that a move must take along and whose owners give them that fate.
+func (v *view) withFate(s *space, fate Fate) []string {
+	var found []string
+	add := func(kind, name string, owners Owners) {
+		if owners.Fate == fate {
+			found = append(found, fmt.Sprintf("%s %s (owner %s)", kind, name, owners.Culprit))
+		}
+	}
+	add(v.Ref.Kind, v.Ref.Name, v.Pool.Owners)
+	add(ippoolv1.IPPoolKind, s.ippool.Name, s.ippool.Owners)
+	for _, claim := range s.claims {
+		if s.hasAddress(claim) {
+			add("claim", claim.Name, claim.Owners)
+		}
+	}
+	return found
+}
+
+// wouldLoseAddresses reports whether a move must be kept waiting.
+func (v *view) wouldLoseAddresses(s *space) bool {
+	return len(s.addressOf) > 0 && !allowsMove(s.ippool) && len(v.losses(s)) > 0
+}
+
+func (v *view) consequence(s *space) string {
+	switch {
+	case allowsMove(s.ippool):
+		return "The " + ippoolv1.AllowMoveAnnotation + " annotation lets a move go ahead all the same."
+	case len(s.addressOf) == 0:
+		return "No address is at stake yet, so a move is not blocked."
+	default:
+		return "Until then clusterctl move waits. To move all the same, annotate this IPPool with " + ippoolv1.AllowMoveAnnotation + "=true."
+	}
+}
+
+func allowsMove(ippool *IPPool) bool {
+	value, ok := ippool.Annotations[ippoolv1.AllowMoveAnnotation]
+	value = strings.ToLower(strings.TrimSpace(value))
+	yes, _ := strconv.ParseBool(value)
+	return ok && (yes || slices.Contains([]string{"", "yes"}, value))
+}

@@ -1,0 +1,73 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// paused returns the Paused condition: true only for a pause that has been read from the concrete pool.
+func (d *decision) paused(s *space) metav1.Condition {
+	switch {
+	case d.Pool == nil:
+		return isFalse(ippoolv1.NotPausedReason)
+	case !isPaused(d.Pool) && d.pause:
+		return isFalse(ippoolv1.PausingReason, "Waiting to see the pause on "+d.poolName()+".")
+	case !isPaused(d.Pool):
+		return isFalse(ippoolv1.NotPausedReason)
+	}
+	c := d.whyPaused(s)
+	if d.Pool.IgnoresPause != "" {
+		c.Message += " The pause has no effect: " + d.Pool.IgnoresPause + "."
+	}
+	return c
+}
+
+func (d *decision) whyPaused(s *space) metav1.Condition {
+	var missing []string
+	if h := d.next.holdOf(s.name); h != nil && !h.Ending {
+		missing = d.missingOfNamespace(h)
+		if d.takesOver(s) {
+			missing = append(missing, d.missingOfPool(d.newestArrival())...)
+		}
+	}
+	wayOut := "If no other management cluster allocates from this range and nothing more is to come, end the hold with: " + d.unpauseCommand()
+
+	switch {
+	case s.record.state == unreadable && len(missing) > 0:
+		return isTrue(ippoolv1.LedgerUnreadableReason, append(missing, "Copy the annotation from the source or a backup again.", wayOut)...)
+	case s.record.state == copied && (len(missing) > 0 || s.moving()):
+		return isTrue(ippoolv1.ArrivingReason, slices.Concat([]string{"The pool is arriving."}, missing, s.movingSentence(), []string{wayOut})...)
+	case d.next.Standby && s.record.state != copied:
+		return isTrue(ippoolv1.StandbyReason,
+			d.poolName()+" is a copy or has moved away, so another management cluster may allocate from it.",
+			"It serves once its IPPool and addresses are moved here.", wayOut)
+	case s.moving():
+		return isTrue(ippoolv1.MovingOutReason, append([]string{"The pool is held for a move."}, s.movingSentence()...)...)
+	case s.pausedBySpec():
+		return isTrue(ippoolv1.PausedBySpecReason, "IPPool "+s.ippool.Name+" has spec.paused or the cluster.x-k8s.io/paused annotation. Remove it to resume.")
+	case len(missing) > 0:
+		return isTrue(ippoolv1.MoveInterruptedReason,
+			slices.Concat([]string{"A move stopped halfway."}, missing, []string{"Run clusterctl move again to finish it.", wayOut})...)
+	case d.pausedByCluster(s):
+		return isTrue(ippoolv1.PausedByClusterReason, "Cluster "+s.ippool.Spec.ClusterName+" is paused. Unpause it to resume.")
+	case d.next.holding():
+		return isTrue(ippoolv1.HeldByOtherNamespaceReason,
+			"Another namespace has paused "+d.poolName()+" or is moving it. Its IPPool says what it waits for.", wayOut)
+	case !pausedByUs(d.Pool):
+		return isTrue(ippoolv1.PausedExternallyReason, "Someone else paused "+d.poolName()+". Resume it with: "+d.unpauseCommand())
+	default:
+		return isTrue(ippoolv1.ResumingReason, "Waiting to see the pause leave "+d.poolName()+".")
+	}
+}
+
+func (s *space) movingSentence() []string {
+	clusters := s.movingClusters()
+	if len(clusters) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters only, and move again.", list(clusters))}
+}

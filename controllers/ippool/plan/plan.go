@@ -1,0 +1,100 @@
+// Package plan decides what to do about one concrete pool: Facts in, Plan out. It has no client and no clock.
+//
+// A Plan is applied in order, and applying stops at the first write that fails:
+//
+//  1. The concrete pool. Its marker records each decision before anything else acts on it.
+//  2. The claims, then the addresses to delete.
+//  3. The IPPools' metadata. So block-move goes, and a ledger is reset, only after all of the above.
+//  4. The IPPools' status.
+//
+// Each Plan is one step, and every write causes the next. A crash after any write loses nothing, because the
+// next step follows from the facts alone. hold.go has the rules of a move, and fence.go their part in admission.
+package plan
+
+import (
+	"time"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// Plan is the writes that bring a pool one step closer to what it should be.
+type Plan struct {
+	Pool   Edit
+	Claims []ClaimEdit
+	// DeleteAddresses are to go whatever their finalizers.
+	DeleteAddresses []*Address
+	// IPPools has an entry for each IPPool in the facts.
+	IPPools []IPPoolEdit
+	// Notices are the events to record once the pool is written.
+	Notices []Notice
+	// Irreversible is true if the plan ends a hold, gives a pool up or deletes something.
+	// It must then be made from facts that come from the API server, not from a cache.
+	Irreversible bool
+	// After, if not zero, is when to decide again although nothing has changed.
+	After time.Duration
+}
+
+// ClaimEdit is a change to one claim.
+type ClaimEdit struct {
+	Claim *Claim
+	Edit  Edit
+}
+
+// IPPoolEdit is a change to one IPPool, and the status that it has once the whole plan is applied.
+type IPPoolEdit struct {
+	IPPool *ippoolv1.IPPool
+	Edit   Edit
+	Status ippoolv1.IPPoolStatus
+}
+
+// Notice is an event for the concrete pool and for its IPPools.
+type Notice struct {
+	// Namespace, if set, leaves out the IPPools of other namespaces.
+	Namespace       string
+	Warning         bool
+	Reason, Message string
+}
+
+// decision is a Plan in the making.
+type decision struct {
+	*view
+	// next is the marker that the plan leaves on the pool.
+	next marker
+	// pause is true if the plan wants the pool paused, and marked if it wants our labels on it and its claims.
+	pause, marked bool
+	plan          Plan
+}
+
+// Decide returns the next step for a pool.
+func Decide(f Facts) Plan {
+	d := &decision{view: survey(f)}
+	if f.Pool != nil {
+		d.advanceHolds()
+		d.markPool()
+		d.deleteOrphans()
+	}
+	d.markClaims()
+	for i := range f.IPPools {
+		ippool := &f.IPPools[i]
+		d.plan.IPPools = append(d.plan.IPPools, IPPoolEdit{IPPool: ippool.IPPool, Edit: d.markIPPool(ippool), Status: d.status(ippool)})
+	}
+	return d.plan
+}
+
+// reached reports whether the time t has come. If it has not, the plan asks to be made again then.
+func (d *decision) reached(t time.Time) bool {
+	wait := t.Sub(d.Now)
+	if wait <= 0 {
+		return true
+	}
+	if d.plan.After == 0 || wait < d.plan.After {
+		d.plan.After = wait
+	}
+	return false
+}
+
+// commit records a step that cannot be taken back.
+func (d *decision) commit(n Notice) {
+	d.plan.Irreversible = true
+	d.plan.Notices = append(d.plan.Notices, n)
+}

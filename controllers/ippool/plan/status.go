@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// maxListed bounds the names in one sentence of a message.
+const maxListed = 8
+
+// status returns the IPPool's status. No message names an object in another namespace.
+func (d *decision) status(ippool *IPPool) ippoolv1.IPPoolStatus {
+	s := d.byName[ippool.Namespace]
+	status := ippoolv1.IPPoolStatus{ObservedGeneration: ippool.Generation, Conditions: slices.Clone(ippool.Status.Conditions)}
+	set := func(conditionType string, c metav1.Condition) {
+		c.Type, c.ObservedGeneration, c.LastTransitionTime = conditionType, ippool.Generation, metav1.NewTime(d.Now)
+		meta.SetStatusCondition(&status.Conditions, c)
+	}
+	paused := d.paused(s)
+	set(ippoolv1.ReadyCondition, d.ready(ippool, s, paused))
+	set(ippoolv1.PausedCondition, paused)
+	set(ippoolv1.MovableCondition, d.movable(ippool, s))
+	set(ippoolv1.DeletingCondition, deleting(ippool))
+
+	status.Claims = ippoolv1.ClaimCounts{Bound: claimCount(len(s.addressOf)), Pending: claimCount(len(s.pending()))}
+	if d.Pool != nil {
+		status.Addresses = ippoolv1.AddressCounts{Total: capped(d.Pool.Total), Used: new(int64(len(d.Addresses))), Free: capped(d.Pool.Free)}
+	}
+	return status
+}
+
+func deleting(ippool *IPPool) metav1.Condition {
+	if isDeleting(ippool) {
+		return isTrue(ippoolv1.DeletingReason, "The pool, its claims and its addresses stay as they are.")
+	}
+	return isFalse(ippoolv1.NotDeletingReason)
+}
+
+func capped(count *int64) *int64 {
+	if count == nil {
+		return nil
+	}
+	return new(min(max(*count, 0), ippoolv1.MaxAddressCount))
+}
+
+func claimCount(n int) *int32 {
+	return new(int32(min(n, math.MaxInt32))) //nolint:gosec // Capped.
+}
+
+func isTrue(reason string, sentences ...string) metav1.Condition {
+	return metav1.Condition{Status: metav1.ConditionTrue, Reason: reason, Message: strings.Join(sentences, " ")}
+}
+
+func isFalse(reason string, sentences ...string) metav1.Condition {
+	return metav1.Condition{Status: metav1.ConditionFalse, Reason: reason, Message: strings.Join(sentences, " ")}
+}
+
+func list(names []string) string {
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
+	}
+	return strings.Join(names, ", ")
+}
+
+func (v *view) poolName() string {
+	return v.Ref.Kind + " " + v.Ref.Name
+}
+
+// unpauseCommand is the command that removes the paused annotation from the concrete pool.
+func (v *view) unpauseCommand() string {
+	command := "kubectl annotate " + v.Kind.Resource + " " + v.Ref.Name
+	if v.Ref.Namespace != "" {
+		command += " -n " + v.Ref.Namespace
+	}
+	return command + " cluster.x-k8s.io/paused-"
+}

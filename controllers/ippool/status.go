@@ -1,0 +1,98 @@
+package ippool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+)
+
+// maxNote is the API server's limit on an event's text, in bytes.
+const maxNote = 1024
+
+// writeStatus stores a status if it differs, then records an event for each condition whose reason changed.
+func (r *reconciler) writeStatus(ctx context.Context, ref plan.Ref, before *ippoolv1.IPPool, status ippoolv1.IPPoolStatus) error {
+	if equality.Semantic.DeepEqual(before.Status, status) {
+		return nil
+	}
+	after := before.DeepCopy()
+	status.DeepCopyInto(&after.Status)
+	if err := r.client.Status().Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+		return fmt.Errorf("writing the status of IPPool %s: %w", before.Name, err)
+	}
+	r.written.record(ref, before, after)
+
+	for _, c := range status.Conditions {
+		was := meta.FindStatusCondition(before.Status.Conditions, c.Type)
+		if isNews(was, c) {
+			warning := c.Status == metav1.ConditionFalse && (c.Type == ippoolv1.ReadyCondition || c.Type == ippoolv1.MovableCondition)
+			r.event(after, warning, c.Reason, strings.TrimSpace(fmt.Sprintf("%s is %s. %s", c.Type, c.Status, c.Message)))
+		}
+	}
+	return nil
+}
+
+// isNews leaves out the reasons that last a moment or repeat another condition, and a new IPPool's defaults.
+func isNews(was *metav1.Condition, is metav1.Condition) bool {
+	switch is.Reason {
+	case ippoolv1.PausingReason, ippoolv1.ResumingReason, ippoolv1.HeldReason, ippoolv1.NotWrappedReason, ippoolv1.NotDeletingReason:
+		return false
+	case ippoolv1.NotPausedReason, ippoolv1.MovableReason:
+		return was != nil && was.Reason != is.Reason
+	default:
+		return was == nil || was.Reason != is.Reason
+	}
+}
+
+// reportFailure shows a refused write on the pool's IPPools, whose other conditions stay as they were.
+func (r *reconciler) reportFailure(ctx context.Context, o *observation, failed *writeError) error {
+	var errs []error
+	for _, ippool := range o.IPPools {
+		cause := "writing an object in another namespace"
+		if failed.namespace == "" || failed.namespace == ippool.Namespace {
+			cause = failed.Error()
+		}
+		status := *ippool.Status.DeepCopy()
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+			Type: ippoolv1.ReadyCondition, Status: metav1.ConditionFalse, ObservedGeneration: ippool.Generation,
+			Reason:  ippoolv1.RequestFailedReason,
+			Message: fmt.Sprintf("The manager keeps trying, and pauses and moves wait, until this succeeds: %.2000s", cause),
+		})
+		errs = append(errs, r.writeStatus(ctx, o.Ref, ippool.IPPool, status))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *reconciler) recordNotices(ctx context.Context, o *observation, notices []plan.Notice) {
+	for _, n := range notices {
+		ctrl.LoggerFrom(ctx).Info(n.Message)
+		r.event(o.pool, n.Warning, n.Reason, n.Message)
+		for _, ippool := range o.IPPools {
+			if n.Namespace == "" || n.Namespace == ippool.Namespace {
+				r.event(ippool.IPPool, n.Warning, n.Reason, n.Message)
+			}
+		}
+	}
+}
+
+func (r *reconciler) event(obj runtime.Object, warning bool, reason, note string) {
+	eventType := corev1.EventTypeNormal
+	if warning {
+		eventType = corev1.EventTypeWarning
+	}
+	if len(note) > maxNote {
+		note = strings.ToValidUTF8(note[:maxNote-3], "") + "..."
+	}
+	r.recorder.Eventf(obj, nil, eventType, reason, "Reconcile", "%s", note)
+}

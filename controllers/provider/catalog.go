@@ -1,0 +1,160 @@
+package provider
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+const (
+	ipamGroup   = "ipam.cluster.x-k8s.io"
+	metal3Group = "ipam.metal3.io"
+
+	kindIndex = "provider.kind"
+)
+
+// notPools are the kinds that share a group with pools.
+var notPools = []string{"ipaddress", "ipaddressclaim", "ipclaim", "infobloxinstance"}
+
+// Kind is a custom resource's kind, as its CRD describes it.
+type Kind struct {
+	schema.GroupKind
+	// Resource is at the storage version. A write through any other version can lose fields.
+	Resource      schema.GroupVersionResource
+	ClusterScoped bool
+	// Discoverable, Moves and MovesHierarchy are clusterctl's labels on the CRD.
+	Discoverable, Moves, MovesHierarchy bool
+}
+
+// KindOf describes the kind that a CRD defines, and reports whether the API server serves it yet.
+func KindOf(crd *apiextensionsv1.CustomResourceDefinition) (Kind, bool) {
+	version, err := apihelpers.GetCRDStorageVersion(crd)
+	has := func(label string) bool { _, ok := crd.Labels[label]; return ok }
+	return Kind{
+		GroupKind:      schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind},
+		Resource:       schema.GroupVersionResource{Group: crd.Spec.Group, Version: version, Resource: crd.Spec.Names.Plural},
+		ClusterScoped:  crd.Spec.Scope == apiextensionsv1.ClusterScoped,
+		Discoverable:   has(clusterctlv1.ClusterctlLabel),
+		Moves:          has(clusterctlv1.ClusterctlMoveLabel),
+		MovesHierarchy: has(clusterctlv1.ClusterctlMoveHierarchyLabel),
+	}, err == nil && apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
+}
+
+// CRDName returns the name of the kind's CRD.
+func (k Kind) CRDName() string {
+	return k.Resource.GroupResource().String()
+}
+
+// RefError says why a providerRef names no pool that can be wrapped.
+type RefError struct {
+	// NotInstalled is true if installing a provider would put it right.
+	NotInstalled bool
+	// Field is the field of providerRef to change, and Detail says how.
+	Field, Detail string
+}
+
+func (e *RefError) Error() string {
+	return "spec.providerRef." + e.Field + ": " + e.Detail
+}
+
+// Catalog looks kinds up in the cached CRDs.
+type Catalog struct {
+	reader client.Reader
+	groups []string
+}
+
+// +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,verbs=get;list;watch
+
+// NewCatalog returns a catalog that accepts pools in Cluster API's and Metal3's IPAM groups, and in extraGroups.
+func NewCatalog(ctx context.Context, c cluster.Cluster, extraGroups []string) (*Catalog, error) {
+	err := c.GetFieldIndexer().IndexField(ctx, &apiextensionsv1.CustomResourceDefinition{}, kindIndex, func(obj client.Object) []string {
+		kind, _ := KindOf(obj.(*apiextensionsv1.CustomResourceDefinition))
+		return []string{strings.ToLower(kind.String())}
+	})
+	if err != nil {
+		return nil, fmt.Errorf("indexing CRDs: %w", err)
+	}
+	return &Catalog{reader: c.GetCache(), groups: append([]string{ipamGroup, metal3Group}, extraGroups...)}, nil
+}
+
+// ParseGroups cleans up a list of API groups as an operator typed it.
+func ParseGroups(typed []string) ([]string, error) {
+	var groups []string
+	for _, entry := range typed {
+		for group := range strings.FieldsSeq(strings.ToLower(entry)) {
+			if len(validation.IsDNS1123Subdomain(group)) > 0 || !strings.Contains(group, ".") {
+				return nil, fmt.Errorf("%q is no API group: write one such as ipam.example.com, without a version", entry)
+			}
+			if group == ippoolv1.GroupVersion.Group {
+				return nil, fmt.Errorf("%s is Cluster API's own group and has no provider's pools: leave it out", group)
+			}
+			if !slices.Contains(groups, group) {
+				groups = append(groups, group)
+			}
+		}
+	}
+	return groups, nil
+}
+
+// Lookup returns the kind of that name, whatever its letter case, and whether it is installed.
+func (c *Catalog) Lookup(ctx context.Context, name schema.GroupKind) (Kind, bool, error) {
+	var crds apiextensionsv1.CustomResourceDefinitionList
+	if err := c.reader.List(ctx, &crds, client.MatchingFields{kindIndex: strings.ToLower(name.String())}, client.UnsafeDisableDeepCopy); err != nil {
+		return Kind{}, false, fmt.Errorf("looking for the CRD of %s: %w", name, err)
+	}
+	for i := range crds.Items {
+		if kind, served := KindOf(&crds.Items[i]); served {
+			return kind, true, nil
+		}
+	}
+	return Kind{}, false, nil
+}
+
+// Accepts reports whether a kind of that name would be a pool.
+func (c *Catalog) Accepts(name schema.GroupKind) bool {
+	return slices.Contains(c.groups, name.Group) && !slices.Contains(notPools, strings.ToLower(name.Kind))
+}
+
+// Pool returns the pool kind of that name, or a *RefError if there is none.
+func (c *Catalog) Pool(ctx context.Context, name schema.GroupKind) (Kind, error) {
+	if !slices.Contains(c.groups, name.Group) {
+		return Kind{}, &RefError{Field: "apiVersion", Detail: fmt.Sprintf(
+			"%s is no pool: name a provider's pool in one of the groups %s, or add its group to the manager's --pool-groups",
+			name, strings.Join(c.groups, ", "))}
+	}
+	if !c.Accepts(name) {
+		return Kind{}, &RefError{Field: "kind", Detail: name.Kind + " is no pool: name a provider's pool, such as an InClusterIPPool"}
+	}
+	kind, installed, err := c.Lookup(ctx, name)
+	switch {
+	case err != nil:
+		return Kind{}, err
+	case !installed:
+		return Kind{}, &RefError{NotInstalled: true, Field: "kind", Detail: fmt.Sprintf(
+			"no CRD defines %s in the group %s: install its provider, or check the spelling", name.Kind, name.Group)}
+	case kind.Kind != name.Kind:
+		return Kind{}, &RefError{Field: "kind", Detail: fmt.Sprintf(
+			"%s is in the wrong letter case: create the IPPool with kind %s", name.Kind, kind.Kind)}
+	}
+	return kind, nil
+}
+
+// NamesIPPool reports whether a claim's poolRef names an IPPool. It forgives letter case, spaces and a version
+// after the group. The match condition of the redirect webhook must accept at least as much.
+func NamesIPPool(ref ipamv1.IPPoolReference) bool {
+	group, _, _ := strings.Cut(ref.APIGroup, "/")
+	return strings.EqualFold(strings.TrimSpace(group), ippoolv1.GroupVersion.Group) &&
+		strings.EqualFold(strings.TrimSpace(ref.Kind), ippoolv1.IPPoolKind)
+}

@@ -1,0 +1,178 @@
+// The IPPool manager runs the controller and the admission webhooks.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"net/http"
+	"os"
+	goruntime "runtime"
+	"time"
+
+	"github.com/spf13/pflag"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/logs"
+	logsv1 "k8s.io/component-base/logs/api/v1"
+	_ "k8s.io/component-base/logs/json/register"
+	"k8s.io/klog/v2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/cluster-api/feature"
+	"sigs.k8s.io/cluster-api/util/flags"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/webhooks"
+)
+
+// The diagnostics endpoint authenticates and authorizes its callers.
+// +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
+// +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
+
+// options is the command line. Flags that Cluster API's managers have carry the same names and defaults.
+type options struct {
+	logs       *logsv1.LoggingConfiguration
+	common     flags.ManagerOptions
+	webhook    webhook.Options
+	controller ippool.Options
+	poolGroups []string
+
+	leaderElect                               bool
+	leaseDuration, renewDeadline, retryPeriod time.Duration
+	healthAddr, profilerAddress               string
+	contentionProfiling                       bool
+	syncPeriod                                time.Duration
+	qps                                       float32
+	burst                                     int
+}
+
+func addFlags(fs *pflag.FlagSet) *options {
+	o := &options{logs: logs.NewOptions()}
+	o.logs.Verbosity = 2
+	logsv1.AddFlags(o.logs, fs)
+	flags.AddManagerOptions(fs, &o.common)
+	feature.MutableGates.AddFlag(fs)
+
+	fs.BoolVar(&o.leaderElect, "leader-elect", false, "Elect a leader, so that one replica runs the controller. All replicas serve the webhooks.")
+	fs.DurationVar(&o.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long the other replicas wait before they take over from a silent leader.")
+	fs.DurationVar(&o.renewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew its lease before it exits.")
+	fs.DurationVar(&o.retryPeriod, "leader-elect-retry-period", 2*time.Second, "The time between attempts to take or renew the lease.")
+	fs.StringVar(&o.controller.Namespace, "namespace", "", "The only namespace to reconcile. The default is all of them.")
+	fs.StringVar(&o.controller.WatchFilter, "watch-filter", "", "Reconcile only the IPPools whose "+clusterv1.WatchLabel+" label has this value.")
+	fs.IntVar(&o.controller.Concurrency, "ippool-concurrency", 10, "The number of pools to reconcile at once.")
+	fs.StringSliceVar(&o.poolGroups, "pool-groups", nil, "API groups whose kinds may be wrapped, besides ipam.cluster.x-k8s.io and ipam.metal3.io.")
+	fs.StringVar(&o.profilerAddress, "profiler-address", "", "The address to serve pprof on, such as localhost:6060.")
+	fs.BoolVar(&o.contentionProfiling, "contention-profiling", false, "Profile blocking as well.")
+	fs.DurationVar(&o.syncPeriod, "sync-period", 10*time.Minute, "The time after which every pool is reconciled again.")
+	fs.Float32Var(&o.qps, "kube-api-qps", 100, "The most requests per second to the API server.")
+	fs.IntVar(&o.burst, "kube-api-burst", 200, "The most requests to the API server in one burst.")
+	fs.StringVar(&o.webhook.Host, "webhook-host", "", "The address that the webhook server listens on. The default is all of them.")
+	fs.IntVar(&o.webhook.Port, "webhook-port", 9443, "The port of the webhook server.")
+	fs.StringVar(&o.webhook.CertDir, "webhook-cert-dir", "/tmp/k8s-webhook-server/serving-certs/", "The directory with the webhook server's certificate and key.")
+	fs.StringVar(&o.webhook.CertName, "webhook-cert-name", "tls.crt", "The file name of the webhook server's certificate.")
+	fs.StringVar(&o.webhook.KeyName, "webhook-key-name", "tls.key", "The file name of the webhook server's key.")
+	fs.StringVar(&o.healthAddr, "health-addr", ":9440", "The address to serve /healthz and /readyz on.")
+	return o
+}
+
+func main() {
+	o := addFlags(pflag.CommandLine)
+	pflag.CommandLine.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
+	pflag.CommandLine.AddGoFlagSet(flag.CommandLine)
+	pflag.Parse()
+
+	if err := run(ctrl.SetupSignalHandler(), o); err != nil {
+		klog.ErrorS(err, "The manager cannot run")
+		klog.Flush()
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, o *options) error {
+	if err := logsv1.ValidateAndApply(o.logs, nil); err != nil {
+		return err
+	}
+	ctrl.SetLogger(klog.Background())
+	if pflag.NArg() > 0 {
+		return fmt.Errorf("unexpected argument %q: the manager takes flags only, and a list with spaces needs quotes", pflag.Arg(0))
+	}
+	groups, err := provider.ParseGroups(o.poolGroups)
+	if err != nil {
+		return fmt.Errorf("--pool-groups: %w", err)
+	}
+	if o.contentionProfiling {
+		goruntime.SetBlockProfileRate(1)
+	}
+
+	mgr, err := newManager(o)
+	if err != nil {
+		return err
+	}
+	if o.controller.Catalog, err = provider.NewCatalog(ctx, mgr, groups); err != nil {
+		return err
+	}
+	if err := ippool.Setup(ctx, mgr, o.controller); err != nil {
+		return err
+	}
+	webhooks.Setup(mgr, o.controller.Catalog)
+
+	serving := mgr.GetWebhookServer().StartedChecker()
+	synced := func(req *http.Request) error {
+		if !mgr.GetCache().WaitForCacheSync(req.Context()) {
+			return errors.New("the caches have not synced")
+		}
+		return nil
+	}
+	if err := errors.Join(mgr.AddHealthzCheck("webhook", serving), mgr.AddReadyzCheck("webhook", serving), mgr.AddReadyzCheck("caches", synced)); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(o *options) (ctrl.Manager, error) {
+	scheme := runtime.NewScheme()
+	types := runtime.NewSchemeBuilder(apiextensionsv1.AddToScheme, clusterv1.AddToScheme, ipamv1.AddToScheme, ippoolv1.AddToScheme)
+	if err := types.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	restConfig, err := ctrl.GetConfig()
+	if err != nil {
+		return nil, fmt.Errorf("finding the management cluster; outside a cluster, set KUBECONFIG: %w", err)
+	}
+	restConfig.QPS, restConfig.Burst, restConfig.UserAgent = o.qps, o.burst, ippoolv1.FieldManager
+
+	tlsOptions, metrics, err := flags.GetManagerOptions(o.common)
+	if err != nil {
+		return nil, fmt.Errorf("reading the TLS flags: %w", err)
+	}
+	o.webhook.TLSOpts = tlsOptions
+	cacheOptions := cache.Options{SyncPeriod: &o.syncPeriod, DefaultTransform: ippool.Trim}
+	if o.controller.Namespace != "" {
+		cacheOptions.DefaultNamespaces = map[string]cache.Config{o.controller.Namespace: {}}
+	}
+
+	return ctrl.NewManager(restConfig, ctrl.Options{
+		Scheme:                        scheme,
+		Cache:                         cacheOptions,
+		Controller:                    config.Controller{UsePriorityQueue: new(feature.Gates.Enabled(feature.PriorityQueue))},
+		Metrics:                       *metrics,
+		WebhookServer:                 webhook.NewServer(o.webhook),
+		HealthProbeBindAddress:        o.healthAddr,
+		PprofBindAddress:              o.profilerAddress,
+		LeaderElection:                o.leaderElect,
+		LeaderElectionID:              "ippool-manager",
+		LeaderElectionReleaseOnCancel: true,
+		LeaseDuration:                 &o.leaseDuration,
+		RenewDeadline:                 &o.renewDeadline,
+		RetryPeriod:                   &o.retryPeriod,
+	})
+}

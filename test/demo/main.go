@@ -1,0 +1,109 @@
+// This command moves the same namespace twice, without and with an IPPool, and compares the IPs.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/cluster-api-ippool/ippool/test/lab"
+)
+
+// stuckAfter is the number of times that clusterctl may fail one write in the same way before the demo gives up on it.
+// Left alone, it would go on for minutes.
+const stuckAfter = 4
+
+func main() {
+	lab.Main(func(ctx context.Context, l *lab.Lab) error {
+		plain, wrapped := &site{lab: l, namespace: "without-ippool"}, &site{lab: l, namespace: "with-ippool", wrapped: true}
+		for _, s := range []*site{plain, wrapped} {
+			fmt.Printf("\n==> %s: creating a pool, a Cluster, its Machines and hand-made claims\n", s.namespace)
+			if err := s.create(ctx); err != nil {
+				return err
+			}
+			fmt.Printf("==> %s: clusterctl move\n", s.namespace)
+			outcome, err := s.move(ctx)
+			if err != nil {
+				return err
+			}
+			fmt.Printf("    %s\n\n", outcome)
+			if err := s.compare(ctx); err != nil {
+				return err
+			}
+		}
+		fmt.Printf("\nWithout an IPPool: %d of %d IPs changed or missing. With one: %d of %d.\n", plain.lost, len(plain.before), wrapped.lost, len(wrapped.before))
+		if wrapped.lost > 0 || wrapped.stuck {
+			return errors.New("the move with an IPPool did not come through whole")
+		}
+		return nil
+	})
+}
+
+// site is one namespace and what became of it.
+type site struct {
+	lab       *lab.Lab
+	namespace string
+	wrapped   bool
+
+	before lab.Allocations
+	stuck  bool
+	lost   int
+}
+
+// move runs clusterctl and says how it went.
+func (s *site) move(ctx context.Context) (string, error) {
+	var retries []string
+	start := time.Now()
+	output, err := lab.Move{Namespace: s.namespace, From: s.lab.Source.Cluster, To: s.lab.Target.Cluster, OnLine: func(line string) bool {
+		if _, cause, ok := strings.Cut(line, "Retrying with backoff"); ok && !strings.Contains(cause, "not ready to move") {
+			if !slices.Contains(retries, cause) {
+				retries = nil
+			}
+			retries = append(retries, cause)
+		}
+		return len(retries) < stuckAfter
+	}}.Run(ctx)
+
+	switch {
+	case errors.Is(err, lab.ErrKilled):
+		s.stuck = true
+		_, cause, _ := strings.Cut(retries[0], "denied the request: ")
+		cause, _, _ = strings.Cut(cause, ". ")
+		return "stuck, and cut short: " + strings.Trim(cmp.Or(cause, retries[0]), `" `), nil
+	case err != nil:
+		return "", fmt.Errorf("clusterctl move: %w\n%s", err, output)
+	}
+	outcome := fmt.Sprintf("done in %.0f s", time.Since(start).Seconds())
+	if s.wrapped {
+		err = s.awaitReady(ctx, s.lab.Target.Cluster)
+	}
+	return outcome, err
+}
+
+// compare prints each claim's IP on the source before the move, and on the target now.
+func (s *site) compare(ctx context.Context) error {
+	after, err := s.lab.Target.Allocations(ctx, s.namespace)
+	if err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	_, _ = fmt.Fprintln(table, "    CLAIM\tBEFORE\tAFTER\t")
+	for _, claim := range slices.Sorted(maps.Keys(s.before)) {
+		verdict := "same"
+		if after[claim] != s.before[claim] {
+			s.lost++
+			if verdict = "CHANGED"; after[claim] == "" {
+				verdict = "MISSING"
+			}
+		}
+		_, _ = fmt.Fprintf(table, "    %s\t%s\t%s\t%s\n", claim, s.before[claim], cmp.Or(after[claim], "-"), verdict)
+	}
+	return table.Flush()
+}

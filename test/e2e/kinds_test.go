@@ -1,0 +1,118 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// installKind creates the CRD of a stand-in pool kind that no provider serves, and a pool of that kind.
+func (s site) installKind() (crd *apiextensionsv1.CustomResourceDefinition, pool *unstructured.Unstructured) {
+	GinkgoHelper()
+	plural := strings.ToLower(s.pool.Kind) + "s"
+	crd = &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: plural + "." + s.pool.APIGroup}}
+	Expect(s.ApplyYAML(ctx, "", fmt.Appendf(nil, `apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %s}
+spec:
+  group: %s
+  names: {kind: %s, plural: %s}
+  scope: Namespaced
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`,
+		crd.Name, s.pool.APIGroup, s.pool.Kind, plural))).To(Succeed())
+
+	pool = s.poolObject()
+	pool.SetAPIVersion(s.pool.APIGroup + "/v1")
+	Eventually(func() error { return s.Create(ctx, pool) }).Should(Succeed())
+	return crd, pool
+}
+
+var _ = Describe("A kind that the manager has never heard of", Serial, func() {
+	It("is wrapped once its CRD is installed, and again after the CRD was removed", func() {
+		s := emptySite("LatePool")
+		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
+		misspelt := s
+		misspelt.ippool, misspelt.pool.Kind = "misspelt", "Latepool"
+		Expect(s.Create(ctx, misspelt.ippoolObject())).To(Succeed())
+
+		for range 2 {
+			s.expect(ready, isFalse(ippoolv1.KindNotInstalledReason, "LatePool", "install its provider"))
+			Expect(s.Create(ctx, s.newClaim("node", viaIPPool))).To(MatchError(mention("cannot serve claims", "install its provider")))
+
+			crd, pool := s.installKind()
+			s.expect(ready, isTrue(ippoolv1.ReadyReason))
+			misspelt.expect(ready, isFalse(ippoolv1.InvalidProviderRefReason, "letter case", "kind LatePool"))
+			Expect(get(s, s.ippoolObject()).Status.Addresses).To(Equal(ippoolv1.AddressCounts{Used: new(int64(0))}))
+
+			s.patch(pool, `{"status":{"conditions":[{"type":"Ready","status":"False","message":"no credentials"}]}}`)
+			s.expect(ready, isFalse(ippoolv1.PoolNotReadyReason, "no credentials"))
+			s.remove(crd)
+		}
+	})
+
+	It("is labelled for a move, and its waiting claims are touched after a pause", func() {
+		s := emptySite("PlainPool")
+		crd, pool := s.installKind()
+		DeferCleanup(s.remove, crd)
+		s.wrap()
+		Expect(get(s, pool).GetLabels()).To(HaveKey(clusterctlv1.ClusterctlMoveHierarchyLabel))
+		s.expect(movable, isFalse(ippoolv1.CRDNotDiscoverableReason, crd.Name, "Label each"))
+		s.patch(crd, `{"metadata":{"labels":{%q:""}}}`, clusterctlv1.ClusterctlLabel)
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
+
+		s.setPaused(s.ippoolObject(), true)
+		s.expect(paused, isTrue(ippoolv1.PausedBySpecReason))
+		s.request("waiting", viaIPPool)
+		s.setPaused(s.ippoolObject(), false)
+
+		Eventually(stored(s, s.claimObject("waiting"))).Should(haveAnnotation(ippoolv1.WokenAnnotation))
+		Expect(get(s, pool)).NotTo(bePaused())
+	})
+
+	It("in another group needs --pool-groups, and says when the manager lacks the rights", func() {
+		s := emptySite("VendorPool")
+		s.pool.APIGroup = "ipam.example.com"
+		crd, _ := s.installKind()
+		DeferCleanup(s.remove, crd)
+		Expect(s.Create(ctx, s.ippoolObject())).To(MatchError(ContainSubstring("--pool-groups")))
+
+		withoutManager(running.Source)("--pool-groups= IPAM.example.com, ")
+		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
+		s.expect(ready, isFalse(ippoolv1.RequestFailedReason, "may not read "+crd.Name))
+
+		Expect(s.ApplyYAML(ctx, "", []byte(`apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: vendor-pools}
+rules: [{apiGroups: [ipam.example.com], resources: [vendorpools], verbs: [get, list, watch, patch]}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: vendor-pools}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: vendor-pools}
+subjects: [{kind: ServiceAccount, namespace: capi-ippool-system, name: capi-ippool-manager}]`))).To(Succeed())
+		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+	})
+
+	It("whose provider ignores pauses says so", func() {
+		s := emptySite("IPPool")
+		s.pool.APIGroup = "ipam.metal3.io"
+		crd, pool := s.installKind()
+		DeferCleanup(s.remove, crd)
+		s.patch(crd, `{"metadata":{"labels":{%q:""}}}`, clusterctlv1.ClusterctlLabel)
+		s.wrap()
+		s.expect(movable, isFalse(ippoolv1.ProviderIgnoresPauseReason, "spec.clusterName"))
+		s.setPaused(s.ippoolObject(), true)
+		s.expect(paused, isTrue(ippoolv1.PausedBySpecReason, "has no effect"))
+
+		s.patch(pool, `{"spec":{"clusterName":"prod"}}`)
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
+	})
+})

@@ -1,0 +1,112 @@
+package e2e
+
+import (
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+var _ = Describe("A mistake is named, and heals once it is fixed:", func() {
+	It("a missing pool", func() {
+		s := emptySite(namespaced)
+		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
+		s.expect(ready, isFalse(ippoolv1.PoolNotFoundReason, s.pool.Name, "Create it in namespace "+s.namespace))
+		s.request("early", viaIPPool)
+
+		s.createPool()
+		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+		Expect(s.awaitIP("early")).To(Equal("10.0.0.10"))
+	})
+
+	DescribeTable("a providerRef that", func(spoil func(*ippoolv1.IPPoolSpec), mentions ...string) {
+		s := emptySite(namespaced)
+		s.createPool()
+		wrong := s.ippoolObject()
+		spoil(&wrong.Spec)
+		Expect(s.Create(ctx, wrong)).To(MatchError(mention(mentions...)))
+		s.wrap()
+	},
+		Entry("has its kind in the wrong letter case", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.Kind = "InclusterIpPool" },
+			"spec.providerRef.kind", "letter case", "kind InClusterIPPool"),
+		Entry("names a claim", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.Kind = "IPAddressClaim" },
+			"spec.providerRef.kind", "is no pool", "InClusterIPPool"),
+		Entry("names another IPPool", func(spec *ippoolv1.IPPoolSpec) {
+			spec.ProviderRef.APIVersion, spec.ProviderRef.Kind = "cluster.x-k8s.io/v1beta1", "IPPool"
+		}, "spec.providerRef.apiVersion", "is no pool", "ipam.cluster.x-k8s.io"),
+		Entry("names a ConfigMap", func(spec *ippoolv1.IPPoolSpec) {
+			spec.ProviderRef.APIVersion, spec.ProviderRef.Kind = "v1", "ConfigMap"
+		},
+			"spec.providerRef.apiVersion", "IPAM provider's pool"),
+		Entry("has no version", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.APIVersion = ipamGroup },
+			"spec.providerRef.apiVersion", "group/version"),
+		Entry("has a space after the name", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.Name += " " },
+			"spec.providerRef.name", "without spaces"),
+		Entry("is cluster-scoped and comes with a clusterName", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.Kind, spec.ClusterName = global, "prod" },
+			"spec.clusterName", "remove clusterName"),
+	)
+
+	It("a second IPPool on one pool", func() {
+		first := wrappedSite(namespaced)
+		second := first
+		second.ippool = "another"
+		ippool := second.ippoolObject()
+		ippool.Spec.Paused = new(true)
+		Expect(second.Create(ctx, ippool)).To(Succeed())
+		second.expect(ready, isFalse(ippoolv1.AlreadyWrappedReason, "IPPool pool already wraps", "Delete one"))
+		first.expectLive(must(first.allocations()))
+
+		first.remove(first.ippoolObject())
+		second.expect(ready, isTrue(ippoolv1.ReadyReason))
+		second.expect(paused, isTrue(ippoolv1.PausedBySpecReason))
+	})
+
+	It("an exhausted pool with claims waiting", func() {
+		s := emptySite(namespaced)
+		s.createPoolOf("10.0.0.10", 24)
+		s.wrap()
+		s.allocate("first", viaIPPool)
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Addresses.Free", HaveValue(BeZero())))
+		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+		s.request("starved", viaIPPool)
+		s.expect(ready, isFalse(ippoolv1.ExhaustedReason, "starved", "Add addresses"))
+
+		s.patch(s.poolObject(), `{"spec":{"addresses":["10.0.0.10-10.0.0.11"]}}`)
+		Expect(s.awaitIP("starved")).To(Equal("10.0.0.11"))
+		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+	})
+
+	It("a claim for a missing IPPool", func() {
+		s := emptySite(namespaced)
+		s.createPool()
+		Expect(s.Create(ctx, s.newClaim("node", viaIPPool))).To(MatchError(mention("spec.poolRef.name", `IPPool "pool" not found`, "create it")))
+
+		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
+		Expect(s.allocate("node", viaIPPool)).To(Equal("10.0.0.10"))
+	})
+
+	It("a claim that was stored while the webhook was not installed", Serial, func() {
+		s := wrappedSite(namespaced)
+		admits := func() bool {
+			claim := s.newClaim("probe", viaIPPool)
+			Expect(s.Create(ctx, claim, client.DryRunAll)).To(Succeed())
+			return claim.Spec.PoolRef == s.ippoolRef()
+		}
+		config := get(s, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-mutating-webhook-configuration"}})
+		s.remove(config)
+		Eventually(admits).Should(BeTrue())
+		s.request("stranded", viaIPPool)
+		config.ResourceVersion = ""
+		Expect(s.Create(ctx, config)).To(Succeed())
+		Eventually(admits).Should(BeFalse())
+		s.expect(ready, isFalse(ippoolv1.StrandedClaimsReason, "stranded", "Delete them and create them again"))
+		s.annotate(s.claimObject("stranded"), "example.com/still", "writable")
+
+		s.remove(s.claimObject("stranded"))
+		s.allocate("stranded", viaIPPool)
+		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+	})
+})

@@ -1,0 +1,257 @@
+package e2e
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/types"
+	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	apitypes "k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	inclusterv1 "sigs.k8s.io/cluster-api-ipam-provider-in-cluster/api/v1alpha2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab"
+	"github.com/cluster-api-ippool/ippool/test/lab/standin"
+)
+
+const (
+	ipamGroup  = "ipam.cluster.x-k8s.io"
+	namespaced = "InClusterIPPool"
+	global     = "GlobalInClusterIPPool"
+
+	ready   = ippoolv1.ReadyCondition
+	paused  = ippoolv1.PausedCondition
+	movable = ippoolv1.MovableCondition
+)
+
+// site is a namespace in one management cluster, with the names of a pool and of its IPPool.
+type site struct {
+	*lab.Cluster
+	namespace string
+	pool      ipamv1.IPPoolReference
+	ippool    string
+}
+
+// emptySite returns a new namespace on the source, in which nothing exists yet.
+func emptySite(kind string) site {
+	GinkgoHelper()
+	name := "site-" + rand.String(6)
+	Expect(source.EnsureNamespace(ctx, name)).To(Succeed())
+	By("working in namespace " + name)
+	return site{Cluster: source, namespace: name, ippool: "pool", pool: ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: kind, Name: name + "-range"}}
+}
+
+// wrappedSite returns a new namespace with a pool and a Ready IPPool.
+func wrappedSite(kind string) site {
+	GinkgoHelper()
+	s := emptySite(kind)
+	s.createPool()
+	s.wrap()
+	return s
+}
+
+// clusterSite returns a wrappedSite that has a Cluster as well.
+func clusterSite(kind string) site {
+	GinkgoHelper()
+	s := wrappedSite(kind)
+	s.createCluster()
+	return s
+}
+
+// neighbour returns another namespace, with a Cluster, that may use the same cluster-scoped pool.
+func (s site) neighbour() site {
+	GinkgoHelper()
+	other := emptySite(global)
+	other.pool = s.pool
+	other.createCluster()
+	return other
+}
+
+// on returns the same names in another management cluster.
+func (s site) on(c *lab.Cluster) site {
+	s.Cluster = c
+	return s
+}
+
+func (s site) named(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: s.namespace, Name: name}
+}
+
+func (s site) poolObject() *unstructured.Unstructured {
+	pool := &unstructured.Unstructured{}
+	pool.SetGroupVersionKind(inclusterv1.GroupVersion.WithKind(s.pool.Kind))
+	pool.SetName(s.pool.Name)
+	if s.pool.Kind != global {
+		pool.SetNamespace(s.namespace)
+	}
+	return pool
+}
+
+func (s site) ippoolObject() *ippoolv1.IPPool {
+	return &ippoolv1.IPPool{ObjectMeta: s.named(s.ippool), Spec: ippoolv1.IPPoolSpec{
+		ProviderRef: ippoolv1.ProviderReference{APIVersion: s.pool.APIGroup + "/v1alpha2", Kind: s.pool.Kind, Name: s.pool.Name},
+	}}
+}
+
+func (s site) clusterObject() *clusterv1.Cluster {
+	return &clusterv1.Cluster{ObjectMeta: s.named(standin.ClusterName)}
+}
+
+func (s site) claimObject(name string) *ipamv1.IPAddressClaim {
+	return &ipamv1.IPAddressClaim{ObjectMeta: s.named(name)}
+}
+
+// get returns the stored version of obj.
+func get[T client.Object](s site, obj T) T {
+	GinkgoHelper()
+	return must(stored(s, obj)())
+}
+
+// stored returns a function for Eventually that reads obj.
+func stored[T client.Object](s site, obj T) func() (T, error) {
+	return func() (T, error) {
+		out := obj.DeepCopyObject().(T)
+		if _, generic := client.Object(out).(*unstructured.Unstructured); !generic {
+			// Decoding into a copy would keep the fields that the stored object lacks.
+			out = must(s.Scheme().New(must(s.GroupVersionKindFor(obj)))).(T)
+		}
+		return out, s.Get(ctx, client.ObjectKeyFromObject(obj), out)
+	}
+}
+
+func (s site) patch(obj client.Object, format string, args ...any) {
+	GinkgoHelper()
+	Expect(s.Patch(ctx, obj, client.RawPatch(apitypes.MergePatchType, fmt.Appendf(nil, format, args...)))).To(Succeed())
+}
+
+func (s site) annotate(obj client.Object, key, value string) {
+	GinkgoHelper()
+	s.patch(obj, `{"metadata":{"annotations":{%q:%q}}}`, key, value)
+}
+
+func (s site) unannotate(obj client.Object, key string) {
+	GinkgoHelper()
+	s.patch(obj, `{"metadata":{"annotations":{%q:null}}}`, key)
+}
+
+func (s site) setPaused(obj client.Object, value bool) {
+	GinkgoHelper()
+	s.patch(obj, `{"spec":{"paused":%t}}`, value)
+}
+
+// remove deletes obj and waits until it is gone.
+func (s site) remove(obj client.Object) {
+	GinkgoHelper()
+	Expect(s.Delete(ctx, obj)).To(Succeed())
+	s.expectGone(obj)
+}
+
+func (s site) expectGone(obj client.Object) {
+	GinkgoHelper()
+	Eventually(func() error { _, err := stored(s, obj)(); return err }).Should(MatchError(ContainSubstring("not found")))
+}
+
+func (s site) createPool() {
+	GinkgoHelper()
+	s.createPoolOf("10.0.0.10-10.0.0.99", 24)
+}
+
+func (s site) createPoolOf(addresses string, prefix int) {
+	GinkgoHelper()
+	Expect(s.EnsureNamespace(ctx, s.namespace)).To(Succeed())
+	Expect(s.ApplyYAML(ctx, s.poolObject().GetNamespace(), fmt.Appendf(nil,
+		"apiVersion: %s/v1alpha2\nkind: %s\nmetadata: {name: %s}\nspec: {addresses: [%q], prefix: %d}",
+		ipamGroup, s.pool.Kind, s.pool.Name, addresses, prefix))).To(Succeed())
+}
+
+func (s site) wrap() {
+	GinkgoHelper()
+	Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
+	s.expect(ready, isTrue(ippoolv1.ReadyReason))
+}
+
+func (s site) createCluster() {
+	GinkgoHelper()
+	Expect(s.ApplyYAML(ctx, s.namespace, standin.Cluster)).To(Succeed())
+}
+
+// condition returns a function for Eventually that reads one of the IPPool's conditions.
+func (s site) condition(conditionType string) func() (metav1.Condition, error) {
+	return func() (metav1.Condition, error) {
+		ippool, err := stored(s, s.ippoolObject())()
+		if c := meta.FindStatusCondition(ippool.Status.Conditions, conditionType); c != nil && c.ObservedGeneration == ippool.Generation {
+			return *c, err
+		}
+		return metav1.Condition{}, err
+	}
+}
+
+func (s site) expect(conditionType string, matcher types.GomegaMatcher) {
+	GinkgoHelper()
+	Eventually(s.condition(conditionType)).Should(matcher, "the %s condition", conditionType)
+}
+
+func isTrue(reason string, mentions ...string) types.GomegaMatcher {
+	return is(metav1.ConditionTrue, reason, mentions...)
+}
+
+func isFalse(reason string, mentions ...string) types.GomegaMatcher {
+	return is(metav1.ConditionFalse, reason, mentions...)
+}
+
+func is(status metav1.ConditionStatus, reason string, mentions ...string) types.GomegaMatcher {
+	return And(HaveField("Reason", reason), HaveField("Status", status), HaveField("Message", mention(mentions...)))
+}
+
+func mention(texts ...string) types.GomegaMatcher {
+	var all []types.GomegaMatcher
+	for _, text := range texts {
+		all = append(all, ContainSubstring(text))
+	}
+	return And(all...)
+}
+
+func haveAnnotation(key string) types.GomegaMatcher {
+	return HaveField("GetAnnotations()", HaveKey(key))
+}
+
+func bePaused() types.GomegaMatcher {
+	return haveAnnotation(clusterv1.PausedAnnotation)
+}
+
+// marksOn returns the labels and annotations of obj that the manager put there.
+func marksOn(obj client.Object) []string {
+	var marks []string
+	for _, keys := range []map[string]string{obj.GetLabels(), obj.GetAnnotations()} {
+		for _, key := range slices.Sorted(maps.Keys(keys)) {
+			if strings.HasPrefix(key, "ippool.cluster.x-k8s.io/") || keys[key] == ippoolv1.ManagedValue {
+				marks = append(marks, key)
+			}
+		}
+	}
+	return marks
+}
+
+// events returns the reasons of the events about the IPPool.
+func (s site) events() ([]string, error) {
+	var events eventsv1.EventList
+	err := s.List(ctx, &events, client.InNamespace(s.namespace))
+	var reasons []string
+	for _, e := range events.Items {
+		if e.Regarding.Kind == ippoolv1.IPPoolKind && e.Regarding.Name == s.ippool {
+			reasons = append(reasons, e.Reason)
+		}
+	}
+	return reasons, err
+}

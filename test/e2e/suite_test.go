@@ -1,0 +1,97 @@
+// Package e2e tests the manager in two real management clusters. Run it with make test-e2e.
+//
+// Specs run side by side, each in namespaces of its own. Serial ones have the clusters to themselves:
+// they stop a manager, change CRDs, or use cluster-scoped pools, which every move copies.
+package e2e
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	"github.com/cluster-api-ippool/ippool/test/lab"
+)
+
+var (
+	ctx            = context.Background()
+	tools          lab.Tools
+	source, target *lab.Cluster
+	// running is set in the first process only, which is where Serial specs run.
+	running *lab.Lab
+)
+
+func TestE2E(t *testing.T) {
+	RegisterFailHandler(Fail)
+	SetDefaultEventuallyTimeout(time.Minute)
+	SetDefaultEventuallyPollingInterval(100 * time.Millisecond)
+	SetDefaultConsistentlyDuration(2 * time.Second)
+	SetDefaultConsistentlyPollingInterval(100 * time.Millisecond)
+	RunSpecs(t, "IPPool")
+}
+
+var _ = SynchronizedBeforeSuite(func(ctx SpecContext) []byte {
+	var err error
+	running, err = lab.Start(ctx)
+	Expect(err).NotTo(HaveOccurred())
+	return []byte(running.Dir)
+}, func(dir []byte) {
+	lab.Quiet()
+	tools = must(lab.FindTools())
+	source = must(lab.Connect(filepath.Join(string(dir), "source", "kubeconfig")))
+	target = must(lab.Connect(filepath.Join(string(dir), "target", "kubeconfig")))
+})
+
+var _ = SynchronizedAfterSuite(func() {}, func() {
+	if running != nil {
+		running.KeepFiles = true
+		Expect(running.Stop()).To(Succeed())
+	}
+})
+
+var _ = ReportAfterSuite("logs", func(report Report) {
+	switch {
+	case running == nil:
+	case report.SuiteSucceeded:
+		Expect(os.RemoveAll(running.Dir)).To(Succeed())
+	default:
+		_, _ = os.Stdout.WriteString("The management clusters' logs are in " + running.Dir + "\n")
+	}
+})
+
+// needsControllerManager skips a spec that relies on garbage collection if there is none, and fails it in CI.
+func needsControllerManager() {
+	GinkgoHelper()
+	const why = "KUBEBUILDER_ASSETS has no kube-controller-manager, so nothing collects garbage"
+	switch {
+	case tools.HasControllerManager():
+	case os.Getenv("CI") != "":
+		Fail(why)
+	default:
+		Skip(why)
+	}
+}
+
+// withoutManager kills a side's IPPool manager. It runs again once restart is called or the spec is over.
+func withoutManager(m *lab.ManagementCluster) (restart func(flags ...string)) {
+	GinkgoHelper()
+	Expect(m.KillManager()).To(Succeed())
+	DeferCleanup(func() {
+		Expect(m.KillManager()).To(Succeed())
+		Expect(m.StartManager(ctx)).To(Succeed())
+	})
+	return func(flags ...string) {
+		GinkgoHelper()
+		Expect(m.StartManager(ctx, flags...)).To(Succeed())
+	}
+}
+
+func must[T any](value T, err error) T {
+	GinkgoHelper()
+	Expect(err).NotTo(HaveOccurred())
+	return value
+}

@@ -1,0 +1,131 @@
+package lab
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	inclusterv1 "sigs.k8s.io/cluster-api-ipam-provider-in-cluster/api/v1alpha2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/cluster-api/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+var scheme = func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	types := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme,
+		clusterv1.AddToScheme, ipamv1.AddToScheme, inclusterv1.AddToScheme, ippoolv1.AddToScheme)
+	utilruntime.Must(types.AddToScheme(s))
+	return s
+}()
+
+// Cluster is an administrator's connection to a management cluster.
+type Cluster struct {
+	client.WithWatch
+	Config     *rest.Config
+	Kubeconfig string
+}
+
+// Connect opens a management cluster, which another process may have started.
+func Connect(kubeconfig string) (*Cluster, error) {
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.UserAgent, config.WarningHandler = -1, "lab", rest.NoWarnings{}
+	c, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
+	return &Cluster{WithWatch: c, Config: config, Kubeconfig: kubeconfig}, err
+}
+
+func writeKubeconfig(path string, config *rest.Config) error {
+	const name = "lab"
+	return clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}, path)
+}
+
+// EnsureNamespace creates a namespace unless it exists.
+func (c *Cluster) EnsureNamespace(ctx context.Context, name string) error {
+	return client.IgnoreAlreadyExists(c.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}))
+}
+
+// ApplyYAML applies manifests on the server side, in a namespace.
+func (c *Cluster) ApplyYAML(ctx context.Context, namespace string, manifests []byte) error {
+	objects, err := yaml.ToUnstructured(manifests)
+	if err != nil {
+		return err
+	}
+	for i := range objects {
+		objects[i].SetNamespace(namespace)
+		if err := c.Apply(ctx, client.ApplyConfigurationFromUnstructured(&objects[i]), client.FieldOwner("lab")); err != nil {
+			return fmt.Errorf("applying %s %s: %w", objects[i].GetKind(), objects[i].GetName(), err)
+		}
+	}
+	return nil
+}
+
+// Allocations maps the names of claims to their IPs.
+type Allocations map[string]string
+
+// Allocations returns the namespace's claims, each with the IP of its IPAddress, or nothing if it has none.
+func (c *Cluster) Allocations(ctx context.Context, namespace string) (Allocations, error) {
+	var claims ipamv1.IPAddressClaimList
+	var addresses ipamv1.IPAddressList
+	for _, list := range []client.ObjectList{&claims, &addresses} {
+		if err := c.List(ctx, list, client.InNamespace(namespace)); err != nil {
+			return nil, err
+		}
+	}
+	out := Allocations{}
+	for _, claim := range claims.Items {
+		out[claim.Name] = ""
+	}
+	for _, address := range addresses.Items {
+		if _, ok := out[address.Spec.ClaimRef.Name]; ok {
+			out[address.Spec.ClaimRef.Name] = address.Spec.Address
+		}
+	}
+	return out, nil
+}
+
+// CheckProvisioned returns what clusterctl would refuse to move: a Cluster or a Machine that is still coming up.
+func (c *Cluster) CheckProvisioned(ctx context.Context, namespace string, wantMachines int) error {
+	var clusters clusterv1.ClusterList
+	var machines clusterv1.MachineList
+	for _, list := range []client.ObjectList{&clusters, &machines} {
+		if err := c.List(ctx, list, client.InNamespace(namespace)); err != nil {
+			return err
+		}
+	}
+	for _, cluster := range clusters.Items {
+		done := cluster.Status.Initialization
+		if done.InfrastructureProvisioned == nil || done.ControlPlaneInitialized == nil ||
+			!meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ClusterControlPlaneInitializedCondition) {
+			return fmt.Errorf("the Cluster %s is not provisioned", cluster.Name)
+		}
+	}
+	if len(machines.Items) != wantMachines {
+		return fmt.Errorf("there are %d of %d Machines", len(machines.Items), wantMachines)
+	}
+	for _, machine := range machines.Items {
+		if !machine.Status.NodeRef.IsDefined() {
+			return fmt.Errorf("the Machine %s has no Node", machine.Name)
+		}
+	}
+	return nil
+}

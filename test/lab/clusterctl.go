@@ -1,0 +1,157 @@
+package lab
+
+import (
+	"bufio"
+	"context"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"k8s.io/client-go/rest"
+)
+
+// ErrKilled is the outcome of a move that a hook cut short.
+var ErrKilled = errors.New("clusterctl was killed")
+
+// Move is one run of the real clusterctl move.
+type Move struct {
+	Namespace string
+	// From and To are the two sides. Directory stands in for the one that is nil.
+	From, To  *Cluster
+	Directory string
+	// Before, if set, is called ahead of each request, and clusterctl waits for it. So a spec can act at an exact
+	// point of a move. If it returns false, clusterctl is killed and the request is never sent.
+	Before func(Request) bool
+	// OnLine, if set, is called with each line that clusterctl prints. If it returns false, clusterctl is killed.
+	OnLine func(string) bool
+}
+
+// Request is an API request that clusterctl is about to make.
+type Request struct {
+	Cluster      *Cluster
+	Method, Path string
+}
+
+// Is reports whether the request has that method and concerns that resource, such as "ipaddresses".
+func (r Request) Is(method, resource string) bool {
+	return r.Method == method && strings.Contains(r.Path+"/", "/"+resource+"/")
+}
+
+// Run returns clusterctl's output once it has ended.
+func (m Move) Run(ctx context.Context) (string, error) {
+	tools, err := FindTools()
+	if err != nil {
+		return "", err
+	}
+	dir, err := os.MkdirTemp("", "ippool-clusterctl-")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(dir)
+	ctx, kill := context.WithCancelCause(ctx)
+	defer kill(nil)
+
+	args := []string{"move", "-v", "5", "--namespace", m.Namespace}
+	var hook sync.Mutex
+	for _, side := range []struct {
+		cluster                *Cluster
+		clusterFlag, otherwise string
+	}{{m.From, "--kubeconfig", "--from-directory"}, {m.To, "--to-kubeconfig", "--to-directory"}} {
+		switch {
+		case side.cluster == nil:
+			args = append(args, side.otherwise, m.Directory)
+		case m.Before == nil:
+			args = append(args, side.clusterFlag, side.cluster.Kubeconfig)
+		default:
+			kubeconfig := filepath.Join(dir, side.clusterFlag)
+			stop, err := side.cluster.intercept(kubeconfig, func(req Request) bool {
+				hook.Lock()
+				defer hook.Unlock()
+				if ctx.Err() == nil && !m.Before(req) {
+					kill(ErrKilled)
+				}
+				return ctx.Err() == nil
+			})
+			if err != nil {
+				return "", err
+			}
+			defer stop()
+			args = append(args, side.clusterFlag, kubeconfig)
+		}
+	}
+
+	binary, err := tether(dir, "clusterctl", tools.Clusterctl())
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Env = append(os.Environ(), "HOME="+dir, "XDG_CONFIG_HOME="+dir, "CLUSTERCTL_DISABLE_VERSIONCHECK=true")
+	output, err := runPrinting(cmd, func(line string) {
+		if m.OnLine != nil && !m.OnLine(line) {
+			kill(ErrKilled)
+		}
+	})
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return output, err
+}
+
+func runPrinting(cmd *exec.Cmd, onLine func(string)) (string, error) {
+	pipe, err := cmd.StdoutPipe()
+	if err != nil {
+		return "", err
+	}
+	cmd.Stderr = cmd.Stdout
+	if err := cmd.Start(); err != nil {
+		return "", fmt.Errorf("starting clusterctl: %w", err)
+	}
+	var output strings.Builder
+	lines := bufio.NewScanner(pipe)
+	lines.Buffer(nil, 1<<24)
+	for lines.Scan() {
+		output.WriteString(lines.Text() + "\n")
+		onLine(lines.Text())
+	}
+	return output.String(), cmd.Wait()
+}
+
+// intercept writes a kubeconfig that reaches the cluster through a proxy, which forwards what allow lets through.
+func (c *Cluster) intercept(kubeconfig string, allow func(Request) bool) (stop func(), err error) {
+	target, err := url.Parse(c.Config.Host)
+	if err != nil {
+		return nil, err
+	}
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.ErrorLog = log.New(io.Discard, "", 0)
+	if proxy.Transport, err = rest.TransportFor(c.Config); err != nil {
+		return nil, err
+	}
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if allow(Request{Cluster: c, Method: req.Method, Path: req.URL.Path}) {
+			proxy.ServeHTTP(w, req)
+		} else {
+			http.Error(w, ErrKilled.Error(), http.StatusBadGateway)
+		}
+	}))
+	server.Config.ErrorLog = proxy.ErrorLog
+	server.StartTLS()
+	config := &rest.Config{Host: server.URL}
+	config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	if err := writeKubeconfig(kubeconfig, config); err != nil {
+		server.Close()
+		return nil, err
+	}
+	return server.Close, nil
+}

@@ -1,0 +1,119 @@
+// Package lab runs real management clusters as processes on this machine: etcd, kube-apiserver,
+// kube-controller-manager, Cluster API, the in-cluster IPAM provider and the IPPool manager.
+// Only the infrastructure provider is a stand-in. The Makefile builds the tools and says where they are.
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+)
+
+// Lab is two running management clusters.
+type Lab struct {
+	Source, Target *ManagementCluster
+	// Dir has the kubeconfigs and the log of every process. Stop removes it, unless KeepFiles is set.
+	Dir       string
+	KeepFiles bool
+}
+
+// Start returns two management clusters that are ready for use. If it fails, nothing is left running.
+func Start(ctx context.Context) (*Lab, error) {
+	Quiet()
+	tools, err := FindTools()
+	if err != nil {
+		return nil, err
+	}
+	components, err := loadComponents(ctx, tools)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "ippool-lab-")
+	if err != nil {
+		return nil, err
+	}
+	l := &Lab{Dir: dir, Source: newManagementCluster(tools, filepath.Join(dir, "source")), Target: newManagementCluster(tools, filepath.Join(dir, "target"))}
+
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, m := range []*ManagementCluster{l.Source, l.Target} {
+		group.Go(func() error { return m.start(groupCtx, components) })
+	}
+	if err := group.Wait(); err != nil {
+		if l.KeepFiles = ctx.Err() == nil; l.KeepFiles {
+			err = fmt.Errorf("%w (the logs are in %s)", err, dir)
+		}
+		return nil, errors.Join(err, l.Stop())
+	}
+	return l, nil
+}
+
+// Stop ends every process. It reports those that had died, as the manager does when the race detector fires.
+func (l *Lab) Stop() error {
+	errs := make([]error, 2)
+	var group errgroup.Group
+	for i, m := range []*ManagementCluster{l.Source, l.Target} {
+		group.Go(func() error { errs[i] = m.stop(); return errs[i] })
+	}
+	if group.Wait() == nil && !l.KeepFiles {
+		return os.RemoveAll(l.Dir)
+	}
+	return errors.Join(errs...)
+}
+
+// Quiet silences the libraries' logs in this process. Every other process has a log file.
+func Quiet() {
+	ctrl.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+}
+
+// Tools says where the binaries and manifests are.
+type Tools struct {
+	// Kubernetes, ClusterAPI and InCluster are directories.
+	Kubernetes, ClusterAPI, InCluster string
+	Kustomize, Manager, Repository    string
+}
+
+// FindTools reads the environment that the Makefile sets.
+func FindTools() (Tools, error) {
+	var missing []string
+	get := func(name string) string {
+		if os.Getenv(name) == "" {
+			missing = append(missing, name)
+		}
+		return os.Getenv(name)
+	}
+	t := Tools{
+		Kubernetes: get("KUBEBUILDER_ASSETS"), ClusterAPI: get("LAB_CLUSTER_API"), InCluster: get("LAB_IN_CLUSTER"),
+		Kustomize: get("LAB_KUSTOMIZE"), Manager: get("LAB_MANAGER"), Repository: get("LAB_REPOSITORY"),
+	}
+	if len(missing) > 0 {
+		return t, fmt.Errorf("%v not set: run this through make test, make demo or make lab", missing)
+	}
+	if slices.ContainsFunc([]string{"etcd", "kube-apiserver"}, func(name string) bool { return !t.has(name) }) {
+		return t, fmt.Errorf("KUBEBUILDER_ASSETS: %s must have etcd and kube-apiserver; unset it to have them installed", t.Kubernetes)
+	}
+	return t, nil
+}
+
+// Clusterctl returns the path of clusterctl.
+func (t Tools) Clusterctl() string {
+	return filepath.Join(t.ClusterAPI, "clusterctl")
+}
+
+// HasControllerManager reports whether the clusters collect garbage and finish deleting namespaces.
+func (t Tools) HasControllerManager() bool {
+	return t.has("kube-controller-manager")
+}
+
+func (t Tools) has(binary string) bool {
+	_, err := os.Stat(filepath.Join(t.Kubernetes, binary))
+	return err == nil
+}

@@ -1,0 +1,213 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/cluster-api-ippool/ippool/test/lab/standin"
+)
+
+// ManagementCluster is a running management cluster, in the process that started it.
+type ManagementCluster struct {
+	*Cluster
+	tools Tools
+	dir   string
+
+	env         *envtest.Environment
+	logs        []*os.File
+	certificate []byte
+	providers   []*process
+	stopStandIn func() error
+
+	manager      *process
+	managerPorts ports
+}
+
+type ports struct{ webhook, health int }
+
+func newPorts() ports {
+	return ports{webhook: freePort(), health: freePort()}
+}
+
+func newManagementCluster(tools Tools, dir string) *ManagementCluster {
+	return &ManagementCluster{tools: tools, dir: dir, managerPorts: newPorts()}
+}
+
+func (m *ManagementCluster) start(ctx context.Context, c components) error {
+	if err := errors.Join(os.MkdirAll(m.path("etcd"), 0o700), os.MkdirAll(m.path("apiserver"), 0o700), m.writeCertificate()); err != nil {
+		return err
+	}
+	if err := m.startAPIServer(); err != nil {
+		return err
+	}
+	core, ipam := newPorts(), newPorts()
+	for _, step := range []func() error{
+		func() error { return m.install(ctx, c.clusterAPI, core.webhook) },
+		func() error { return m.install(ctx, c.inCluster, ipam.webhook) },
+		func() error { return m.install(ctx, c.ippool, m.managerPorts.webhook) },
+		func() error { return m.install(ctx, c.standIn, 0) },
+		func() error { return m.writeManagerKubeconfig(ctx, c.ippool) },
+		func() error {
+			return m.startProvider(ctx, "cluster-api", m.tools.ClusterAPI, core,
+				"--health-addr="+address(core.health), "--diagnostics-address=0", "--feature-gates=ClusterTopology=true")
+		},
+		func() error {
+			return m.startProvider(ctx, "in-cluster", m.tools.InCluster, ipam,
+				"--health-probe-bind-address="+address(ipam.health), "--metrics-bind-address=0")
+		},
+		m.startControllerManager,
+		func() error { return m.StartManager(ctx) },
+		func() (err error) { m.stopStandIn, err = standin.Start(m.Config, scheme); return err },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *ManagementCluster) path(name string) string {
+	return filepath.Join(m.dir, name)
+}
+
+// writeCertificate makes the one certificate that all of the cluster's webhook servers use.
+func (m *ManagementCluster) writeCertificate() error {
+	certificate, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
+	if err != nil {
+		return err
+	}
+	m.certificate = certificate
+	return errors.Join(os.WriteFile(m.path("tls.crt"), certificate, 0o600), os.WriteFile(m.path("tls.key"), key, 0o600))
+}
+
+func (m *ManagementCluster) startAPIServer() error {
+	var errs []error
+	binary := func(name string) (string, *os.File) {
+		path, tetherErr := tether(m.dir, name, filepath.Join(m.tools.Kubernetes, name))
+		log, logErr := openLog(m.dir, name)
+		m.logs, errs = append(m.logs, log), append(errs, tetherErr, logErr)
+		return path, log
+	}
+	etcd := &envtest.Etcd{URL: &url.URL{Scheme: "http", Host: address(freePort())}, DataDir: m.path("etcd")}
+	etcd.Path, etcd.Err = binary("etcd")
+	etcd.Configure().Set("listen-peer-urls", "http://"+address(freePort()))
+	server := &envtest.APIServer{CertDir: m.path("apiserver")}
+	server.Path, server.Err = binary("kube-apiserver")
+	server.Address, server.Port = loopback, strconv.Itoa(freePort())
+	server.Configure().Set("advertise-address", loopback).Set("endpoint-reconciler-type", "none")
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+
+	env := &envtest.Environment{
+		ControlPlane: envtest.ControlPlane{Etcd: etcd, APIServer: server}, Scheme: scheme, UseExistingCluster: new(false),
+		ControlPlaneStartTimeout: startTimeout, ControlPlaneStopTimeout: startTimeout,
+	}
+	if _, err := env.Start(); err != nil {
+		return fmt.Errorf("starting etcd and kube-apiserver: %w", err)
+	}
+	m.env = env
+	err := os.WriteFile(m.path("kubeconfig"), env.KubeConfig, 0o600)
+	if err == nil {
+		m.Cluster, err = Connect(m.path("kubeconfig"))
+	}
+	return err
+}
+
+// startProvider runs a provider's unmodified manager, as an administrator.
+func (m *ManagementCluster) startProvider(ctx context.Context, name, dir string, on ports, args ...string) error {
+	p, err := startProcess(m.dir, name, filepath.Join(dir, "manager"), []string{"KUBECONFIG=" + m.Kubeconfig},
+		append(args, "--webhook-port="+strconv.Itoa(on.webhook), "--webhook-cert-dir="+m.dir)...)
+	if err != nil {
+		return err
+	}
+	m.providers = append(m.providers, p)
+	return p.awaitReady(ctx, on.health, on.webhook)
+}
+
+func (m *ManagementCluster) startControllerManager() error {
+	if !m.tools.HasControllerManager() {
+		return nil
+	}
+	p, err := startProcess(m.dir, "kube-controller-manager", filepath.Join(m.tools.Kubernetes, "kube-controller-manager"), nil,
+		"--kubeconfig="+m.Kubeconfig, "--controllers=garbagecollector,namespace,clusterrole-aggregation", "--leader-elect=false", "--secure-port=0")
+	if err == nil {
+		m.providers = append(m.providers, p)
+	}
+	return err
+}
+
+// writeManagerKubeconfig gives the IPPool manager the identity that config/default gives it, and no more.
+func (m *ManagementCluster) writeManagerKubeconfig(ctx context.Context, objects []unstructured.Unstructured) error {
+	i := slices.IndexFunc(objects, func(obj unstructured.Unstructured) bool { return obj.GetKind() == "ServiceAccount" })
+	if i < 0 {
+		return errors.New("config/default has no ServiceAccount")
+	}
+	account := &corev1.ServiceAccount{}
+	account.Namespace, account.Name = objects[i].GetNamespace(), objects[i].GetName()
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 60 * 60))}}
+	if err := m.SubResource("token").Create(ctx, account, request); err != nil {
+		return fmt.Errorf("requesting the manager's token: %w", err)
+	}
+	config := rest.AnonymousClientConfig(m.Config)
+	config.BearerToken = request.Status.Token
+	return writeKubeconfig(m.path("manager.kubeconfig"), config)
+}
+
+// StartManager runs the IPPool manager, with more flags if given, and waits until it is ready.
+func (m *ManagementCluster) StartManager(ctx context.Context, flags ...string) (err error) {
+	if m.manager != nil {
+		return errors.New("the manager is already running")
+	}
+	m.manager, err = startProcess(m.dir, "ippool", m.tools.Manager,
+		[]string{"KUBECONFIG=" + m.path("manager.kubeconfig"), "GORACE=halt_on_error=1"},
+		append([]string{
+			"--webhook-host=" + loopback, "--webhook-port=" + strconv.Itoa(m.managerPorts.webhook), "--webhook-cert-dir=" + m.dir,
+			"--health-addr=" + address(m.managerPorts.health), "--diagnostics-address=" + address(freePort()),
+			"--feature-gates=ClusterTopology=true",
+		}, flags...)...)
+	if err != nil {
+		return err
+	}
+	return m.manager.awaitReady(ctx, m.managerPorts.health, m.managerPorts.webhook)
+}
+
+// KillManager ends the IPPool manager without warning, if it runs.
+func (m *ManagementCluster) KillManager() error {
+	manager := m.manager
+	if m.manager = nil; manager == nil {
+		return nil
+	}
+	return manager.kill()
+}
+
+func (m *ManagementCluster) stop() error {
+	var errs []error
+	if m.stopStandIn != nil {
+		errs = append(errs, m.stopStandIn())
+	}
+	errs = append(errs, m.KillManager())
+	for _, p := range m.providers {
+		errs = append(errs, p.kill())
+	}
+	if m.env != nil {
+		errs = append(errs, m.env.Stop())
+	}
+	for _, log := range m.logs {
+		_ = log.Close()
+	}
+	return errors.Join(errs...)
+}

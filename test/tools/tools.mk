@@ -1,0 +1,76 @@
+# Pinned tools. Each directory here is a Go module that pins tools whose dependencies can coexist.
+# They are built once, outside the checkout, into a directory named after the module's go.mod.
+
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ippool
+KUBERNETES_VERSION := 1.34.3
+ETCD_VERSION := 3.4.16
+
+tool-dir = $(CACHE)/$(1)-$(firstword $(shell cksum < test/tools/$(1)/go.mod))
+CLUSTER_API_DIR := $(call tool-dir,cluster-api)
+IN_CLUSTER_DIR := $(call tool-dir,in-cluster)
+CODEGEN_DIR := $(call tool-dir,codegen)
+
+CONTROLLER_GEN := $(CODEGEN_DIR)/controller-gen
+KUSTOMIZE := $(CODEGEN_DIR)/kustomize
+GOLANGCI_LINT := $(call tool-dir,lint)/golangci-lint
+SETUP_ENVTEST := $(call tool-dir,envtest)/setup-envtest
+
+# $(call build-tool,module,package)
+define build-tool
+@echo "==> Building $(2) (minutes, the first time)"
+@go -C test/tools/$(1) build -o $@ $(2)
+endef
+
+# $(call render,module,upstream module,kustomization)
+define render
+@echo "==> Rendering the manifests of $(2)"
+@$(KUSTOMIZE) build "$$(go -C test/tools/$(1) list -m -f '{{.Dir}}' $(2))/$(3)" > $@ 2> $@.log || { cat $@.log; exit 1; }
+endef
+
+$(CONTROLLER_GEN):
+	$(call build-tool,codegen,sigs.k8s.io/controller-tools/cmd/controller-gen)
+$(KUSTOMIZE):
+	$(call build-tool,codegen,sigs.k8s.io/kustomize/kustomize/v5)
+$(GOLANGCI_LINT):
+	$(call build-tool,lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
+$(SETUP_ENVTEST):
+	$(call build-tool,envtest,sigs.k8s.io/controller-runtime/tools/setup-envtest)
+$(CLUSTER_API_DIR)/clusterctl:
+	$(call build-tool,cluster-api,sigs.k8s.io/cluster-api/cmd/clusterctl)
+$(CLUSTER_API_DIR)/manager:
+	$(call build-tool,cluster-api,sigs.k8s.io/cluster-api/core)
+$(IN_CLUSTER_DIR)/manager:
+	$(call build-tool,in-cluster,sigs.k8s.io/cluster-api-ipam-provider-in-cluster)
+$(CLUSTER_API_DIR)/components.yaml: | $(KUSTOMIZE) $(CLUSTER_API_DIR)/manager
+	$(call render,cluster-api,sigs.k8s.io/cluster-api,core/config/default)
+$(IN_CLUSTER_DIR)/components.yaml: | $(KUSTOMIZE) $(IN_CLUSTER_DIR)/manager
+	$(call render,in-cluster,sigs.k8s.io/cluster-api-ipam-provider-in-cluster,config/default)
+
+# Kubernetes binaries: the user's, else conda-forge's, else setup-envtest's (which lack kube-controller-manager).
+ifneq ($(KUBEBUILDER_ASSETS),)
+KUBERNETES_BIN := $(abspath $(KUBEBUILDER_ASSETS))
+else ifneq ($(shell command -v micromamba),)
+KUBERNETES_ENV := $(CACHE)/conda-kubernetes-$(KUBERNETES_VERSION)-etcd-$(ETCD_VERSION)
+KUBERNETES_BIN := $(KUBERNETES_ENV)/bin
+KUBERNETES_INSTALLED := $(KUBERNETES_ENV)/installed
+$(KUBERNETES_INSTALLED):
+	@echo "==> Installing Kubernetes $(KUBERNETES_VERSION) and etcd from conda-forge"
+	@rm -rf "$(KUBERNETES_ENV)"
+	@micromamba create --quiet --yes --prefix "$(KUBERNETES_ENV)" --override-channels --channel conda-forge \
+		kubernetes-server=$(KUBERNETES_VERSION) kubernetes-client=$(KUBERNETES_VERSION) etcd=$(ETCD_VERSION)
+	@touch $@
+else
+KUBERNETES_BIN := $(CACHE)/envtest-kubernetes-$(basename $(KUBERNETES_VERSION))
+KUBERNETES_INSTALLED := $(KUBERNETES_BIN)
+$(KUBERNETES_INSTALLED): | $(SETUP_ENVTEST)
+	@echo "==> Installing Kubernetes $(basename $(KUBERNETES_VERSION)) and etcd with setup-envtest"
+	@dir=$$($(SETUP_ENVTEST) use --bin-dir "$(CACHE)/envtest" -p path $(basename $(KUBERNETES_VERSION)).x); ln -sfn "$$dir" $@
+endif
+
+.PHONY: lab-tools
+lab-tools: $(KUBERNETES_INSTALLED) $(KUSTOMIZE) $(CLUSTER_API_DIR)/clusterctl \
+	$(CLUSTER_API_DIR)/components.yaml $(IN_CLUSTER_DIR)/components.yaml
+
+# $(call with-lab,manager binary) is the environment that test/lab reads.
+with-lab = KUBEBUILDER_ASSETS="$(KUBERNETES_BIN)" LAB_CLUSTER_API="$(CLUSTER_API_DIR)" LAB_IN_CLUSTER="$(IN_CLUSTER_DIR)" \
+	LAB_KUSTOMIZE="$(KUSTOMIZE)" LAB_MANAGER="$(CURDIR)/bin/$(1)" LAB_REPOSITORY="$(CURDIR)"

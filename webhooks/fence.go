@@ -1,0 +1,70 @@
+package webhooks
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+)
+
+// The API server calls webhooks in the order of the generated list, which is by name. So the claim fence comes
+// before the redirect, and sees only the labels that a claim came with.
+// The pool fence selects by our label alone, so that it covers the groups in --pool-groups as well.
+
+// +kubebuilder:webhook:name=fence-claim.ippool.cluster.x-k8s.io,path=/fence-claim,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io,versions=v1beta2,resources=ipaddressclaims,verbs=create;update,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=fence-ippool.ippool.cluster.x-k8s.io,path=/fence-ippool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=update,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=fence-pool.ippool.cluster.x-k8s.io,path=/fence-pool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=*,versions=*,resources=*,verbs=create;update,admissionReviewVersions=v1
+
+func poolFence(catalog *provider.Catalog) admission.Handler {
+	return fence("this is a copy of a wrapped pool, or a move holds it: it stays paused until its IPPool and addresses are here, "+
+		"or until its cluster.x-k8s.io/paused annotation alone is removed",
+		func(o objects) plan.Edit {
+			kind := o.new.GroupVersionKind().GroupKind()
+			if !catalog.Accepts(kind) {
+				return plan.Edit{}
+			}
+			return plan.FencePool(plan.Ref{Group: kind.Group, Kind: kind.Kind, Name: o.new.GetName()}, o.stored(), o.new)
+		})
+}
+
+func claimFence() admission.Handler {
+	return fence("this is a copy of a claim: it stays paused until its address is here, "+
+		"or until its cluster.x-k8s.io/paused annotation alone is removed",
+		func(o objects) plan.Edit { return plan.FenceClaim(refTo(poolRefOf(o.new)), o.stored(), o.new) })
+}
+
+func ippoolFence() admission.Handler {
+	return fence("the ledger annotation was kept: the manager needs it for moves",
+		func(o objects) plan.Edit { return plan.FenceIPPool(o.stored(), o.new) })
+}
+
+// fence admits every request, with the rule's edit. The warning is for people, so clusterctl is spared it.
+func fence(warning string, rule func(objects) plan.Edit) admission.HandlerFunc {
+	return func(_ context.Context, req admission.Request) admission.Response {
+		o, err := decode(req)
+		if err != nil {
+			return admission.Errored(http.StatusBadRequest, err)
+		}
+		edit := rule(o)
+		if edit.IsEmpty() {
+			return admission.Allowed("")
+		}
+		edit.ApplyTo(o.new)
+		if fromKubectl(req) {
+			return o.patched(req).WithWarnings(warning)
+		}
+		return o.patched(req)
+	}
+}
+
+func fromKubectl(req admission.Request) bool {
+	var options struct {
+		FieldManager string `json:"fieldManager"`
+	}
+	return json.Unmarshal(req.Options.Raw, &options) == nil && strings.HasPrefix(options.FieldManager, "kubectl")
+}

@@ -1,0 +1,66 @@
+// Package webhooks has the admission webhooks: the redirect of claims, the fence around copies,
+// and the validation of IPPools.
+//
+// All fail closed. The match conditions in config/webhook keep every other write away from them.
+package webhooks
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+)
+
+// Setup registers the webhooks with the manager's webhook server.
+func Setup(mgr ctrl.Manager, catalog *provider.Catalog) {
+	server := mgr.GetWebhookServer()
+	server.Register("/fence-pool", &admission.Webhook{Handler: poolFence(catalog)})
+	server.Register("/fence-claim", &admission.Webhook{Handler: claimFence()})
+	server.Register("/fence-ippool", &admission.Webhook{Handler: ippoolFence()})
+	server.Register("/redirect-claim", &admission.Webhook{Handler: &redirect{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: catalog}})
+	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), catalog: catalog}))
+}
+
+// objects is a request's object and, on update, the stored one. They stay unstructured,
+// so that a patch can never drop a field that this release does not know.
+type objects struct {
+	old, new *unstructured.Unstructured
+}
+
+func decode(req admission.Request) (objects, error) {
+	o := objects{new: &unstructured.Unstructured{}}
+	if err := o.new.UnmarshalJSON(req.Object.Raw); err != nil {
+		return o, fmt.Errorf("decoding the object: %w", err)
+	}
+	if len(req.OldObject.Raw) > 0 {
+		o.old = &unstructured.Unstructured{}
+		if err := o.old.UnmarshalJSON(req.OldObject.Raw); err != nil {
+			return o, fmt.Errorf("decoding the stored object: %w", err)
+		}
+	}
+	return o, nil
+}
+
+// stored returns the stored object, and an untyped nil on create.
+func (o objects) stored() metav1.Object {
+	if o.old == nil {
+		return nil
+	}
+	return o.old
+}
+
+// patched admits the request with the changes made to o.new.
+func (o objects) patched(req admission.Request) admission.Response {
+	data, err := json.Marshal(o.new)
+	if err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+	return admission.PatchResponseFromRaw(req.Object.Raw, data)
+}

@@ -9,8 +9,12 @@ GENERATED := api/v1beta1/zz_generated.deepcopy.go config/crd/bases config/rbac/r
 
 # Specs that run side by side, each in a namespace of its own. They mostly wait for clusterctl.
 E2E_PROCS ?= 4
-# More flags for Ginkgo, such as --focus=VIP, --label-filter=ordinary or --repeat=9.
+# The specs to run by label, such as move or ordinary, and more flags for Ginkgo, such as --focus=VIP or --repeat=9.
+LABELS ?= !soak
 GINKGO_ARGS ?=
+# The seed of the property tests and the model, and the number of the model's schedules.
+SEED ?= 1
+SCHEDULES ?= 10000
 
 .PHONY: help
 help: ## List the targets
@@ -36,17 +40,27 @@ build-race:
 	@go build -race -o bin/manager-race .
 
 .PHONY: test
-test: test-unit test-e2e ## Run all tests
+test: test-unit test-model test-e2e ## Run all tests
 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests
 	@echo "==> Running the unit and property tests"
-	go test -race . ./api/... ./controllers/... ./webhooks/...
+	RAPID_SEED=$(SEED) go test -race . ./api/... ./controllers/... ./webhooks/...
+
+.PHONY: test-model
+test-model: ## Check the promises of a move in SCHEDULES random schedules of a model
+	@echo "==> Running $(SCHEDULES) schedules of the model, from seed $(SEED)"
+	go test -count=1 -timeout=0 ./controllers/ippool/plan/internal/model -rapid.seed=$(SEED) -rapid.checks=$$(($(SCHEDULES) / 2))
 
 .PHONY: test-e2e
 test-e2e: lab-tools build-race ## Run the end-to-end specs against two management clusters
 	@echo "==> Running the end-to-end specs"
-	@$(call with-lab,manager-race) go tool ginkgo --race --procs=$(E2E_PROCS) --fail-on-empty $(GINKGO_ARGS) ./test/e2e
+	@$(call with-lab,manager-race) go tool ginkgo --race --procs=$(E2E_PROCS) --fail-on-empty --label-filter='$(LABELS)' $(GINKGO_ARGS) ./test/e2e
+
+.PHONY: soak
+soak: ## Run a million schedules of the model, and 100 real moves that are killed at random
+	@$(MAKE) --no-print-directory test-model SCHEDULES=1000000
+	@$(MAKE) --no-print-directory test-e2e LABELS=soak GINKGO_ARGS=--seed=$(SEED)
 
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint

@@ -1,13 +1,17 @@
 package webhooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
@@ -59,8 +63,27 @@ func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.
 	plan.Edit{Annotations: plan.Changes{ippoolv1.RedirectedFromAnnotation: &ippool.Name}}.ApplyTo(o.new)
 	if o.old == nil {
 		plan.MarkNewClaim(refTo(target), o.new).ApplyTo(o.new)
+	} else if equality.Semantic.DeepEqual(timeless(o.old), timeless(o.new)) {
+		// The API server has stamped the writer's managed fields for a change that is now undone.
+		// That alone could give the claim a new resourceVersion, and its writer another event.
+		o.new = o.old
 	}
 	return o.patched(req)
+}
+
+// timeless returns a copy of obj whose managed fields say who owns what, but not since when.
+func timeless(obj *unstructured.Unstructured) *unstructured.Unstructured {
+	entries := obj.GetManagedFields()
+	for i := range entries {
+		entries[i].Time = nil
+	}
+	slices.SortFunc(entries, func(a, b metav1.ManagedFieldsEntry) int {
+		return cmp.Or(cmp.Compare(a.Manager, b.Manager), cmp.Compare(a.Operation, b.Operation),
+			cmp.Compare(a.APIVersion, b.APIVersion), cmp.Compare(a.Subresource, b.Subresource))
+	})
+	out := obj.DeepCopy()
+	out.SetManagedFields(entries)
+	return out
 }
 
 // target returns the poolRef that a claim on the IPPool is stored with. old is the stored claim, if there is one.

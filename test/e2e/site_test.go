@@ -255,3 +255,10 @@ func (s site) events() ([]string, error) {
 	}
 	return reasons, err
 }
+
+func (s site) has(obj client.Object) bool {
+	GinkgoHelper()
+	_, err := stored(s, obj)()
+	Expect(client.IgnoreNotFound(err)).To(Succeed())
+	return err == nil
+}

@@ -40,7 +40,6 @@ var _ = SynchronizedBeforeSuite(func(ctx SpecContext) []byte {
 	Expect(err).NotTo(HaveOccurred())
 	return []byte(running.Dir)
 }, func(dir []byte) {
-	lab.Quiet()
 	tools = must(lab.FindTools())
 	source = must(lab.Connect(filepath.Join(string(dir), "source", "kubeconfig")))
 	target = must(lab.Connect(filepath.Join(string(dir), "target", "kubeconfig")))

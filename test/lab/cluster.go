@@ -40,6 +40,7 @@ type Cluster struct {
 
 // Connect opens a management cluster, which another process may have started.
 func Connect(kubeconfig string) (*Cluster, error) {
+	quiet()
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
@@ -27,7 +28,7 @@ type Lab struct {
 
 // Start returns two management clusters that are ready for use. If it fails, nothing is left running.
 func Start(ctx context.Context) (*Lab, error) {
-	Quiet()
+	quiet()
 	tools, err := FindTools()
 	if err != nil {
 		return nil, err
@@ -68,11 +69,11 @@ func (l *Lab) Stop() error {
 	return errors.Join(errs...)
 }
 
-// Quiet silences the libraries' logs in this process. Every other process has a log file.
-func Quiet() {
+// quiet silences the libraries' logs in this process. Every other process has a log file.
+var quiet = sync.OnceFunc(func() {
 	ctrl.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-}
+})
 
 // Tools says where the binaries and manifests are.
 type Tools struct {

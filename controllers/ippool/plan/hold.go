@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
 
@@ -52,12 +54,23 @@ func (d *decision) startHolds() {
 	for _, s := range d.spaces {
 		h := d.next.holdOf(s.name)
 		if h == nil && (s.record.holds() || d.asksForHold(s)) {
-			d.next.Holds = append(d.next.Holds, hold{Namespace: s.name, Others: d.others(s), Since: d.Now.UnixMilli()})
+			d.next.Holds = append(d.next.Holds, hold{Namespace: s.name, Others: d.others(s)})
 			h = d.next.holdOf(s.name)
 		}
+		if h == nil || h.Ending {
+			continue
+		}
 		// An IPPool that was re-created during the hold has no ledger, and so does not take the hold over.
-		if h != nil && !h.Ending && s.ippool != nil && (h.IPPool == "" || s.record.holds()) {
-			h.IPPool = s.ippool.UID
+		if s.ippool != nil && (h.IPPool == "" || s.record.holds()) {
+			h.IPPool, h.Origin = s.ippool.UID, ""
+		}
+		if s.record.state == copied {
+			h.Origin = s.record.IPPoolUID
+		}
+		// A pool that GitOps made ahead of the move has passed no fence.
+		d.next.Standby = d.next.Standby || d.fromElsewhere(s)
+		if h.Seen == 0 && isPaused(d.Pool) {
+			h.Seen = d.Now.UnixMilli()
 		}
 	}
 }
@@ -72,7 +85,7 @@ func (v *view) asksForHold(s *space) bool {
 func (d *decision) endLocalHolds() {
 	for i := range d.next.Holds {
 		h := &d.next.Holds[i]
-		if s := d.byName[h.Namespace]; !h.Ending && !d.takesOver(s) && !d.hasLeft(h) && d.satisfied(h) {
+		if s := d.byName[h.Namespace]; !h.Ending && !d.takesOver(s) && !d.hasLeft(h) && d.mayEnd(h) {
 			d.end(h)
 		}
 	}
@@ -110,7 +123,7 @@ func (d *decision) settleDepartures() {
 // is in a move of its own that could still go either way.
 func (d *decision) awaitedUsers(h hold) (stays, undecided bool) {
 	for _, s := range d.spaces {
-		if !d.uses(s) || !slices.Contains(h.Others, s.userToken()) {
+		if !d.uses(s) || !slices.Contains(h.Others, s.name) {
 			continue
 		}
 		if other := d.next.holdOf(s.name); other == nil || other.Ending {
@@ -129,11 +142,14 @@ func (d *decision) endArrival() {
 		return
 	}
 	for i := range d.next.Holds {
-		if h := &d.next.Holds[i]; !h.Ending && !d.hasLeft(h) && !d.satisfied(h) {
+		if h := &d.next.Holds[i]; !h.Ending && !d.hasLeft(h) && !d.mayEnd(h) {
 			return
 		}
 	}
 	d.next.Standby, d.next.Left = false, nil
+	if d.Kind.ClusterScoped {
+		d.next.Arrived = arrival{From: newest.record.PoolUID, Written: newest.record.Written.UnixMilli()}
+	}
 	for i := range d.next.Holds {
 		if h := &d.next.Holds[i]; !h.Ending {
 			d.end(h)
@@ -152,10 +168,17 @@ func (d *decision) end(h *hold) {
 	})
 }
 
-// takesOver reports whether the namespace has arrived with a ledger that speaks for the whole pool,
-// and is not just coming back to a pool that went on allocating without it.
+// fromElsewhere reports whether the namespace's ledger shows that another management cluster allocates from this
+// range. It does not if the ledger was written on this pool, or on one that has handed over to this pool.
+func (v *view) fromElsewhere(s *space) bool {
+	r, handed := s.record, v.marker.Arrived
+	outdated := r.PoolUID == handed.From && (r.Standby || r.Written.UnixMilli() <= handed.Written)
+	return r.state == copied && r.PoolUID != v.Pool.UID && !outdated
+}
+
+// takesOver reports whether the namespace has arrived with a ledger that can make this pool the one that allocates.
 func (v *view) takesOver(s *space) bool {
-	return s.record.state == copied && (v.marker.Standby || s.record.PoolUID != v.Pool.UID)
+	return s.record.state == copied && !s.record.Standby && (v.marker.Standby || v.fromElsewhere(s))
 }
 
 // newestArrival returns the arriving namespace whose ledger was written last, if any.
@@ -189,6 +212,13 @@ func (s *space) lostLedger(h *hold) bool {
 func (v *view) satisfied(h *hold) bool {
 	s := v.byName[h.Namespace]
 	return !s.pausedBySpec() && !s.moving() && len(v.missingOfNamespace(h)) == 0
+}
+
+// mayEnd reports whether the hold is satisfied with block-move back in place. Were it ended first,
+// a move that starts at that moment would find nothing to wait for.
+func (v *view) mayEnd(h *hold) bool {
+	s := v.byName[h.Namespace]
+	return v.satisfied(h) && (!s.record.holds() || isDeleting(s.ippool) || v.leavesUnannounced(s) || annotated(s.ippool, clusterctlv1.BlockMoveAnnotation))
 }
 
 // deleteOrphans removes the addresses that clusterctl leaves on a cluster-scoped pool that has moved away.

@@ -37,8 +37,9 @@ func (d *decision) markIPPool(ippool *IPPool) Edit {
 		}
 		e.annotations.share(clusterctlv1.BlockMoveAnnotation, false)
 	default:
-		e.annotations.set(ippoolv1.LedgerAnnotation, d.nextLedger(s))
-		e.annotations.share(clusterctlv1.BlockMoveAnnotation, d.blocksMove(s))
+		blocks := d.blocksMove(s)
+		e.annotations.set(ippoolv1.LedgerAnnotation, d.nextLedger(s, blocks))
+		e.annotations.share(clusterctlv1.BlockMoveAnnotation, blocks)
 		if d.isEnding(s) && !isDeleting(ippool) {
 			e.annotations.remove(clusterctlv1.DeleteForMoveAnnotation)
 		}
@@ -68,54 +69,51 @@ func (d *decision) isEnding(s *space) bool {
 	return h != nil && h.Ending
 }
 
-// seenHold returns the namespace's hold if it, and the pause with it, has been read back from the pool and goes on.
-func (d *decision) seenHold(s *space) *hold {
-	if h := d.marker.holdOf(s.name); h != nil && !h.Ending && isPaused(d.Pool) && !d.isEnding(s) {
-		return h
+// activeHold returns the namespace's hold, unless it has none or it is ending.
+func (d *decision) activeHold(s *space) *hold {
+	if d.isEnding(s) {
+		return nil
 	}
-	return nil
+	return d.next.holdOf(s.name)
 }
 
 // blocksMove reports whether clusterctl must wait for the IPPool.
 func (d *decision) blocksMove(s *space) bool {
-	h := d.seenHold(s)
+	h := d.activeHold(s)
 	switch {
-	case h != nil && d.wouldLoseAddresses(s):
-		return true
-	case h != nil:
-		// The provider may be serving a claim from a view of the pool that predates the pause.
-		return s.record.state != copied && len(s.pending()) > 0 && !d.reached(time.UnixMilli(h.Since).Add(providerLag))
-	case d.next.Standby:
-		return false
-	case s.record.holds() && !d.isEnding(s):
-		return annotated(s.ippool, clusterctlv1.BlockMoveAnnotation)
-	default:
+	case h == nil:
 		return !d.leavesUnannounced(s)
+	case d.wouldLoseAddresses(s):
+		return true
+	case s.record.holds() && d.satisfied(h):
+		return !d.leavesUnannounced(s)
+	case s.record.holds(), s.lostLedger(h), d.leavesUnannounced(s) && !annotated(s.ippool, clusterctlv1.BlockMoveAnnotation):
+		return false
+	default:
+		// The provider may still be working from a view of the pool that predates the pause.
+		return h.Seen == 0 || !d.reached(time.UnixMilli(h.Seen).Add(providerLag))
 	}
 }
 
 // leavesUnannounced reports whether the pool can move with no hold: it is empty, clusterctl will delete it here,
 // and no Cluster would tell us to drop block-move.
 func (v *view) leavesUnannounced(s *space) bool {
-	return !v.Kind.ClusterScoped && len(v.Addresses) == 0 && len(s.clusters) == 0
+	return !v.Kind.ClusterScoped && len(v.Addresses) == 0 && len(s.claims) == 0 && len(s.clusters) == 0
 }
 
 // nextLedger returns the value of the IPPool's ledger annotation, or nothing if it is to have none.
-func (d *decision) nextLedger(s *space) string {
+func (d *decision) nextLedger(s *space, blocks bool) string {
 	current := s.ippool.Annotations[ippoolv1.LedgerAnnotation]
-	h := d.seenHold(s)
+	h := d.activeHold(s)
 	switch {
 	case d.isEnding(s) && s.record.holds():
 		return d.freshLedger(s).Encode()
 	case s.record.state == copied, s.record.state == unreadable:
 		return current
-	case d.next.Standby:
-		// A ledger written here would let a copy of this pool allocate.
-		return ""
-	case h != nil && !s.lostLedger(h):
-		return s.ifChanged(d.heldLedger(s, h))
-	case d.next.holdOf(s.name) != nil && !d.isEnding(s):
+	case h != nil && s.lostLedger(h):
 		return current
+	case h != nil:
+		return s.ifChanged(d.departureLedger(s, h, blocks))
 	}
 	next := d.freshLedger(s)
 	value := s.ifChanged(next)
@@ -126,26 +124,25 @@ func (d *decision) nextLedger(s *space) string {
 }
 
 // freshLedger describes the pool as it is. It leaves out the addresses that are about to be released.
-func (v *view) freshLedger(s *space) ledger.Ledger {
-	rest := v.present.Without(s.own)
-	for _, other := range v.spaces {
-		if !other.releasing.IsEmpty() {
-			rest = rest.Without(other.releasing)
-		}
+func (d *decision) freshLedger(s *space) ledger.Ledger {
+	rest := d.present.Without(s.own)
+	for _, other := range d.spaces {
+		rest = rest.Without(other.releasing)
 	}
 	clusters := s.liveClusters()
 	return ledger.Ledger{
-		IPPool: s.ippool.Name, IPPoolUID: s.ippool.UID, Pool: v.Ref.String(), PoolUID: v.Pool.UID, Written: v.Now,
-		Clusters: clusters[:min(len(clusters), maxClusters)], Others: v.others(s),
+		IPPool: s.ippool.Name, IPPoolUID: s.ippool.UID, Pool: d.Ref.String(), PoolUID: d.Pool.UID, Written: d.Now, Standby: d.next.Standby,
+		Clusters: clusters[:min(len(clusters), maxClusters)], Others: d.userTokens(d.others(s)),
 		Own: s.own.Without(s.releasing), Rest: rest,
 	}
 }
 
-// heldLedger is the ledger of a departure. It forgets only what somebody other than clusterctl is seen to delete,
-// so it tells a move that was rolled back from one that stopped halfway through deleting.
-func (v *view) heldLedger(s *space, h *hold) ledger.Ledger {
-	next := v.freshLedger(s)
-	next.Held, next.Others = true, h.Others
+// departureLedger follows the pool until block-move goes. From then on clusterctl may delete, and the ledger is
+// held: it forgets only what somebody else is seen to delete. That tells a move that was rolled back
+// from one that stopped halfway through deleting.
+func (d *decision) departureLedger(s *space, h *hold, blocks bool) ledger.Ledger {
+	next := d.freshLedger(s)
+	next.Held, next.Others = !blocks || s.record.state == departing, d.userTokens(h.Others)
 	if s.record.state != departing {
 		return next
 	}
@@ -165,11 +162,8 @@ func (v *view) heldLedger(s *space, h *hold) ledger.Ledger {
 
 // ifChanged encodes next, unless it differs from the stored ledger in nothing but the time.
 func (s *space) ifChanged(next ledger.Ledger) string {
-	current := s.ippool.Annotations[ippoolv1.LedgerAnnotation]
-	same := next
-	same.Written = s.record.Written
-	if same.Encode() == current {
-		return current
+	if next.SameAs(s.record.Ledger) {
+		return s.ippool.Annotations[ippoolv1.LedgerAnnotation]
 	}
 	return next.Encode()
 }
@@ -178,7 +172,8 @@ func (s *space) ifChanged(next ledger.Ledger) string {
 // harmless for a second; one with too many would hold a restored pool for good.
 func (s *space) onlyAddsTo(next ledger.Ledger) bool {
 	old := s.record
-	return old.state == atRest && old.PoolUID == next.PoolUID && !old.Written.After(next.Written) &&
-		slices.Equal(old.Clusters, next.Clusters) && slices.Equal(old.Others, next.Others) &&
+	grown := old.Ledger
+	grown.Own, grown.Rest = next.Own, next.Rest
+	return old.state == atRest && grown.SameAs(next) && !old.Written.After(next.Written) &&
 		old.Own.Without(next.Own).IsEmpty() && old.Rest.Without(next.Own.Union(next.Rest)).IsEmpty()
 }

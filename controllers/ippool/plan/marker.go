@@ -27,8 +27,15 @@ type marker struct {
 	Holds []hold `json:"holds,omitempty"`
 	// Left names the namespaces that moved away from a shared pool that went on allocating here.
 	Left []string `json:"left,omitempty"`
+	// Arrived identifies the ledger with which a cluster-scoped pool last took over from another.
+	Arrived arrival `json:"arrived,omitzero"`
 	// Resumed is when a pause last ended, in Unix milliseconds, for providers that must be told.
 	Resumed int64 `json:"resumed,omitempty"`
+}
+
+type arrival struct {
+	From    types.UID `json:"from"`
+	Written int64     `json:"written"`
 }
 
 // hold is one namespace's reason to keep the pool paused.
@@ -36,11 +43,13 @@ type hold struct {
 	Namespace string `json:"namespace"`
 	// IPPool is the IPPool whose ledger decides when the hold ends. It is empty if the namespace had none.
 	IPPool types.UID `json:"ippool,omitempty"`
-	// Others is the ledger's list of the pool's other users, fixed when the hold began. The target waits for
+	// Origin is the IPPool on which that ledger was written, if it is a copy.
+	Origin types.UID `json:"origin,omitempty"`
+	// Others names the other namespaces that used the pool when the hold began. The target waits for
 	// them and the source goes on only for them, so that the two sides never both allocate.
 	Others []string `json:"others,omitempty"`
-	// Since is when the hold began, in Unix milliseconds.
-	Since int64 `json:"since,omitempty"`
+	// Seen is when the pause was first read back from the pool, in Unix milliseconds.
+	Seen int64 `json:"seen,omitempty"`
 	// Ending is true once it is decided that the hold is over, until its claims and ledger are back at rest.
 	Ending bool `json:"ending,omitempty"`
 }

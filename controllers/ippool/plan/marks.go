@@ -56,20 +56,21 @@ func (d *decision) markClaims() {
 				continue
 			}
 			fenced := pausedByUs(claim) && !ending && (held || !s.hasAddress(claim))
-			if e := d.markClaim(claim, fenced, ending); !e.IsEmpty() {
+			if e := d.markClaim(claim, fenced, d.asksForHold(s)); !e.IsEmpty() {
 				d.plan.Claims = append(d.plan.Claims, ClaimEdit{Claim: claim, Edit: e})
 			}
 		}
 	}
 }
 
-func (d *decision) markClaim(claim *Claim, fenced, ending bool) Edit {
+func (d *decision) markClaim(claim *Claim, fenced, leaving bool) Edit {
 	e := edit(claim)
 	if !fenced {
 		e.annotations.share(clusterv1.PausedAnnotation, false)
 		e.annotations.remove(ippoolv1.FencedAnnotation)
 	}
-	if ending && !isDeleting(claim) {
+	// A killed move leaves the annotation behind, and the next run copies it. It would disguise a real deletion.
+	if d.marked && !leaving && !isDeleting(claim) {
 		e.annotations.remove(clusterctlv1.DeleteForMoveAnnotation)
 	}
 	switch {

@@ -41,11 +41,12 @@ func (v *view) missingOfPool(s *space) []string {
 	return missing
 }
 
-// hasArrived reports whether the namespace that a ledger's token stands for is here.
+// hasArrived reports whether the namespace that a ledger's token stands for is here. One without an IPPool
+// counts only if it brought a Cluster, since nothing else would have told the source that it left.
 func (v *view) hasArrived(user string) bool {
 	return slices.ContainsFunc(v.spaces, func(s *space) bool {
 		return s.record.state == copied && token(string(s.record.IPPoolUID)) == user ||
-			len(s.addressOf) > 0 && token(s.name) == user
+			len(s.addressOf) > 0 && len(s.clusters) > 0 && token(s.name) == user
 	})
 }
 

@@ -23,7 +23,7 @@ func (d *decision) movable(ippool *IPPool, s *space) metav1.Condition {
 		}
 		return isFalse(losses[0].Reason, append(sentences, d.consequence(s))...)
 	}
-	if len(s.clusters) == 0 && d.next.holdOf(s.name) == nil && !d.next.Standby && !d.leavesUnannounced(s) {
+	if len(s.clusters) == 0 && d.next.holdOf(s.name) == nil && !d.leavesUnannounced(s) {
 		return isFalse(ippoolv1.NoClusterReason,
 			"The namespace has no Cluster, so nothing announces a move and clusterctl would wait in vain.",
 			"Set spec.paused on this IPPool before the move, and unset it on the target afterwards.")

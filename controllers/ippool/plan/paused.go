@@ -41,7 +41,7 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 		return isTrue(ippoolv1.LedgerUnreadableReason, append(missing, "Copy the annotation from the source or a backup again.", wayOut)...)
 	case s.record.state == copied && (len(missing) > 0 || s.moving()):
 		return isTrue(ippoolv1.ArrivingReason, slices.Concat([]string{"The pool is arriving."}, missing, s.movingSentence(), []string{wayOut})...)
-	case d.next.Standby && s.record.state != copied:
+	case d.next.Standby && !d.takesOver(s):
 		return isTrue(ippoolv1.StandbyReason,
 			d.poolName()+" is a copy or has moved away, so another management cluster may allocate from it.",
 			"It serves once its IPPool and addresses are moved here.", wayOut)
@@ -54,10 +54,10 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 			slices.Concat([]string{"A move stopped halfway."}, missing, []string{"Run clusterctl move again to finish it.", wayOut})...)
 	case d.pausedByCluster(s):
 		return isTrue(ippoolv1.PausedByClusterReason, "Cluster "+s.ippool.Spec.ClusterName+" is paused. Unpause it to resume.")
-	case d.next.holding():
+	case slices.ContainsFunc(d.next.Holds, func(h hold) bool { return h.Namespace != s.name && !h.Ending && !d.satisfied(&h) }):
 		return isTrue(ippoolv1.HeldByOtherNamespaceReason,
 			"Another namespace has paused "+d.poolName()+" or is moving it. Its IPPool says what it waits for.", wayOut)
-	case !pausedByUs(d.Pool):
+	case !pausedByUs(d.Pool) && d.next.holdOf(s.name) == nil:
 		return isTrue(ippoolv1.PausedExternallyReason, "Someone else paused "+d.poolName()+". Resume it with: "+d.unpauseCommand())
 	default:
 		return isTrue(ippoolv1.ResumingReason, "Waiting to see the pause leave "+d.poolName()+".")

@@ -94,7 +94,7 @@ func (d *decision) held(ippool *IPPool, s *space, paused metav1.Condition) *Prob
 	// Between two of those reasons, and while the hold ends, Ready must not flicker.
 	was := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.ReadyCondition)
 	wasHeld := was != nil && was.Reason == ippoolv1.HeldReason
-	if d.next.Standby && !s.pausedBySpec() || d.isEnding(s) && wasHeld || s.record.state == copied && !s.pausedBySpec() {
+	if !s.pausedBySpec() && (d.next.Standby || s.record.state == copied || wasHeld && d.next.holdOf(s.name) != nil) {
 		return problem(ippoolv1.HeldReason, "A move holds %s. The Paused condition says what it waits for.", d.poolName())
 	}
 	return nil

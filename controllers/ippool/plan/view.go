@@ -232,33 +232,41 @@ func (v *view) wrapped() bool {
 	return slices.ContainsFunc(v.IPPools, func(p IPPool) bool { return !deletedForGood(p) })
 }
 
-// uses reports whether the namespace is one of the pool's users. One that moved away needs an address to count
-// again, since GitOps may have put its IPPool back.
+// uses reports whether the namespace is one of the pool's users. One that moved away needs both an IPPool and an
+// address to count again: GitOps may have put the one back, and a claim that clusterctl missed may have the other.
 func (v *view) uses(s *space) bool {
 	if slices.Contains(v.marker.Left, s.name) {
-		return len(s.addressOf) > 0
+		return s.ippool != nil && len(s.addressOf) > 0
 	}
 	return s.ippool != nil || len(s.claims) > 0
 }
 
-// userToken stands for the namespace in other namespaces' ledgers.
-func (s *space) userToken() string {
-	if s.ippool != nil {
-		return token(string(s.ippool.UID))
-	}
-	return token(s.name)
-}
-
-// maxOthers bounds a ledger's list of other users. Both sides of a move go by the same list, so a part is enough.
+// maxOthers bounds a list of the pool's other users. Both sides of a move go by the same list, so a part is enough.
 const maxOthers = 8
 
-// others returns the tokens of the pool's other users.
+// others names the other namespaces that use the pool.
 func (v *view) others(s *space) []string {
-	var tokens []string
+	var names []string
 	for _, other := range v.spaces {
-		if other != s && v.uses(other) && len(tokens) < maxOthers {
-			tokens = append(tokens, other.userToken())
+		if other != s && v.uses(other) && len(names) < maxOthers {
+			names = append(names, other.name)
 		}
+	}
+	return names
+}
+
+// userTokens stands for namespaces in another namespace's ledger. A token is made from the UID in their
+// ledger if there is or was one, so that an IPPool which GitOps made on the target does not pass for an arrival.
+func (v *view) userTokens(namespaces []string) []string {
+	var tokens []string
+	for _, name := range namespaces {
+		identity := name
+		if h := v.marker.holdOf(name); h != nil && h.IPPool != "" && !h.Ending {
+			identity = string(cmp.Or(h.Origin, h.IPPool))
+		} else if s := v.byName[name]; s != nil && s.ippool != nil {
+			identity = string(s.ippool.UID)
+		}
+		tokens = append(tokens, token(identity))
 	}
 	return tokens
 }

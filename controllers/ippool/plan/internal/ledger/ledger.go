@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,8 +37,10 @@ type Ledger struct {
 	PoolUID types.UID
 	// Written orders the ledgers of one cluster-scoped pool.
 	Written time.Time
-	// Held is true from the start of a departure.
+	// Held is true from the moment that clusterctl is let through.
 	Held bool
+	// Standby is true if the pool was not the one that allocates. Such a ledger speaks for its namespace only.
+	Standby bool
 	// Clusters names some or all of the Clusters in the namespace.
 	Clusters []string
 	// Others has a token for some or all of the other namespaces that use the pool.
@@ -46,7 +49,7 @@ type Ledger struct {
 	Own, Rest Set
 }
 
-// document is format version 1. The checksum covers its encoding, so it must never change.
+// document is format version 1, less its last member, the checksum.
 type document struct {
 	Version   int         `json:"version"`
 	IPPool    string      `json:"ippool"`
@@ -55,11 +58,11 @@ type document struct {
 	PoolUID   types.UID   `json:"poolUID"`
 	Written   int64       `json:"written"`
 	Held      bool        `json:"held,omitempty"`
+	Standby   bool        `json:"standby,omitempty"`
 	Clusters  []string    `json:"clusters,omitempty"`
 	Others    []string    `json:"others,omitempty"`
 	Own       setDocument `json:"own,omitzero"`
 	Rest      setDocument `json:"rest,omitzero"`
-	Checksum  string      `json:"checksum"`
 }
 
 // setDocument has one of three forms: Ranges, Packed, or Count and Digest.
@@ -75,26 +78,34 @@ func (l Ledger) Encode() string {
 	own := encodeSet(l.Own, maxPacked)
 	doc := document{
 		Version: Version, IPPool: l.IPPool, IPPoolUID: l.IPPoolUID, Pool: l.Pool, PoolUID: l.PoolUID,
-		Written: l.Written.UnixMilli(), Held: l.Held, Clusters: l.Clusters, Others: l.Others,
+		Written: l.Written.UnixMilli(), Held: l.Held, Standby: l.Standby, Clusters: l.Clusters, Others: l.Others,
 		Own: own, Rest: encodeSet(l.Rest, maxPacked-len(own.Packed)),
 	}
-	doc.Checksum = doc.checksum()
-	return string(doc.marshal())
+	data, _ := json.Marshal(doc) //nolint:errchkjson // Strings and numbers always marshal.
+	return seal(string(data[:len(data)-1]))
+}
+
+const checksumKey = `,"checksum":"`
+
+// seal closes a JSON object with a checksum of the text so far. That catches accidents; it is no signature.
+func seal(open string) string {
+	sum := sha256.Sum256([]byte(open))
+	return open + checksumKey + hex.EncodeToString(sum[:6]) + `"}`
 }
 
 // Decode reads the annotation's value. Its errors complete the sentence "The ledger is unreadable: ...".
 func Decode(value string) (Ledger, error) {
-	var header struct {
-		Version int `json:"version"`
-	}
-	if err := json.Unmarshal([]byte(value), &header); err != nil {
-		return Ledger{}, errors.New("it is cut short or is no ledger")
-	}
-	if header.Version > Version {
-		return Ledger{}, fmt.Errorf("it has format version %d and this release reads up to %d, so upgrade the IPPool manager", header.Version, Version)
-	}
+	value = strings.TrimSpace(value)
 	var doc document
-	if err := json.Unmarshal([]byte(value), &doc); err != nil || doc.Version != Version || doc.Checksum != doc.checksum() {
+	// A newer format may give a field another type, and the version is read all the same.
+	err := json.Unmarshal([]byte(value), &doc)
+	open, _, _ := strings.Cut(value, checksumKey)
+	switch {
+	case doc.Version > Version:
+		return Ledger{}, fmt.Errorf("it has format version %d and this release reads up to %d, so upgrade the IPPool manager", doc.Version, Version)
+	case err != nil || doc.Version != Version:
+		return Ledger{}, errors.New("it is cut short or is no ledger")
+	case seal(open) != value:
 		return Ledger{}, errors.New("it was edited and does not match its checksum")
 	}
 	own, err := doc.Own.decode()
@@ -107,21 +118,17 @@ func Decode(value string) (Ledger, error) {
 	}
 	return Ledger{
 		IPPool: doc.IPPool, IPPoolUID: doc.IPPoolUID, Pool: doc.Pool, PoolUID: doc.PoolUID,
-		Written: time.UnixMilli(doc.Written).UTC(), Held: doc.Held, Clusters: doc.Clusters, Others: doc.Others,
+		Written: time.UnixMilli(doc.Written).UTC(), Held: doc.Held, Standby: doc.Standby, Clusters: doc.Clusters, Others: doc.Others,
 		Own: own, Rest: rest,
 	}, nil
 }
 
-func (d document) marshal() []byte {
-	data, _ := json.Marshal(d) //nolint:errchkjson // Strings and numbers always marshal.
-	return data
-}
-
-// checksum catches accidents. It is no signature.
-func (d document) checksum() string {
-	d.Checksum = ""
-	sum := sha256.Sum256(d.marshal())
-	return hex.EncodeToString(sum[:6])
+// SameAs reports whether two ledgers differ in nothing but the time of writing.
+func (l Ledger) SameAs(other Ledger) bool {
+	return l.IPPool == other.IPPool && l.IPPoolUID == other.IPPoolUID && l.Pool == other.Pool && l.PoolUID == other.PoolUID &&
+		l.Held == other.Held && l.Standby == other.Standby &&
+		slices.Equal(l.Clusters, other.Clusters) && slices.Equal(l.Others, other.Others) &&
+		l.Own.Equal(other.Own) && l.Rest.Equal(other.Rest)
 }
 
 func encodeSet(s Set, budget int) setDocument {

@@ -107,6 +107,9 @@ func (s Set) Without(other Set) Set {
 		}
 		return s
 	}
+	if s.IsEmpty() || other.IsEmpty() {
+		return s
+	}
 	var b netipx.IPSetBuilder
 	for _, r := range s.ranges {
 		b.AddRange(r)

@@ -1,0 +1,94 @@
+package model
+
+import (
+	"net/netip"
+	"slices"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+)
+
+// provider behaves as the in-cluster provider does. It acts on events only, and its view of the pool lags
+// by up to a second.
+type provider struct {
+	seesPool, seesPause bool
+	queue               []key
+}
+
+func (s *side) enqueue(claim key) {
+	if !slices.Contains(s.provider.queue, claim) {
+		s.provider.queue = append(s.provider.queue, claim)
+	}
+}
+
+// notifyProvider is the provider's event filter. A claim's own pause hides that claim's events, and no others.
+func (s *side) notifyProvider(old, o *object) {
+	switch {
+	case o.kind == claimKind && !o.has(clusterv1.PausedAnnotation):
+		s.enqueue(o.key())
+	case o.kind == addressKind && !s.ClusterScoped:
+		s.enqueue(key{claimKind, o.Namespace, o.Name})
+	case o.kind == clusterKind && !o.paused && (old == nil || old.paused):
+		for _, claim := range s.all(claimKind) {
+			if claim.named && claim.Namespace == o.Namespace {
+				s.enqueue(claim.key())
+			}
+		}
+	}
+}
+
+// syncProvider lets the provider's view of the pool catch up.
+func (s *side) syncProvider() {
+	p := &s.provider
+	if s.serves() && (!p.seesPool || p.seesPause) {
+		for _, claim := range s.all(claimKind) {
+			s.enqueue(claim.key())
+		}
+	}
+	p.seesPool, p.seesPause = s.pool() != nil, !s.serves()
+}
+
+func (s *side) stepProvider() bool {
+	p := &s.provider
+	if len(p.queue) == 0 || s.lost {
+		return false
+	}
+	claim := s.get(p.queue[0])
+	p.queue = p.queue[1:]
+	if claim == nil {
+		return true
+	}
+	cluster, deleting := s.get(clusterIn(claim.Namespace)), claim.DeletionTimestamp != nil
+	address := s.get(key{addressKind, claim.Namespace, claim.Name})
+	switch {
+	case claim.named && (cluster == nil && !deleting || cluster != nil && cluster.paused):
+	case len(claim.Finalizers) == 0:
+		s.change(claim.key(), func(o *object) { o.Finalizers = []string{"provider"} })
+	case p.seesPool && p.seesPause, !p.seesPool && !deleting:
+	case deleting && address != nil:
+		s.log("%s: the provider releases %s of %s", s.name, address.ip, claim.key())
+		// A claim deleted on arrival, before the provider sees a pause. The ledger then rightly misses its address.
+		s.raced = s.raced || !p.seesPool || s.isArriving(claim.Namespace)
+		s.change(address.key(), func(o *object) { o.Finalizers, o.DeletionTimestamp = nil, claim.DeletionTimestamp })
+		s.enqueue(claim.key())
+	case deleting:
+		s.change(claim.key(), func(o *object) { o.Finalizers = nil })
+	case address == nil:
+		s.allocate(claim)
+	case !claim.served:
+		s.change(claim.key(), func(o *object) { o.served = true })
+	}
+	return true
+}
+
+func (s *side) allocate(claim *object) {
+	ip := netip.AddrFrom4([4]byte{10, 0, 0, 1})
+	for addresses := s.all(addressKind); slices.ContainsFunc(addresses, func(a *object) bool { return a.ip == ip }); {
+		ip = ip.Next()
+	}
+	s.log("%s: the provider gives %s to %s", s.name, ip, claim.key())
+	s.checkAllocation(claim, ip)
+	address := newObject(key{addressKind, claim.Namespace, claim.Name})
+	address.ip, address.Finalizers = ip, []string{"provider"}
+	s.put(address)
+	s.change(claim.key(), func(o *object) { o.served = true })
+}

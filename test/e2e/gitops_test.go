@@ -1,0 +1,170 @@
+package e2e
+
+import (
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// export returns the namespace's objects of a kind as a backup tool keeps them: without status, owners or identity.
+func (s site) export(kind schema.GroupVersionKind) []unstructured.Unstructured {
+	GinkgoHelper()
+	list := &unstructured.UnstructuredList{}
+	list.SetGroupVersionKind(kind)
+	Expect(s.List(ctx, list, client.InNamespace(s.namespace))).To(Succeed())
+	for _, obj := range list.Items {
+		delete(obj.Object, "status")
+		for _, field := range []string{"uid", "resourceVersion", "ownerReferences", "managedFields", "creationTimestamp"} {
+			unstructured.RemoveNestedField(obj.Object, "metadata", field)
+		}
+	}
+	return list.Items
+}
+
+var (
+	ippoolKind = ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind)
+	claimKind  = ipamv1.GroupVersion.WithKind("IPAddressClaim")
+)
+
+// restoreAsBackupToolsDo copies the namespace kind by kind, in alphabetical order, and skips what exists.
+func (s site) restoreAsBackupToolsDo(to site) {
+	GinkgoHelper()
+	Expect(to.EnsureNamespace(ctx, s.namespace)).To(Succeed())
+	for _, kind := range []schema.GroupVersionKind{
+		clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), s.poolObject().GroupVersionKind(),
+		claimKind, ipamv1.GroupVersion.WithKind("IPAddress"), ippoolKind,
+	} {
+		for _, obj := range s.export(kind) {
+			Expect(client.IgnoreAlreadyExists(to.Create(ctx, &obj))).To(Succeed())
+		}
+	}
+}
+
+var _ = Describe("With GitOps on the target first", Label("move"), func() {
+	moveOnto := func(kind string, withIPPool bool) {
+		s := clusterSite(kind)
+		before := s.fill(func() {
+			s.allocate("node", ownedByCluster)
+			s.allocateMany("vip", 6)
+		})
+		t := s.on(target)
+		if t.createPool(); withIPPool {
+			t.wrap()
+		}
+		t.expectServing()
+
+		m := s.moving().eagerly()
+		m.bothMayServe = true
+		m.complete().expectLive(before)
+	}
+	DescribeTable("a move completes", moveOnto,
+		Entry("onto the concrete pool", namespaced, false),
+		Entry("onto the pool and the IPPool", namespaced, true),
+		Entry("onto a cluster-scoped pool", Serial, global, false),
+		Entry("onto a cluster-scoped pool and the IPPool", Serial, global, true),
+	)
+
+	It("--from-directory keeps every IP, although it skips the pool and the IPPool", func() {
+		s, before := busySite(namespaced)
+		t := s.on(target)
+		t.createPool()
+		t.wrap()
+		t.expectServing()
+
+		t.restore(s.backUp())
+		t.expectLive(before)
+	})
+})
+
+var _ = Describe("A restore as backup tools do it", Label("move"), func() {
+	It("gives the same IPs", func() {
+		s, before := busySite(namespaced)
+		s.awaitMovable()
+		s.restoreAsBackupToolsDo(s.on(target))
+		s.on(target).expectLive(before)
+	})
+
+	DescribeTable("holds the pool and says why if the ledger is", func(damage func(string) string, cause string) {
+		s, before := busySite(namespaced)
+		s.awaitMovable()
+		t := s.on(target)
+		Expect(t.EnsureNamespace(ctx, t.namespace)).To(Succeed())
+		ippool := s.export(ippoolKind)[0]
+		ippool.SetAnnotations(map[string]string{ippoolv1.LedgerAnnotation: damage(ippool.GetAnnotations()[ippoolv1.LedgerAnnotation])})
+		Expect(t.Create(ctx, &ippool)).To(Succeed())
+		s.restoreAsBackupToolsDo(t)
+
+		t.expect(paused, isTrue(ippoolv1.LedgerUnreadableReason, cause, "kubectl annotate"))
+		t.expectNotServing()
+		t.takeTheWayOut()
+		t.expectLive(before)
+	},
+		Entry("cut short", func(ledger string) string { return ledger[:len(ledger)/2] }, "cut short"),
+		Entry("from a newer release", func(string) string { return `{"version":2}` }, "upgrade the IPPool manager"),
+	)
+})
+
+var _ = Describe("An export that is applied again", Label("move"), func() {
+	It("serves as a pool of its own if it is renamed and given another range", func() {
+		s, _ := busySite(namespaced)
+		s.setPaused(s.ippoolObject(), true)
+		s.expect(paused, isTrue(ippoolv1.PausedBySpecReason))
+		pool, ippool := s.export(s.poolObject().GroupVersionKind())[0], s.export(ippoolKind)[0]
+		clone := s
+		clone.ippool, clone.pool.Name = "clone", "clone"
+		pool.SetName("clone")
+		ippool.SetName("clone")
+		Expect(unstructured.SetNestedStringSlice(pool.Object, []string{"10.0.0.200-10.0.0.210"}, "spec", "addresses")).To(Succeed())
+		Expect(unstructured.SetNestedField(ippool.Object, "clone", "spec", "providerRef", "name")).To(Succeed())
+		unstructured.RemoveNestedField(ippool.Object, "spec", "paused")
+
+		Expect(s.Create(ctx, &pool)).To(Succeed())
+		Expect(s.Create(ctx, &ippool)).To(Succeed())
+
+		clone.expect(ready, isTrue(ippoolv1.ReadyReason))
+		Expect(clone.allocate("cloned", viaIPPool)).To(Equal("10.0.0.200"))
+	})
+
+	It("is served as a new claim if it is renamed, and reported as fenced if it is not", func() {
+		s := wrappedSite(namespaced)
+		s.allocate("old", viaIPPool)
+		claim := s.export(claimKind)[0]
+		renamed := claim.DeepCopy()
+		renamed.SetName("new")
+		Expect(s.Create(ctx, renamed)).To(Succeed())
+		Expect(s.awaitIP("new")).To(Equal("10.0.0.11"))
+
+		s.remove(s.claimObject("old"))
+		Expect(s.Create(ctx, &claim)).To(Succeed())
+		s.expect(ready, isFalse(ippoolv1.FencedClaimsReason, "old", "remove the cluster.x-k8s.io/paused annotation"))
+
+		By("replacing the claim whole, as a second run of clusterctl does")
+		replacement := get(s, s.claimObject("old"))
+		replacement.Annotations = nil
+		Expect(s.Update(ctx, replacement)).To(Succeed())
+		Expect(replacement).To(bePaused())
+
+		s.unannotate(s.claimObject("old"), clusterv1.PausedAnnotation)
+		Expect(s.awaitIP("old")).To(Equal("10.0.0.10"))
+		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+	})
+})
+
+var _ = Describe("An address without a claim", func() {
+	It("is named, and its IP stays reserved", func() {
+		s := wrappedSite(namespaced)
+		orphan := &ipamv1.IPAddress{ObjectMeta: s.named("orphan"), Spec: ipamv1.IPAddressSpec{
+			ClaimRef: ipamv1.IPAddressClaimReference{Name: "orphan"}, PoolRef: s.pool, Address: "10.0.0.42", Prefix: new(int32(24)),
+		}}
+		Expect(s.Create(ctx, orphan)).To(Succeed())
+		s.expect(ready, isTrue(ippoolv1.OrphanedAddressesReason, "orphan (10.0.0.42)"))
+		s.remove(orphan)
+		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+	})
+})

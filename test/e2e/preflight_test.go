@@ -1,0 +1,147 @@
+package e2e
+
+import (
+	"net/http"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+var _ = Describe("A claim whose owner clusterctl does not move", Label("move"), func() {
+	var s site
+	var owner *corev1.ConfigMap
+	BeforeEach(func() {
+		s, _ = busySite(namespaced)
+		owner = &corev1.ConfigMap{ObjectMeta: s.named("load-balancer")}
+		Expect(s.Create(ctx, owner)).To(Succeed())
+		s.allocate("tied", ownedBy(owner))
+		s.expect(movable, isFalse(ippoolv1.OwnerStaysBehindReason, "claim tied (owner ConfigMap load-balancer)", ippoolv1.AllowMoveAnnotation))
+	})
+
+	It("keeps clusterctl waiting with nothing copied, and the source serves after the rollback", func() {
+		before := must(s.allocations())
+		// clusterctl's second look comes five seconds after its first.
+		s.moving().killedAt(3, http.MethodGet, "ippools/"+s.ippool).interrupt()
+
+		s.on(target).expectGone(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}})
+		s.rollBack()
+		s.expectLive(before)
+	})
+
+	It("moves once the owner is labelled to move", func() {
+		before := must(s.allocations())
+		s.patch(owner, `{"metadata":{"labels":{%q:""}}}`, clusterctlv1.ClusterctlMoveLabel)
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
+		s.moving().eagerly().complete().expectLive(before)
+	})
+
+	It("is left behind with the override, and the target names its IP", func() {
+		ip := s.awaitIP("tied")
+		s.annotate(s.ippoolObject(), ippoolv1.AllowMoveAnnotation, " True")
+		t := s.moving().eagerly().killedAt(1, http.MethodDelete, "inclusterippools").interrupt()
+		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "missing: "+ip))
+	})
+})
+
+var _ = Describe("Movable", func() {
+	DescribeTable("judges an owner by whether clusterctl would take it", func(owner func(site) client.Object, verdict OmegaMatcher) {
+		s := clusterSite(namespaced)
+		obj := owner(s)
+		Expect(s.Create(ctx, obj)).To(Succeed())
+		s.allocate("tied", ownedBy(obj))
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Claims.Bound", HaveValue(BeEquivalentTo(1))))
+		s.expect(movable, verdict)
+	},
+		Entry("a kind that clusterctl never lists", func(s site) client.Object {
+			return &corev1.ServiceAccount{ObjectMeta: s.named("robot")}
+		}, isFalse(ippoolv1.OwnerStaysBehindReason, "ServiceAccount robot")),
+		Entry("a ConfigMap that the Cluster owns", func(s site) client.Object {
+			owner := &corev1.ConfigMap{ObjectMeta: s.named("settings")}
+			Expect(controllerutil.SetOwnerReference(get(s, s.clusterObject()), owner, s.Scheme())).To(Succeed())
+			return owner
+		}, isTrue(ippoolv1.MovableReason)),
+		Entry("a Secret, which the manager may not read", func(s site) client.Object {
+			return &corev1.Secret{ObjectMeta: s.named("credentials")}
+		}, is(metav1.ConditionUnknown, ippoolv1.OwnerUnreadableReason, "Secret credentials")),
+	)
+})
+
+var _ = Describe("A namespace without a Cluster", Label("move"), func() {
+	It("is told to pause first, moves by spec.paused, and serves once unpaused", func() {
+		s := wrappedSite(namespaced)
+		before := s.fill(func() { s.allocateMany("vip", 4) })
+		s.expect(movable, isFalse(ippoolv1.NoClusterReason, "Set spec.paused"))
+
+		By("pausing and resuming with no move")
+		s.setPaused(s.ippoolObject(), true)
+		Eventually(stored(s, s.ippoolObject())).ShouldNot(haveAnnotation(clusterctlv1.BlockMoveAnnotation))
+		s.setPaused(s.ippoolObject(), false)
+		s.expectLive(before)
+
+		s.setPaused(s.ippoolObject(), true)
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
+		t := s.moving().eagerly().complete()
+		t.expect(paused, isTrue(ippoolv1.PausedBySpecReason))
+		t.expectNotServing()
+		t.setPaused(t.ippoolObject(), false)
+		t.expectLive(before)
+		s.expectEmpty()
+	})
+
+	It("moves as it is if its pool is empty", func() {
+		s := wrappedSite(namespaced)
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
+		m := s.moving()
+		m.bothMayServe = true
+		m.complete().expectLive(must(s.allocations()))
+		s.expectEmpty()
+	})
+})
+
+var _ = Describe("A move also completes", Label("move"), func() {
+	It("if the Cluster owns the concrete pool", func() {
+		s, before := busySite(namespaced)
+		pool := get(s, s.poolObject())
+		s.patch(pool, `{"metadata":{"ownerReferences":[{"apiVersion":"cluster.x-k8s.io/v1beta2","kind":"Cluster","name":"prod","uid":%q}]}}`,
+			get(s, s.clusterObject()).UID)
+
+		s.moving().eagerly().complete().expectLive(before)
+		s.expectEmpty()
+	})
+
+	It("after the IPPool was deleted and created again", func() {
+		s, before := busySite(namespaced)
+		s.remove(s.ippoolObject())
+		s.wrap()
+
+		s.moving().eagerly().complete().expectLive(before)
+		s.expectEmpty()
+	})
+
+	DescribeTable("there and back, with the IPs of the side just left", func(kind string) {
+		s, before := busySite(kind)
+		t := s.moving().eagerly().complete()
+		t.expectLive(before)
+
+		By("giving one claim's name another IP, and its IP to another claim")
+		t.remove(t.claimObject("vip-1"))
+		t.remove(t.claimObject("node-1"))
+		t.allocate("vip-1")
+		t.allocate("fresh", viaIPPool)
+		changed := must(t.allocations())
+		Expect(changed["vip-1"]).NotTo(Equal(before["vip-1"]))
+
+		t.moving().eagerly().complete().expectLive(changed)
+		Eventually(t.addresses).Should(BeEmpty())
+	},
+		Entry("for a namespaced pool", namespaced),
+		Entry("for a cluster-scoped pool", Serial, global),
+	)
+})

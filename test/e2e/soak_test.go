@@ -1,0 +1,38 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+
+	. "github.com/onsi/ginkgo/v2"
+
+	"github.com/cluster-api-ippool/ippool/test/lab"
+)
+
+var _ = Describe("A move that is killed at a random write and finished by the runbook", Label("soak"), func() {
+	// A move of a busySite makes about this many writes.
+	const writes = 70
+
+	for n := range 100 {
+		It(fmt.Sprint("keeps every IP, ", n+1), func() {
+			s, before := busySite(namespaced)
+			left := rand.New(rand.NewPCG(uint64(GinkgoRandomSeed()), uint64(n))).IntN(writes)
+			By(fmt.Sprint("killing clusterctl after ", left, " writes"))
+			m := s.moving().eagerly()
+			m.hooks = append(m.hooks, func(req lab.Request) bool {
+				if req.Method == http.MethodGet {
+					return true
+				}
+				// The last write unpauses the target, and is as late as a kill can be.
+				last := req.Cluster == target && req.Is(http.MethodPatch, "clusters") && !s.has(s.clusterObject())
+				left--
+				return left >= 0 && !last
+			})
+			m.interrupt()
+
+			s.finishMove().expectLive(before)
+			s.expectEmpty()
+		})
+	}
+})

@@ -1,0 +1,126 @@
+package plan
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan/internal/ledger"
+)
+
+// fixture is facts that plans can be applied to.
+type fixture struct{ Facts }
+
+const home = "home"
+
+// newFixture returns a pool at rest, with an IPPool, a Cluster and two claims in the namespace home.
+func newFixture(clusterScoped bool) *fixture {
+	f := &fixture{Facts{
+		Now: time.Unix(1e9, 0), Ref: Ref{Group: "ipam", Kind: "Pool", Namespace: home, Name: "range"},
+		Kind: Kind{Resource: "pools.ipam", ClusterScoped: clusterScoped, MovesHierarchy: true, WakesClaims: true, AddressesAreTheRecord: true},
+		Pool: &Pool{ObjectMeta: metav1.ObjectMeta{Name: "range", UID: "pool-uid"}},
+	}}
+	if clusterScoped {
+		f.Ref.Namespace = ""
+	}
+	f.addNamespace(home)
+	f.allocate(home, "10.0.0.1")
+	f.allocate(home, "10.0.0.2")
+	return f.settle()
+}
+
+func (f *fixture) addNamespace(name string) {
+	f.IPPools = append(f.IPPools, IPPool{IPPool: &ippoolv1.IPPool{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "ippool-" + name, UID: types.UID("uid-" + name)}}})
+	f.Clusters = append(f.Clusters, Cluster{Namespace: name, Name: "cluster-" + name})
+}
+
+func (f *fixture) request(namespace string) *Claim {
+	name := fmt.Sprintf("claim-%s-%d", namespace, len(f.Claims))
+	f.Claims = append(f.Claims, Claim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, CreationTimestamp: metav1.NewTime(f.Now)}})
+	return &f.Claims[len(f.Claims)-1]
+}
+
+func (f *fixture) allocate(namespace, ip string) {
+	claim := f.request(namespace)
+	claim.Served = true
+	f.Addresses = append(f.Addresses, Address{ObjectMeta: claim.ObjectMeta, Claim: claim.Name, IP: netip.MustParseAddr(ip)})
+}
+
+// step applies one plan, and reports whether that changed any metadata.
+func (f *fixture) step() (Plan, bool) {
+	p := Decide(f.Facts)
+	changed := !p.Pool.IsEmpty() || len(p.Claims) > 0 || len(p.DeleteAddresses) > 0
+	if f.Pool != nil {
+		p.Pool.ApplyTo(f.Pool)
+	}
+	for _, c := range p.Claims {
+		c.Edit.ApplyTo(c.Claim)
+	}
+	if len(p.DeleteAddresses) > 0 {
+		f.Addresses = nil
+	}
+	for _, step := range p.IPPools {
+		changed = changed || !step.Edit.IsEmpty()
+		step.Edit.ApplyTo(step.IPPool)
+		step.IPPool.Status = step.Status
+	}
+	f.IPPools = slices.DeleteFunc(f.IPPools, func(p IPPool) bool { return isDeleting(p) && len(p.Finalizers) == 0 })
+	return p, changed
+}
+
+// settle applies plans, and lets time pass as they ask, until there is nothing left to do.
+func (f *fixture) settle() *fixture {
+	for range 20 {
+		p, changed := f.step()
+		if !changed && p.After == 0 {
+			return f
+		} else if !changed {
+			f.Now = f.Now.Add(p.After)
+		}
+	}
+	Fail("the plans never come to rest")
+	return f
+}
+
+func (f *fixture) ippool() IPPool {
+	return f.IPPools[0]
+}
+
+func (f *fixture) condition(conditionType string) metav1.Condition {
+	return *meta.FindStatusCondition(f.ippool().Status.Conditions, conditionType)
+}
+
+func (f *fixture) ledger() ledger.Ledger {
+	return readRecord(f.Ref, &f.IPPools[0]).Ledger
+}
+
+func (f *fixture) pauseForMove(on bool) *fixture {
+	f.Clusters[0].Paused, f.Clusters[0].PausedByClusterctl = on, on
+	return f
+}
+
+func (f *fixture) delete(obj metav1.Object) *fixture {
+	obj.SetDeletionTimestamp(new(metav1.NewTime(f.Now)))
+	return f
+}
+
+// arrive turns the objects into their copies in another management cluster.
+func (f *fixture) arrive() *fixture {
+	f.Pool.UID = ""
+	FencePool(f.Ref, nil, f.Pool).ApplyTo(f.Pool)
+	f.Pool.UID = "copied-pool-uid"
+	for _, ippool := range f.IPPools {
+		ippool.UID, ippool.Status = "copied-"+ippool.UID, ippoolv1.IPPoolStatus{}
+	}
+	for i := range f.Claims {
+		FenceClaim(f.Ref, nil, &f.Claims[i]).ApplyTo(&f.Claims[i])
+	}
+	return f
+}

@@ -84,6 +84,8 @@ const (
 	CRDNotDiscoverableReason = "CRDNotDiscoverable"
 	// OwnerStaysBehindReason means that a claim or pool has an owner that clusterctl does not move.
 	OwnerStaysBehindReason = "OwnerStaysBehind"
+	// AddressStaysBehindReason means that an IPAddress has neither a claim nor an owner to take it along.
+	AddressStaysBehindReason = "AddressStaysBehind"
 	// OwnerUnreadableReason means that the manager may not read an owner, and cannot tell whether it moves.
 	OwnerUnreadableReason = "OwnerUnreadable"
 	// ProviderIgnoresPauseReason means that the provider would go on allocating during a move.

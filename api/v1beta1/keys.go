@@ -2,8 +2,8 @@ package v1beta1
 
 // Keys that operators set.
 const (
-	// AllowMoveAnnotation on an IPPool lets a move go ahead although Movable is False.
-	// Its value is "true" or empty.
+	// AllowMoveAnnotation on an IPPool lets a move go ahead although it would leave addresses behind.
+	// It does not stand in for spec.paused in a namespace without a Cluster. Its value is "true" or empty.
 	AllowMoveAnnotation = "ippool.cluster.x-k8s.io/allow-move"
 )
 

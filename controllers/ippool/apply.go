@@ -1,10 +1,12 @@
 package ippool
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -38,19 +40,33 @@ func (e *writeError) Unwrap() error { return e.err }
 
 // apply makes a plan's writes in the order that package plan lays down.
 func (r *reconciler) apply(ctx context.Context, o *observation, p plan.Plan) error {
-	err := r.write(ctx, o, p)
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		ctrl.LoggerFrom(ctx).V(4).Info("An object changed meanwhile; deciding again", "cause", err.Error())
-		o.recheck = true
-		return nil
+	shared := r.writePoolAndClaims(ctx, o, p)
+	var errs []error
+	for _, step := range p.IPPools {
+		// One IPPool's failure concerns that IPPool alone.
+		err := shared
+		if err == nil {
+			err = r.writeIPPool(ctx, o.Ref, step)
+		}
+		if failed, ok := errors.AsType[*writeError](err); ok && !isOutdated(err) {
+			errs = append(errs, r.reportFailure(ctx, o.Ref, step.IPPool, failed))
+		}
+		if shared == nil {
+			errs = append(errs, err)
+		}
 	}
-	if failed, ok := errors.AsType[*writeError](err); ok {
-		return errors.Join(err, r.reportFailure(ctx, o, failed))
-	}
-	return err
+	errs = append(errs, shared)
+
+	o.recheck = o.recheck || slices.ContainsFunc(errs, isOutdated)
+	return errors.Join(slices.DeleteFunc(errs, isOutdated)...)
 }
 
-func (r *reconciler) write(ctx context.Context, o *observation, p plan.Plan) error {
+// isOutdated reports whether a write failed only because the object changed meanwhile, which brings an event.
+func isOutdated(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err)
+}
+
+func (r *reconciler) writePoolAndClaims(ctx context.Context, o *observation, p plan.Plan) error {
 	if err := r.writePool(ctx, o, p.Pool); err != nil {
 		return err
 	}
@@ -58,24 +74,20 @@ func (r *reconciler) write(ctx context.Context, o *observation, p plan.Plan) err
 
 	var claims errgroup.Group
 	claims.SetLimit(claimWriters)
-	for _, c := range p.Claims {
-		claims.Go(func() error { return r.writeClaim(ctx, o.Ref, c) })
+	errs := make([]error, len(p.Claims))
+	for i, c := range p.Claims {
+		claims.Go(func() error { errs[i] = r.writeClaim(ctx, o.Ref, c); return errs[i] })
 	}
-	if err := claims.Wait(); err != nil {
-		return err
+	if claims.Wait() != nil {
+		// The first in the plan's order, so that the same failure always gives the same condition.
+		return cmp.Or(errs...)
 	}
 	for _, address := range p.DeleteAddresses {
 		if err := r.deleteAddress(ctx, address); err != nil {
 			return &writeError{namespace: address.Namespace, what: "IPAddress " + address.Name, err: err}
 		}
 	}
-
-	// One namespace's IPPool must not keep another's waiting.
-	var errs []error
-	for _, step := range p.IPPools {
-		errs = append(errs, r.writeIPPool(ctx, o.Ref, step))
-	}
-	return errors.Join(errs...)
+	return nil
 }
 
 func (r *reconciler) writePool(ctx context.Context, o *observation, e plan.Edit) error {

@@ -2,7 +2,6 @@ package ippool
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -55,23 +54,19 @@ func isNews(was *metav1.Condition, is metav1.Condition) bool {
 	}
 }
 
-// reportFailure shows a refused write on the pool's IPPools, whose other conditions stay as they were.
-func (r *reconciler) reportFailure(ctx context.Context, o *observation, failed *writeError) error {
-	var errs []error
-	for _, ippool := range o.IPPools {
-		cause := "writing an object in another namespace"
-		if failed.namespace == "" || failed.namespace == ippool.Namespace {
-			cause = failed.Error()
-		}
-		status := *ippool.Status.DeepCopy()
-		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: ippoolv1.ReadyCondition, Status: metav1.ConditionFalse, ObservedGeneration: ippool.Generation,
-			Reason:  ippoolv1.RequestFailedReason,
-			Message: fmt.Sprintf("The manager keeps trying, and pauses and moves wait, until this succeeds: %.2000s", cause),
-		})
-		errs = append(errs, r.writeStatus(ctx, o.Ref, ippool.IPPool, status))
+// reportFailure shows a refused write on an IPPool, whose other conditions stay as they were.
+func (r *reconciler) reportFailure(ctx context.Context, ref plan.Ref, ippool *ippoolv1.IPPool, failed *writeError) error {
+	cause := "writing an object in another namespace"
+	if failed.namespace == "" || failed.namespace == ippool.Namespace {
+		cause = failed.Error()
 	}
-	return errors.Join(errs...)
+	status := *ippool.Status.DeepCopy()
+	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+		Type: ippoolv1.ReadyCondition, Status: metav1.ConditionFalse, ObservedGeneration: ippool.Generation,
+		Reason:  ippoolv1.RequestFailedReason,
+		Message: fmt.Sprintf("The manager keeps trying, and pauses and moves wait, until this succeeds: %.2000s", cause),
+	})
+	return r.writeStatus(ctx, ref, ippool, status)
 }
 
 func (r *reconciler) recordNotices(ctx context.Context, o *observation, notices []plan.Notice) {

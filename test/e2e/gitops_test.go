@@ -150,7 +150,7 @@ var _ = Describe("An export that is applied again", Label("move"), func() {
 		Expect(s.Update(ctx, replacement)).To(Succeed())
 		Expect(replacement).To(bePaused())
 
-		s.unannotate(s.claimObject("old"), clusterv1.PausedAnnotation)
+		s.removePause(s.claimObject("old"))
 		Expect(s.awaitIP("old")).To(Equal("10.0.0.10"))
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
 	})

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -86,6 +88,39 @@ var _ = Describe("A mistake is named, and heals once it is fixed:", func() {
 
 		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
 		Expect(s.allocate("node", viaIPPool)).To(Equal("10.0.0.10"))
+	})
+
+	It("a policy that refuses the manager's writes", func() {
+		s := wrappedSite(namespaced)
+		refused := s
+		refused.ippool = "refused"
+		Expect(s.ApplyYAML(ctx, "", fmt.Appendf(nil, `apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: %[1]s}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+    resourceRules: [{apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [ippools], resourceNames: [refused]}]
+  validations: [{expression: "!has(object.metadata.finalizers)", message: finalizers are against policy}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: %[1]s}
+spec: {policyName: %[1]s, validationActions: [Deny]}`, s.namespace))).To(Succeed())
+		Eventually(func() error {
+			probe := refused.ippoolObject()
+			probe.Finalizers = []string{ippoolv1.Finalizer}
+			return s.Create(ctx, probe, client.DryRunAll)
+		}).Should(MatchError(ContainSubstring("against policy")))
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Addresses.Total", Not(BeNil())))
+		version := get(s, s.ippoolObject()).ResourceVersion
+
+		Expect(s.Create(ctx, refused.ippoolObject())).To(Succeed())
+		refused.expect(ready, isFalse(ippoolv1.RequestFailedReason, "finalizers are against policy"))
+		Consistently(stored(s, s.ippoolObject())).Should(HaveField("ResourceVersion", version), "the other IPPool is left alone")
+
+		s.remove(&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}})
+		refused.expect(ready, isFalse(ippoolv1.AlreadyWrappedReason))
 	})
 
 	It("a claim that was stored while the webhook was not installed", Serial, func() {

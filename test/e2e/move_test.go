@@ -71,7 +71,7 @@ var _ = Describe("An ordinary move", Label("move", "ordinary"), func() {
 		t.expectNotServing()
 		s.expectEmpty()
 
-		t.unannotate(t.poolObject(), clusterv1.PausedAnnotation)
+		t.removePause(t.poolObject())
 		t.expectLive(before)
 	})
 

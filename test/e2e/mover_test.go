@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -130,7 +131,11 @@ func (s site) awaitMovable() {
 			return
 		}
 		g.Expect(ippool.Status.Claims.Bound).NotTo(BeNil())
-		g.Expect(*ippool.Status.Claims.Bound + *ippool.Status.Claims.Pending).To(BeEquivalentTo(len(must(s.allocations()))))
+		var claims ipamv1.IPAddressClaimList
+		g.Expect(s.List(ctx, &claims, client.InNamespace(s.namespace))).To(Succeed())
+		g.Expect(claims.Items).NotTo(ContainElement(HaveField("Labels", Not(HaveKey(ippoolv1.ClaimLabel)))))
+		onPool := slices.DeleteFunc(claims.Items, func(c ipamv1.IPAddressClaim) bool { return c.Spec.PoolRef != s.pool })
+		g.Expect(*ippool.Status.Claims.Bound + *ippool.Status.Claims.Pending).To(BeEquivalentTo(len(onPool)))
 	}).Should(Succeed())
 }
 
@@ -186,6 +191,6 @@ func (s site) rollBack() {
 // takeTheWayOut removes the pause from the concrete pool.
 func (s site) takeTheWayOut() {
 	GinkgoHelper()
-	s.unannotate(s.poolObject(), clusterv1.PausedAnnotation)
+	s.removePause(s.poolObject())
 	Eventually(s.events).Should(ContainElement(ippoolv1.HoldOverriddenReason))
 }

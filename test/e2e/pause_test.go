@@ -87,6 +87,6 @@ func (s site) setPausedAnnotation(obj client.Object, on bool) {
 	if on {
 		s.annotate(obj, clusterv1.PausedAnnotation, "")
 	} else {
-		s.unannotate(obj, clusterv1.PausedAnnotation)
+		s.removePause(obj)
 	}
 }

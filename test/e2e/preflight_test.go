@@ -1,17 +1,20 @@
 package e2e
 
 import (
+	"bytes"
 	"net/http"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
 var _ = Describe("A claim whose owner clusterctl does not move", Label("move"), func() {
@@ -113,6 +116,24 @@ var _ = Describe("A move also completes", Label("move"), func() {
 			get(s, s.clusterObject()).UID)
 
 		s.moving().eagerly().complete().expectLive(before)
+		s.expectEmpty()
+	})
+
+	It("with two Clusters and two pools in the namespace", func() {
+		s, _ := busySite(namespaced)
+		Expect(s.ApplyYAML(ctx, s.namespace, bytes.ReplaceAll(standin.Cluster, []byte("name: "+standin.ClusterName), []byte("name: staging")))).To(Succeed())
+		v6 := s
+		v6.ippool, v6.pool.Name = "v6", "v6"
+		v6.createPoolOf("fd00::10-fd00::99", 64)
+		v6.wrap()
+		before := v6.fill(func() {
+			v6.allocateMany("v6", 2, viaIPPool, ownedBy(&clusterv1.Cluster{ObjectMeta: s.named("staging")}))
+		})
+
+		t := s.moving().complete()
+
+		t.expectLive(before)
+		v6.on(target).expectLive(before)
 		s.expectEmpty()
 	})
 

@@ -140,9 +140,9 @@ func (s site) annotate(obj client.Object, key, value string) {
 	s.patch(obj, `{"metadata":{"annotations":{%q:%q}}}`, key, value)
 }
 
-func (s site) unannotate(obj client.Object, key string) {
+func (s site) removePause(obj client.Object) {
 	GinkgoHelper()
-	s.patch(obj, `{"metadata":{"annotations":{%q:null}}}`, key)
+	s.patch(obj, `{"metadata":{"annotations":{%q:null}}}`, clusterv1.PausedAnnotation)
 }
 
 func (s site) setPaused(obj client.Object, value bool) {

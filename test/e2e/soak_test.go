@@ -14,6 +14,10 @@ var _ = Describe("A move that is killed at a random write and finished by the ru
 	// A move of a busySite makes about this many writes.
 	const writes = 70
 
+	// Otherwise every run would report a hundred skipped specs.
+	if !Label("soak").MatchesLabelFilter(GinkgoLabelFilter()) {
+		return
+	}
 	for n := range 100 {
 		It(fmt.Sprint("keeps every IP, ", n+1), func() {
 			s, before := busySite(namespaced)

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -70,8 +71,10 @@ var scripts = &syscall.ForkLock
 // It has to be a script because envtest starts its processes itself. Without setpriv it returns the binary.
 func tether(dir, name, binary string) (string, error) {
 	setpriv, err := exec.LookPath("setpriv")
-	if err != nil {
-		return binary, nil //nolint:nilerr // Signals still stop the lab.
+	if errors.Is(err, exec.ErrNotFound) {
+		return binary, nil
+	} else if err != nil {
+		return "", err
 	}
 	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 	script := filepath.Join(dir, name+".sh")

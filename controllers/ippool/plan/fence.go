@@ -12,7 +12,7 @@ import (
 // None of them applies to the manager's own writes.
 
 // FencePool pauses a copy of a wrapped pool, whether it is created or written over an existing pool.
-// It also keeps the pause and the marker when an update replaces the annotations of a held pool.
+// It also keeps the pause and the marker when an update drops the marker of a held pool, or brings an older one.
 func FencePool(ref Ref, old, pool metav1.Object) Edit {
 	e := edit(pool)
 	m, foreign := readMarker(ref, pool)
@@ -21,9 +21,12 @@ func FencePool(ref Ref, old, pool metav1.Object) Edit {
 		standby := marker{Version: markerVersion, Pool: m.Pool, UID: m.UID, Standby: true}
 		e.annotations.put(ippoolv1.MarkerAnnotation, standby.encode())
 		e.annotations.share(clusterv1.PausedAnnotation, true)
-	case dropped(old, pool, ippoolv1.MarkerAnnotation):
-		if was, _ := readMarker(ref, old); was.holding() || replacedForMove(pool) {
-			e.keep(old, ippoolv1.MarkerAnnotation, clusterv1.PausedAnnotation)
+	case old != nil && annotated(old, ippoolv1.MarkerAnnotation):
+		was, _ := readMarker(ref, old)
+		stored := old.GetAnnotations()[ippoolv1.MarkerAnnotation]
+		if stored != pool.GetAnnotations()[ippoolv1.MarkerAnnotation] && (was.holding() || replacedForMove(pool)) {
+			e.annotations.put(ippoolv1.MarkerAnnotation, stored)
+			e.keep(old, clusterv1.PausedAnnotation)
 		}
 	}
 	return e.done()

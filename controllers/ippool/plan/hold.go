@@ -142,7 +142,10 @@ func (d *decision) endArrival() {
 		return
 	}
 	for i := range d.next.Holds {
-		if h := &d.next.Holds[i]; !h.Ending && !d.hasLeft(h) && !d.mayEnd(h) {
+		h := &d.next.Holds[i]
+		// Whoever deletes an arriving IPPool is calling the move off, although that also takes its spec.paused away.
+		s := d.byName[h.Namespace]
+		if d.takesOver(s) && isDeleting(s.ippool) || !h.Ending && !d.hasLeft(h) && !d.mayEnd(h) {
 			return
 		}
 	}

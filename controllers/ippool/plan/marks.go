@@ -19,7 +19,7 @@ func (d *decision) markPool() {
 	ending := slices.ContainsFunc(d.next.Holds, func(h hold) bool { return h.Ending })
 	d.pause = d.next.holding() || ending && isPaused(d.Pool) ||
 		slices.ContainsFunc(d.spaces, func(s *space) bool {
-			return d.pausedByCluster(s) || d.next.holdOf(s.name) != nil && d.asksForHold(s)
+			return d.pausedByCluster(s) || d.pausedByHeir(s) || d.next.holdOf(s.name) != nil && d.asksForHold(s)
 		})
 	if !d.Kind.WakesClaims && !d.pause && (pausedByUs(d.Pool) || d.marker.holding() || len(d.marker.Holds) > 0) {
 		d.next.Resumed = d.Now.UnixMilli()

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
@@ -56,6 +57,17 @@ func (v *view) losses(s *space) []*Problem {
 		losses = append(losses, problem(ippoolv1.OwnerStaysBehindReason,
 			"clusterctl would leave these behind, because it does not move their owner: %s. Remove the owner reference, or make the owner move.", list(left)))
 	}
+	var loose []string
+	for _, address := range s.orphans {
+		if len(address.OwnerReferences) == 0 && !metav1.HasLabel(address.ObjectMeta, clusterctlv1.ClusterctlMoveLabel) {
+			loose = append(loose, address.Name)
+		}
+	}
+	if len(loose) > 0 {
+		losses = append(losses, problem(ippoolv1.AddressStaysBehindReason,
+			"clusterctl would leave these IPAddresses behind, because they have no claim and no owner: %s. Label each with %s=\"\", or delete it.",
+			list(loose), clusterctlv1.ClusterctlMoveLabel))
+	}
 	return losses
 }
 
@@ -79,14 +91,14 @@ func (v *view) withFate(s *space, fate Fate) []string {
 
 // wouldLoseAddresses reports whether a move must be kept waiting.
 func (v *view) wouldLoseAddresses(s *space) bool {
-	return len(s.addressOf) > 0 && !allowsMove(s.ippool) && len(v.losses(s)) > 0
+	return len(s.addressOf)+len(s.orphans) > 0 && !allowsMove(s.ippool) && len(v.losses(s)) > 0
 }
 
 func (v *view) consequence(s *space) string {
 	switch {
 	case allowsMove(s.ippool):
 		return "The " + ippoolv1.AllowMoveAnnotation + " annotation lets a move go ahead all the same."
-	case len(s.addressOf) == 0:
+	case len(s.addressOf)+len(s.orphans) == 0:
 		return "No address is at stake yet, so a move is not blocked."
 	default:
 		return "Until then clusterctl move waits. To move all the same, annotate this IPPool with " + ippoolv1.AllowMoveAnnotation + "=true."

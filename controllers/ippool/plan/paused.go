@@ -40,7 +40,14 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 	case s.record.state == unreadable && len(missing) > 0:
 		return isTrue(ippoolv1.LedgerUnreadableReason, append(missing, "Copy the annotation from the source or a backup again.", wayOut)...)
 	case s.record.state == copied && (len(missing) > 0 || s.moving()):
-		return isTrue(ippoolv1.ArrivingReason, slices.Concat([]string{"The pool is arriving."}, missing, s.movingSentence(), []string{wayOut})...)
+		sentences := slices.Concat([]string{"The pool is arriving."}, missing, s.movingSentence())
+		if len(s.movingClusters()) > 0 {
+			sentences = append(sentences, "If the source no longer has these Clusters, unset spec.paused on them here.")
+		}
+		if len(missing) > 0 {
+			sentences = append(sentences, wayOut)
+		}
+		return isTrue(ippoolv1.ArrivingReason, sentences...)
 	case d.next.Standby && !d.takesOver(s):
 		return isTrue(ippoolv1.StandbyReason,
 			d.poolName()+" is a copy or has moved away, so another management cluster may allocate from it.",
@@ -69,5 +76,5 @@ func (s *space) movingSentence() []string {
 	if len(clusters) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters only, and move again.", list(clusters))}
+	return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters, and move again.", list(clusters))}
 }

@@ -124,6 +124,28 @@ var _ = Describe("A departure", func() {
 		Expect(f.settle().condition(ippoolv1.PausedCondition)).To(because(ippoolv1.MoveInterruptedReason, "its ledger with it"))
 	})
 
+	It("is not undone by writing an older backup over the pool", func() {
+		f := newFixture(true)
+		backup := f.Pool.DeepCopy()
+		f.pauseForMove(true).settle()
+		FencePool(f.Ref, f.Pool, backup).ApplyTo(backup)
+		Expect(backup.Annotations).To(Equal(f.Pool.Annotations))
+	})
+
+	It("by spec.paused has no gap when the IPPool is replaced by another paused one", func() {
+		f := newFixture(false)
+		f.ippool().Spec.Paused = new(true)
+		f.settle().IPPools = append(f.IPPools, IPPool{IPPool: &ippoolv1.IPPool{
+			ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "heir", UID: "heir"}, Spec: f.ippool().Spec,
+		}})
+		f.delete(f.ippool())
+		for changed := true; changed; {
+			_, changed = f.step()
+			Expect(f.Pool.ObjectMeta).To(bePaused)
+		}
+		Expect(f.IPPools).To(ConsistOf(HaveField("Name", "heir")))
+	})
+
 	It("by spec.paused ends although the only Cluster was deleted meanwhile", func() {
 		f := newFixture(false)
 		f.ippool().Spec.Paused = new(true)
@@ -142,6 +164,7 @@ var _ = Describe("A departure", func() {
 		Entry("a claim stays behind", func(f *fixture) { f.Claims[0].Owners.Fate = StaysBehind }, ippoolv1.OwnerStaysBehindReason, true),
 		Entry("the pool stays behind", func(f *fixture) { f.Pool.Owners.Fate = StaysBehind }, ippoolv1.OwnerStaysBehindReason, true),
 		Entry("a claim without an address stays behind", func(f *fixture) { f.request(home).Owners.Fate = StaysBehind }, ippoolv1.MovableReason, false),
+		Entry("an address has no claim and no owner", func(f *fixture) { f.Claims = nil }, ippoolv1.AddressStaysBehindReason, true),
 		Entry("an owner cannot be read", func(f *fixture) { f.Claims[0].Owners.Fate = Unknown }, ippoolv1.OwnerUnreadableReason, false),
 		Entry("clusterctl cannot see a CRD", func(f *fixture) { f.Kind.Undiscoverable = []string{"pools.ipam"} }, ippoolv1.CRDNotDiscoverableReason, true),
 		Entry("the provider ignores pauses", func(f *fixture) { f.Pool.IgnoresPause = "it does" }, ippoolv1.ProviderIgnoresPauseReason, true),
@@ -161,10 +184,10 @@ var _ = Describe("A departure", func() {
 	)
 
 	It("never deletes the addresses of a provider that keeps records of its own", func() {
-		for _, deletes := range []bool{true, false} {
+		for deletes, left := range map[bool]int{true: 0, false: 2} {
 			f := newFixture(true).pauseForMove(true).settle()
 			f.Kind.AddressesAreTheRecord, f.IPPools, f.Claims, f.Clusters = deletes, nil, nil, nil
-			Expect(len(f.settle().Addresses) == 0).To(Equal(deletes))
+			Expect(f.settle().Addresses).To(HaveLen(left))
 			Expect(f.Pool.ObjectMeta).To(bePaused)
 		}
 	})
@@ -175,6 +198,7 @@ var _ = Describe("A departure", func() {
 		f.settle().pauseForMove(true).settle()
 		f.IPPools, f.Claims, f.Clusters = f.IPPools[1:], nil, f.Clusters[1:]
 		Expect(f.settle().Pool.ObjectMeta).NotTo(bePaused)
+		Expect(f.condition(ippoolv1.ReadyCondition)).To(because(ippoolv1.ReadyReason, "2 IPAddresses reserve IPs"))
 
 		f.addNamespace(home)
 		f.IPPools[1].UID = "again"
@@ -190,7 +214,8 @@ var _ = Describe("An arrival", func() {
 		f := newFixture(false).pauseForMove(true).settle().arrive().settle().pauseForMove(false)
 		for changed := true; changed; {
 			_, changed = f.step()
-			Expect(f.condition(ippoolv1.ReadyCondition).Status == metav1.ConditionTrue).To(Equal(!isPaused(f.Pool)))
+			ready := f.condition(ippoolv1.ReadyCondition).Status == metav1.ConditionTrue
+			Expect(ready).NotTo(Equal(isPaused(f.Pool)))
 		}
 		Expect(f.Pool.ObjectMeta).NotTo(bePaused)
 	})
@@ -219,6 +244,20 @@ var _ = Describe("An arrival", func() {
 		Expect(f.settle().condition(ippoolv1.PausedCondition)).To(because(ippoolv1.ArrivingReason, "12001 addresses in this namespace do not match the ledger's 12002"))
 		f.Addresses = all
 		Expect(f.settle().Pool.ObjectMeta).NotTo(bePaused)
+	})
+
+	It("is called off, not completed, by deleting the paused IPPool", func() {
+		f := newFixture(false)
+		f.Clusters, f.ippool().Spec.Paused = nil, new(true)
+		f.settle().arrive().settle()
+		f.delete(f.ippool()).settle()
+		Expect(f.IPPools).To(BeEmpty())
+		Expect(f.Pool.ObjectMeta).To(bePaused)
+	})
+
+	It("that lacks nothing but the unpausing says where to unpause", func() {
+		f := newFixture(false).pauseForMove(true).settle().arrive().settle()
+		Expect(f.condition(ippoolv1.PausedCondition)).To(because(ippoolv1.ArrivingReason, "unset spec.paused on them here"))
 	})
 
 	It("holds a copy that got past the fence", func() {

@@ -36,7 +36,22 @@ func (d *decision) ready(ippool *IPPool, s *space, paused metav1.Condition) meta
 		return isTrue(ippoolv1.OrphanedAddressesReason, "These IPAddresses have no claim and stay reserved: "+list(names)+".",
 			"Unless they are in use in another management cluster, delete them and remove their finalizers.")
 	}
-	return isTrue(ippoolv1.ReadyReason)
+	return isTrue(ippoolv1.ReadyReason, d.reservations()...)
+}
+
+// reservations warns that the addresses of namespaces that left are all that keeps their IPs from being handed out.
+func (v *view) reservations() []string {
+	reserved := 0
+	for _, s := range v.spaces {
+		if slices.Contains(v.marker.Left, s.name) {
+			reserved += len(s.orphans)
+		}
+	}
+	if reserved == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("%d IPAddresses reserve IPs that have moved to another management cluster. "+
+		"Exclude those IPs from %s before you delete them or their namespace.", reserved, v.poolName())}
 }
 
 func problem(reason, format string, args ...any) *Problem {

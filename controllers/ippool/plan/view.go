@@ -218,13 +218,28 @@ func (s *space) moving() bool {
 }
 
 func (s *space) pausedBySpec() bool {
-	return s.ippool != nil && !deletedForGood(s.ippool) && (ptr.Deref(s.ippool.Spec.Paused, false) || isPaused(s.ippool))
+	return s.ippool != nil && asksForPause(s.ippool)
+}
+
+func asksForPause(ippool *IPPool) bool {
+	return !deletedForGood(ippool) && (ptr.Deref(ippool.Spec.Paused, false) || isPaused(ippool))
 }
 
 // pausedByCluster reports whether the Cluster in the IPPool's spec.clusterName is paused.
 func (v *view) pausedByCluster(s *space) bool {
-	return s.ippool != nil && !deletedForGood(s.ippool) && !v.Kind.ClusterScoped &&
-		slices.ContainsFunc(s.clusters, func(c Cluster) bool { return c.Paused && c.Name == s.ippool.Spec.ClusterName })
+	return s.ippool != nil && v.followsPausedCluster(s, s.ippool)
+}
+
+func (v *view) followsPausedCluster(s *space, ippool *IPPool) bool {
+	return !deletedForGood(ippool) && !v.Kind.ClusterScoped &&
+		slices.ContainsFunc(s.clusters, func(c Cluster) bool { return c.Paused && c.Name == ippool.Spec.ClusterName })
+}
+
+// pausedByHeir reports whether the namespace's IPPool is being replaced by one that asks for a pause.
+func (v *view) pausedByHeir(s *space) bool {
+	return s.ippool != nil && deletedForGood(s.ippool) && slices.ContainsFunc(v.IPPools, func(heir IPPool) bool {
+		return heir.Namespace == s.name && (asksForPause(&heir) || v.followsPausedCluster(s, &heir))
+	})
 }
 
 // wrapped reports whether the pool has an IPPool that is there to stay.

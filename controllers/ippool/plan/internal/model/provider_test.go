@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
 
@@ -88,7 +89,7 @@ func (s *side) allocate(claim *object) {
 	s.log("%s: the provider gives %s to %s", s.name, ip, claim.key())
 	s.checkAllocation(claim, ip)
 	address := newObject(key{addressKind, claim.Namespace, claim.Name})
-	address.ip, address.Finalizers = ip, []string{"provider"}
+	address.ip, address.Finalizers, address.OwnerReferences = ip, []string{"provider"}, []metav1.OwnerReference{{Kind: "Pool"}}
 	s.put(address)
 	s.change(claim.key(), func(o *object) { o.served = true })
 }

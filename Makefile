@@ -50,7 +50,7 @@ test-unit: ## Run the unit and property tests
 .PHONY: test-model
 test-model: ## Check the promises of a move in SCHEDULES random schedules of a model
 	@echo "==> Running $(SCHEDULES) schedules of the model, from seed $(SEED)"
-	go test -count=1 -timeout=0 ./controllers/ippool/plan/internal/model -rapid.seed=$(SEED) -rapid.checks=$$(($(SCHEDULES) / 2))
+	go test -v -count=1 -timeout=0 ./controllers/ippool/plan/internal/model -rapid.seed=$(SEED) -rapid.checks=$$(($(SCHEDULES) / 2))
 
 .PHONY: test-e2e
 test-e2e: lab-tools build-race ## Run the end-to-end specs against two management clusters

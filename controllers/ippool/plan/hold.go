@@ -102,9 +102,7 @@ func (d *decision) settleDepartures() {
 		switch {
 		case stays:
 			d.next.Holds = slices.DeleteFunc(d.next.Holds, func(other hold) bool { return other.Namespace == h.Namespace })
-			if !slices.Contains(d.next.Left, h.Namespace) {
-				d.next.Left = append(d.next.Left, h.Namespace)
-			}
+			d.setLeft(h.Namespace, true)
 			d.commit(Notice{
 				Reason:  ippoolv1.HoldEndedReason,
 				Message: "A namespace has left " + d.poolName() + ", which keeps its addresses reserved and goes on serving the others",
@@ -149,7 +147,7 @@ func (d *decision) endArrival() {
 			return
 		}
 	}
-	d.next.Standby, d.next.Left = false, nil
+	d.next.Standby = false
 	if d.Kind.ClusterScoped {
 		d.next.Arrived = arrival{From: newest.record.PoolUID, Written: newest.record.Written.UnixMilli()}
 	}
@@ -161,22 +159,36 @@ func (d *decision) endArrival() {
 }
 
 func (d *decision) end(h *hold) {
+	if left := d.hasLeft(h); left || d.byName[h.Namespace].record.state == copied {
+		d.setLeft(h.Namespace, left && d.Kind.ClusterScoped)
+	}
 	h.Ending = true
-	d.next.Left = slices.DeleteFunc(d.next.Left, func(name string) bool {
-		return name == h.Namespace && d.byName[name].record.state == copied
-	})
 	d.commit(Notice{
 		Namespace: h.Namespace, Reason: ippoolv1.HoldEndedReason,
 		Message: "The hold on " + d.poolName() + " has ended: everything in the ledger is present",
 	})
 }
 
+func (d *decision) setLeft(namespace string, left bool) {
+	d.next.Left = slices.DeleteFunc(d.next.Left, func(name string) bool { return name == namespace })
+	if left {
+		d.next.Left = append(d.next.Left, namespace)
+	}
+}
+
 // fromElsewhere reports whether the namespace's ledger shows that another management cluster allocates from this
-// range. It does not if the ledger was written on this pool, or on one that has handed over to this pool.
+// range. It does not if the ledger was written on this pool, or on one that has since handed over to this pool.
+// A ledger from a pool on standby counts only against a pool that has never been in use.
 func (v *view) fromElsewhere(s *space) bool {
 	r, handed := s.record, v.marker.Arrived
-	outdated := r.PoolUID == handed.From && (r.Standby || r.Written.UnixMilli() <= handed.Written)
-	return r.state == copied && r.PoolUID != v.Pool.UID && !outdated
+	switch {
+	case r.state != copied, r.PoolUID == v.Pool.UID:
+		return false
+	case r.Standby:
+		return handed == arrival{} && len(v.marker.Left) == 0 && len(v.Addresses) == len(s.addressOf)+len(s.orphans)
+	default:
+		return r.PoolUID != handed.From || r.Written.UnixMilli() > handed.Written
+	}
 }
 
 // takesOver reports whether the namespace has arrived with a ledger that can make this pool the one that allocates.

@@ -63,7 +63,8 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 		return isTrue(ippoolv1.PausedByClusterReason, "Cluster "+s.ippool.Spec.ClusterName+" is paused. Unpause it to resume.")
 	case slices.ContainsFunc(d.next.Holds, func(h hold) bool { return h.Namespace != s.name && !h.Ending && !d.satisfied(&h) }):
 		return isTrue(ippoolv1.HeldByOtherNamespaceReason,
-			"Another namespace has paused "+d.poolName()+" or is moving it. Its IPPool says what it waits for.", wayOut)
+			"Another namespace has paused "+d.poolName()+" or is moving it. Its IPPool says what it waits for.",
+			"If that is gone, the namespace still has claims that its move left behind.", wayOut)
 	case !pausedByUs(d.Pool) && d.next.holdOf(s.name) == nil:
 		return isTrue(ippoolv1.PausedExternallyReason, "Someone else paused "+d.poolName()+". Resume it with: "+d.unpauseCommand())
 	default:

@@ -247,13 +247,14 @@ func (v *view) wrapped() bool {
 	return slices.ContainsFunc(v.IPPools, func(p IPPool) bool { return !deletedForGood(p) })
 }
 
-// uses reports whether the namespace is one of the pool's users. One that moved away needs both an IPPool and an
-// address to count again: GitOps may have put the one back, and a claim that clusterctl missed may have the other.
+// uses reports whether the namespace is one of the pool's users: it has something by whose arrival a target could
+// tell that it has moved. One that moved away needs both an IPPool and an address to count again, since GitOps
+// may have put the one back, and a claim that clusterctl missed may have the other.
 func (v *view) uses(s *space) bool {
 	if slices.Contains(v.marker.Left, s.name) {
 		return s.ippool != nil && len(s.addressOf) > 0
 	}
-	return s.ippool != nil || len(s.claims) > 0
+	return s.ippool != nil || len(s.addressOf) > 0
 }
 
 // maxOthers bounds a list of the pool's other users. Both sides of a move go by the same list, so a part is enough.

@@ -17,18 +17,19 @@ const scheduleLength = 200
 func TestThePromisesHoldInEverySchedule(t *testing.T) {
 	// The live heap is tiny, so by default the collector would run all the time.
 	debug.SetGCPercent(2000)
-	// Each half runs -rapid.checks schedules, so that both cores have work.
-	for _, clusterScoped := range []bool{false, true} {
-		t.Run(fmt.Sprint("clusterScoped=", clusterScoped), func(t *testing.T) {
+	// Each half runs -rapid.checks schedules. Both get the same draws, and so need a difference of their own.
+	for half := range uint64(2) {
+		t.Run(fmt.Sprint("half ", half+1), func(t *testing.T) {
 			t.Parallel()
 			rapid.Check(t, func(t *rapid.T) {
+				clusterScoped := rapid.Bool().Draw(t, "clusterScoped")
 				s := schedule{
 					ClusterScoped: clusterScoped,
 					Shared:        clusterScoped && rapid.Bool().Draw(t, "shared"),
 					NoCluster:     rapid.IntRange(0, 3).Draw(t, "noCluster") == 3,
 					GitOps:        rapid.SampledFrom([]int{0, 0, 1, 2}).Draw(t, "gitOps"),
 					Claims:        rapid.IntRange(0, 3).Draw(t, "claims"),
-					Seed:          rapid.Uint64().Draw(t, "seed"),
+					Seed:          rapid.Uint64().Draw(t, "seed") + half<<32,
 					Choices:       rapid.SliceOfN(rapid.Uint64(), scheduleLength, scheduleLength).Draw(t, "choices"),
 				}
 				if _, broken := play(s, "", false); broken != nil {

@@ -39,6 +39,10 @@ func (s *side) checkAllocation(claim *object, ip netip.Addr) {
 	case unlisted && slices.ContainsFunc(s.other(s).all(addressKind), func(a *object) bool { return a.ip == ip }):
 		// A stated limit: a ledger lists IPs, so a leftover on the target can pass for an address that stayed behind.
 		delete(s.inUse, claim.key())
+	case s.get(ippoolIn(claim.Namespace)) == nil:
+		// A stated limit: what is claimed in a namespace after its IPPool has left is not protected.
+		s.raced = true
+		delete(s.inUse, claim.key())
 	case wanted:
 		s.inUse[claim.key()] = ip
 	}
@@ -64,16 +68,11 @@ func (s *side) checkExplained(f plan.Facts, p plan.Plan) {
 
 // checkTheEnd checks the world at rest.
 func (w *world) checkTheEnd() {
-	// Where an address was left behind, holding is right.
-	left := w.raced
-	for k, ip := range w.inUse {
-		t := w.tenants[slices.IndexFunc(w.tenants, func(t *tenant) bool { return t.namespace == k.namespace })]
-		left = left || ip.IsValid() && t.home.get(k) == nil
-	}
-	if !left && (w.run != nil || slices.ContainsFunc(w.tenants, func(t *tenant) bool { return t.unfinished })) {
+	// Where an address stayed behind, holding is right.
+	if !w.raced && (w.run != nil || slices.ContainsFunc(w.tenants, func(t *tenant) bool { return t.unfinished })) {
 		w.fail("a move does not finish")
 	}
-	if !left && !slices.ContainsFunc(w.sides[:], func(s *side) bool { return s.serves() && !s.unused }) {
+	if !w.raced && !slices.ContainsFunc(w.sides[:], func(s *side) bool { return s.serves() && !s.unused }) {
 		w.fail("neither side serves: %v", w.pausedConditions())
 	}
 	for _, t := range w.tenants {

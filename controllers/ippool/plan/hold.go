@@ -148,7 +148,7 @@ func (d *decision) endArrival() {
 		}
 	}
 	d.next.Standby = false
-	if d.Kind.ClusterScoped {
+	if d.Kind.ClusterScoped && newest.record.PoolUID != d.Pool.UID {
 		d.next.Arrived = arrival{From: newest.record.PoolUID, Written: newest.record.Written.UnixMilli()}
 	}
 	for i := range d.next.Holds {

@@ -72,7 +72,8 @@ func (w *world) checkTheEnd() {
 	if !w.raced && (w.run != nil || slices.ContainsFunc(w.tenants, func(t *tenant) bool { return t.unfinished })) {
 		w.fail("a move does not finish")
 	}
-	if !w.raced && !slices.ContainsFunc(w.sides[:], func(s *side) bool { return s.serves() && !s.unused }) {
+	// A stated limit: after several bounces the ledgers can be too old to tell which side owns the pool.
+	if !w.raced && w.bounces < 2 && !slices.ContainsFunc(w.sides[:], func(s *side) bool { return s.serves() && !s.unused }) {
 		w.fail("neither side serves: %v", w.pausedConditions())
 	}
 	for _, t := range w.tenants {

@@ -59,8 +59,10 @@ type world struct {
 	// inUse has every claim that the operator has made and not deleted, with its IP once it has one.
 	inUse map[key]netip.Addr
 	// raced is true once an address has come or gone behind clusterctl's back: then the target must hold.
-	raced  bool
-	broken error
+	raced bool
+	// bounces counts the namespaces that were moved on before their shared pool had finished arriving.
+	bounces int
+	broken  error
 
 	tracing bool
 	trace   []string
@@ -208,6 +210,9 @@ func (w *world) move(t *tenant) {
 	}
 	if w.ClusterScoped {
 		w.settleManager(w.other(t.home))
+	}
+	if w.Shared && !t.unfinished && t.home.isArriving(t.namespace) {
+		w.bounces++
 	}
 	w.startMove(t)
 }

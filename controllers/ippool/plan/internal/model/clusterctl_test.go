@@ -44,7 +44,9 @@ func (w *world) list(t *tenant, from *side) []*object {
 			}
 		}
 		// A claim that the manager has not labelled yet stays behind with its address.
-		w.raced = w.raced || d < 0 && o.kind == addressKind && o.Namespace == t.namespace
+		if d < 0 && o.kind == addressKind && o.Namespace == t.namespace {
+			from.staysBehind(o.ip)
+		}
 		if d >= 0 && (o.Namespace == t.namespace || o.Namespace == "") {
 			listed, depths[o] = append(listed, o), d
 		}

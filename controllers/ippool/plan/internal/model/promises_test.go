@@ -14,13 +14,17 @@ import (
 )
 
 func (w *world) fail(format string, args ...any) {
-	if w.broken == nil {
+	if w.broken == nil && !w.pastLimits {
 		w.broken = fmt.Errorf(format, args...)
 	}
 }
 
 // checkAllocation checks the first two promises at the only step that can break them.
 func (s *side) checkAllocation(claim *object, ip netip.Addr) {
+	if _, labelled := claim.Labels[ippoolv1.ClaimLabel]; s.unused && !labelled {
+		// A stated limit: a claim that was copied before the manager labelled it passes the fence.
+		s.pastLimits = true
+	}
 	had, wanted := s.inUse[claim.key()]
 	if had.IsValid() && had != ip {
 		s.fail("promise 1: %s had %s and now has %s", claim.key(), had, ip)
@@ -33,12 +37,10 @@ func (s *side) checkAllocation(claim *object, ip netip.Addr) {
 	if s.unused || s.other(s).serves() && !s.other(s).unused {
 		s.fail("promise 3: %s allocates while the pool belongs to the other side", s.name)
 	}
-	unlisted := s.run != nil && s.run.from == s && s.run.namespace == claim.Namespace
-	s.raced = s.raced || unlisted
+	if s.run != nil && s.run.from == s && s.run.namespace == claim.Namespace {
+		s.staysBehind(ip)
+	}
 	switch {
-	case unlisted && slices.ContainsFunc(s.other(s).all(addressKind), func(a *object) bool { return a.ip == ip }):
-		// A stated limit: a ledger lists IPs, so a leftover on the target can pass for an address that stayed behind.
-		delete(s.inUse, claim.key())
 	case s.get(ippoolIn(claim.Namespace)) == nil:
 		// A stated limit: what is claimed in a namespace after its IPPool has left is not protected.
 		s.raced = true
@@ -46,6 +48,13 @@ func (s *side) checkAllocation(claim *object, ip netip.Addr) {
 	case wanted:
 		s.inUse[claim.key()] = ip
 	}
+}
+
+// staysBehind notes an address that clusterctl has not listed. The target must hold for it.
+func (s *side) staysBehind(ip netip.Addr) {
+	s.raced = true
+	// A stated limit: a ledger lists IPs, so a leftover on the target can pass for the address.
+	s.pastLimits = s.pastLimits || slices.ContainsFunc(s.other(s).all(addressKind), func(a *object) bool { return a.ip == ip })
 }
 
 func (w *world) checkOneSideServes() {

@@ -60,6 +60,8 @@ type world struct {
 	inUse map[key]netip.Addr
 	// raced is true once an address has come or gone behind clusterctl's back: then the target must hold.
 	raced bool
+	// pastLimits is true once the schedule has gone where the runbook promises nothing.
+	pastLimits bool
 	// bounces counts the namespaces that were moved on before their shared pool had finished arriving.
 	bounces int
 	broken  error

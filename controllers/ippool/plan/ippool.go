@@ -108,6 +108,11 @@ func (d *decision) nextLedger(s *space, blocks bool) string {
 	switch {
 	case d.isEnding(s) && s.record.holds():
 		return d.freshLedger(s).Encode()
+	case s.record.state == copied && !d.next.Standby:
+		// A namespace that came back may have been given more addresses here, and may leave again before its hold ends.
+		next := s.record.Ledger
+		next.Own = next.Own.Union(s.own).Without(s.releasing)
+		return s.ifChanged(next)
 	case s.record.state == copied, s.record.state == unreadable:
 		return current
 	case h != nil && s.lostLedger(h):

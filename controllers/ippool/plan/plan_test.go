@@ -260,6 +260,13 @@ var _ = Describe("An arrival", func() {
 		Expect(f.condition(ippoolv1.PausedCondition)).To(because(ippoolv1.ArrivingReason, "unset spec.paused on them here"))
 	})
 
+	It("back at the same pool adds what was allocated here to the ledger, in case the namespace leaves again", func() {
+		f := newFixture(true).pauseForMove(true).settle()
+		f.ippool().UID = "back"
+		f.allocate(home, "10.0.0.3")
+		Expect(f.settle().ledger()).To(And(HaveField("Own.Ranges()", ConsistOf("10.0.0.1-10.0.0.3")), HaveField("IPPoolUID", BeEquivalentTo("uid-home"))))
+	})
+
 	It("holds a copy that got past the fence", func() {
 		f := newFixture(false)
 		f.Pool.UID = "copied"

@@ -32,14 +32,19 @@ var (
 	claimKind  = ipamv1.GroupVersion.WithKind("IPAddressClaim")
 )
 
+// kinds returns the kinds that concern a pool, in the alphabetical order of their resources.
+func (s site) kinds() []schema.GroupVersionKind {
+	return []schema.GroupVersionKind{
+		clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), s.poolObject().GroupVersionKind(),
+		claimKind, ipamv1.GroupVersion.WithKind("IPAddress"), ippoolKind,
+	}
+}
+
 // restoreAsBackupToolsDo copies the namespace kind by kind, in alphabetical order, and skips what exists.
 func (s site) restoreAsBackupToolsDo(to site) {
 	GinkgoHelper()
 	Expect(to.EnsureNamespace(ctx, s.namespace)).To(Succeed())
-	for _, kind := range []schema.GroupVersionKind{
-		clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), s.poolObject().GroupVersionKind(),
-		claimKind, ipamv1.GroupVersion.WithKind("IPAddress"), ippoolKind,
-	} {
+	for _, kind := range s.kinds() {
 		for _, obj := range s.export(kind) {
 			Expect(client.IgnoreAlreadyExists(to.Create(ctx, &obj))).To(Succeed())
 		}

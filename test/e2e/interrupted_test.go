@@ -113,17 +113,21 @@ var _ = Describe("A move that is killed while deleting", Label("move"), func() {
 	})
 })
 
-// finishMove follows the runbook after a killed move: unpause the source, move again, and unpause the target
-// if the source no longer had the Cluster for clusterctl to do so.
+// finishMove follows the runbook after a killed move: finish clusterctl's last deletion, unpause the source,
+// move again, and unpause the target if the source no longer had the Cluster for clusterctl to do so.
 func (s site) finishMove() site {
 	GinkgoHelper()
-	cluster, err := stored(s, s.clusterObject())()
-	Expect(client.IgnoreNotFound(err)).To(Succeed())
-	switch {
-	case err != nil:
-	case cluster.DeletionTimestamp != nil:
-		s.discard(cluster)
-	default:
+	for _, kind := range s.kinds() {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(kind)
+		Expect(s.List(ctx, list, client.InNamespace(s.namespace))).To(Succeed())
+		for _, obj := range list.Items {
+			if obj.DeletionTimestamp != nil {
+				Expect(client.IgnoreNotFound(s.Patch(ctx, &obj, noFinalizers))).To(Succeed())
+			}
+		}
+	}
+	if s.has(s.clusterObject()) {
 		s.rollBack()
 		s.awaitRest()
 	}
@@ -138,7 +142,7 @@ func (s site) awaitRest() {
 	Eventually(func() string {
 		c, err := s.condition(paused)()
 		Expect(client.IgnoreNotFound(err)).To(Succeed())
-		if ippool, _ := stored(s, s.ippoolObject())(); err != nil || ippool.DeletionTimestamp != nil {
+		if err != nil {
 			return ippoolv1.NotPausedReason
 		}
 		return c.Reason

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
 
 // run is one run of clusterctl move. Each step is one request, and is repeated until it succeeds.
@@ -150,6 +152,10 @@ func (r *run) create(o object, overwrite bool) bool {
 	existing := r.to.get(o.key())
 	if existing != nil && !overwrite {
 		return true
+	}
+	// A stated limit: a claim that is copied before the manager has labelled it passes the fence.
+	if _, labelled := o.Labels[ippoolv1.ClaimLabel]; o.kind == claimKind && !labelled && r.to.provider.seesPool && !r.to.provider.seesPause {
+		r.to.pastLimits = true
 	}
 	if !r.to.admit(o) {
 		return false

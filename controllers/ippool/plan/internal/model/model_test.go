@@ -12,7 +12,8 @@ import (
 	"pgregory.net/rapid"
 )
 
-const scheduleLength = 200
+// A schedule has this many choices. Shrinking cuts it short as well as blanking choices.
+const minLength, maxLength = 30, 200
 
 func TestThePromisesHoldInEverySchedule(t *testing.T) {
 	// The live heap is tiny, so by default the collector would run all the time.
@@ -23,6 +24,7 @@ func TestThePromisesHoldInEverySchedule(t *testing.T) {
 			t.Parallel()
 			rapid.Check(t, func(t *rapid.T) {
 				clusterScoped := rapid.Bool().Draw(t, "clusterScoped")
+				length := rapid.IntRange(minLength, maxLength).Draw(t, "length")
 				s := schedule{
 					ClusterScoped: clusterScoped,
 					Shared:        clusterScoped && rapid.Bool().Draw(t, "shared"),
@@ -30,7 +32,7 @@ func TestThePromisesHoldInEverySchedule(t *testing.T) {
 					GitOps:        rapid.SampledFrom([]int{0, 0, 1, 2}).Draw(t, "gitOps"),
 					Claims:        rapid.IntRange(0, 3).Draw(t, "claims"),
 					Seed:          rapid.Uint64().Draw(t, "seed") + half<<32,
-					Choices:       rapid.SliceOfN(rapid.Uint64(), scheduleLength, scheduleLength).Draw(t, "choices"),
+					Choices:       rapid.SliceOfN(rapid.Uint64(), length, length).Draw(t, "choices"),
 				}
 				if _, broken := play(s, "", false); broken != nil {
 					trace, _ := play(s, "", true)
@@ -47,7 +49,7 @@ func TestAPromiseBreaksWithoutAnyOneGuard(t *testing.T) {
 			r := rand.New(rand.NewPCG(1, 1))
 			for n := range 10000 {
 				s := schedule{ClusterScoped: r.IntN(2) == 0, Shared: r.IntN(2) == 0, GitOps: r.IntN(3), Claims: 2, Seed: r.Uint64()}
-				for range scheduleLength {
+				for range maxLength {
 					s.Choices = append(s.Choices, r.Uint64())
 				}
 				if _, broken := play(s, without, false); broken != nil && strings.HasPrefix(broken.Error(), "promise") {

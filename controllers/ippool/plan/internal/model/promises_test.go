@@ -21,10 +21,6 @@ func (w *world) fail(format string, args ...any) {
 
 // checkAllocation checks the first two promises at the only step that can break them.
 func (s *side) checkAllocation(claim *object, ip netip.Addr) {
-	if _, labelled := claim.Labels[ippoolv1.ClaimLabel]; s.unused && !labelled {
-		// A stated limit: a claim that was copied before the manager labelled it passes the fence.
-		s.pastLimits = true
-	}
 	had, wanted := s.inUse[claim.key()]
 	if had.IsValid() && had != ip {
 		s.fail("promise 1: %s had %s and now has %s", claim.key(), had, ip)

@@ -25,7 +25,7 @@ demo: lab-tools build ## Move a pool with and without an IPPool, and compare the
 	@$(call with-lab,manager) go run ./test/demo
 
 .PHONY: lab
-lab: lab-tools build ## Run two management clusters until Ctrl-C
+lab: lab-tools build plugin ## Run two management clusters until Ctrl-C
 	@go build -o bin/lab ./test/lab/cmd
 	@$(call with-lab,manager) exec bin/lab
 
@@ -34,26 +34,44 @@ build: ## Build bin/manager
 	@echo "==> Building the manager"
 	@go build -o bin/manager .
 
+.PHONY: plugin
+plugin: ## Build bin/kubectl-ippool
+	@echo "==> Building the plugin"
+	@go build -o bin/kubectl-ippool ./cmd/kubectl-ippool
+
 .PHONY: build-race
 build-race:
 	@echo "==> Building the manager with the race detector (minutes, the first time)"
 	@go build -race -o bin/manager-race .
 
+include config/release/release.mk
+
 .PHONY: test
-test: test-unit test-model test-e2e ## Run all tests
+test: test-unit test-model test-alerts test-e2e ## Run all tests
 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests
 	@echo "==> Running the unit and property tests"
-	RAPID_SEED=$(SEED) go test -race . ./api/... ./controllers/... ./webhooks/...
+	RAPID_SEED=$(SEED) go test -race . ./api/... ./controllers/... ./webhooks/... ./cmd/...
 
 .PHONY: test-model
 test-model: ## Check the promises of a move in SCHEDULES random schedules of a model
 	@echo "==> Running $(SCHEDULES) schedules of the model, from seed $(SEED)"
 	go test -v -count=1 -timeout=0 ./controllers/ippool/plan/internal/model -rapid.seed=$(SEED) -rapid.checks=$$(($(SCHEDULES) / 2))
 
+.PHONY: test-alerts
+test-alerts: $(PROMTOOL) ## Test the alerts with promtool
+	@echo "==> Testing the alerts"
+ifneq ($(PROMTOOL),)
+	@mkdir -p bin && sed -n '/^  groups:/,$$s/^  //p' config/monitoring/alerts.yaml > bin/alerts.yaml
+	$(PROMTOOL) check rules bin/alerts.yaml
+	$(PROMTOOL) test rules test/alerts/alerts_test.yaml
+else
+	@echo "Skipped: neither promtool nor apt-get is on PATH"; test -z "$${CI:-}"
+endif
+
 .PHONY: test-e2e
-test-e2e: lab-tools build-race ## Run the end-to-end specs against two management clusters
+test-e2e: lab-tools provider-crds build-race local-release ## Run the end-to-end specs against two management clusters
 	@echo "==> Running the end-to-end specs"
 	@$(call with-lab,manager-race) go tool ginkgo --race --procs=$(E2E_PROCS) --fail-on-empty --label-filter='$(LABELS)' $(GINKGO_ARGS) ./test/e2e
 
@@ -69,7 +87,7 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	$(GOLANGCI_LINT) run
 
 .PHONY: generate
-generate: $(CONTROLLER_GEN) ## Write deep copies, the CRD, RBAC and webhook configurations
+generate: $(CONTROLLER_GEN) ## Write deep copies, the CRDs, RBAC and webhook configurations
 	$(CONTROLLER_GEN) object crd rbac:roleName=manager-role webhook \
 		paths=. paths=./api/... paths=./controllers/... paths=./webhooks/... \
 		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac output:webhook:dir=config/webhook

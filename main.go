@@ -12,8 +12,11 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/logs"
 	logsv1 "k8s.io/component-base/logs/api/v1"
@@ -24,13 +27,15 @@ import (
 	"sigs.k8s.io/cluster-api/feature"
 	"sigs.k8s.io/cluster-api/util/flags"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/cmd/version"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/controllers/template"
 	"github.com/cluster-api-ippool/ippool/webhooks"
 )
 
@@ -43,8 +48,12 @@ type options struct {
 	logs       *logsv1.LoggingConfiguration
 	common     flags.ManagerOptions
 	webhook    webhook.Options
-	controller ippool.Options
+	scope      plan.Scope
 	poolGroups []string
+
+	ippoolConcurrency, clusterConcurrency int
+	leaseNamespace                        string
+	version                               bool
 
 	leaderElect                               bool
 	leaseDuration, renewDeadline, retryPeriod time.Duration
@@ -66,9 +75,12 @@ func addFlags(fs *pflag.FlagSet) *options {
 	fs.DurationVar(&o.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long the other replicas wait before they take over from a silent leader.")
 	fs.DurationVar(&o.renewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew its lease before it exits.")
 	fs.DurationVar(&o.retryPeriod, "leader-elect-retry-period", 2*time.Second, "The time between attempts to take or renew the lease.")
-	fs.StringVar(&o.controller.Namespace, "namespace", "", "The only namespace to reconcile. The default is all of them.")
-	fs.StringVar(&o.controller.WatchFilter, "watch-filter", "", "Reconcile only the IPPools whose "+clusterv1.WatchLabel+" label has this value.")
-	fs.IntVar(&o.controller.Concurrency, "ippool-concurrency", 10, "The number of pools to reconcile at once.")
+	fs.StringVar(&o.leaseNamespace, "leader-elect-resource-namespace", "", "The namespace of the lease. The default is the pod's, or that of the kubeconfig's context.")
+	fs.StringVar(&o.scope.Namespace, "namespace", "", "The only namespace whose IPPools, templates and Clusters to take on. The default is all of them.")
+	fs.StringVar(&o.scope.WatchFilter, "watch-filter", "", "Take on only the IPPools, templates and Clusters whose "+clusterv1.WatchLabel+" label has this value.")
+	fs.IntVar(&o.ippoolConcurrency, "ippool-concurrency", 10, "The number of pools to reconcile at once.")
+	fs.IntVar(&o.clusterConcurrency, "cluster-concurrency", 10, "The number of Clusters to stamp pools for at once.")
+	fs.BoolVar(&o.version, "version", false, "Print the version and exit.")
 	fs.StringSliceVar(&o.poolGroups, "pool-groups", nil, "API groups whose kinds may be wrapped, besides ipam.cluster.x-k8s.io and ipam.metal3.io.")
 	fs.StringVar(&o.profilerAddress, "profiler-address", "", "The address to serve pprof on, such as localhost:6060.")
 	fs.BoolVar(&o.contentionProfiling, "contention-profiling", false, "Profile blocking as well.")
@@ -89,6 +101,10 @@ func main() {
 	pflag.CommandLine.SetNormalizeFunc(cliflag.WordSepNormalizeFunc)
 	pflag.CommandLine.AddGoFlagSet(flag.CommandLine)
 	pflag.Parse()
+	if o.version {
+		fmt.Println("ippool-manager", version.String())
+		return
+	}
 
 	if err := run(ctrl.SetupSignalHandler(), o); err != nil {
 		klog.ErrorS(err, "The manager cannot run")
@@ -117,13 +133,26 @@ func run(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	if o.controller.Catalog, err = provider.NewCatalog(ctx, mgr, groups); err != nil {
+	catalog, err := provider.NewCatalog(ctx, mgr, groups)
+	if err != nil {
 		return err
 	}
-	if err := ippool.Setup(ctx, mgr, o.controller); err != nil {
+	pools, err := provider.NewPools(mgr, catalog)
+	if err != nil {
 		return err
 	}
-	webhooks.Setup(mgr, o.controller.Catalog)
+	if err := ippool.Setup(ctx, mgr, ippool.Options{Catalog: catalog, Pools: pools, Scope: o.scope, Concurrency: o.ippoolConcurrency}); err != nil {
+		return err
+	}
+	templates := feature.Gates.Enabled(feature.ClusterTopology)
+	if templates {
+		if err := template.Setup(ctx, mgr, template.Options{Catalog: catalog, Pools: pools, Scope: o.scope, Concurrency: o.clusterConcurrency}); err != nil {
+			return err
+		}
+	}
+	if err := webhooks.Setup(mgr, webhooks.Options{Catalog: catalog, Pools: pools, Templates: templates}); err != nil {
+		return err
+	}
 
 	serving := mgr.GetWebhookServer().StartedChecker()
 	synced := func(req *http.Request) error {
@@ -135,12 +164,13 @@ func run(ctx context.Context, o *options) error {
 	if err := errors.Join(mgr.AddHealthzCheck("webhook", serving), mgr.AddReadyzCheck("webhook", serving), mgr.AddReadyzCheck("caches", synced)); err != nil {
 		return err
 	}
+	klog.InfoS("Starting the manager", "version", version.String())
 	return mgr.Start(ctx)
 }
 
 func newManager(o *options) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
-	types := runtime.NewSchemeBuilder(apiextensionsv1.AddToScheme, clusterv1.AddToScheme, ipamv1.AddToScheme, ippoolv1.AddToScheme)
+	types := runtime.NewSchemeBuilder(corev1.AddToScheme, authorizationv1.AddToScheme, apiextensionsv1.AddToScheme, clusterv1.AddToScheme, ipamv1.AddToScheme, ippoolv1.AddToScheme)
 	if err := types.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -155,9 +185,13 @@ func newManager(o *options) (ctrl.Manager, error) {
 		return nil, fmt.Errorf("reading the TLS flags: %w", err)
 	}
 	o.webhook.TLSOpts = tlsOptions
-	cacheOptions := cache.Options{SyncPeriod: &o.syncPeriod, DefaultTransform: ippool.Trim}
-	if o.controller.Namespace != "" {
-		cacheOptions.DefaultNamespaces = map[string]cache.Config{o.controller.Namespace: {}}
+	cacheOptions := ippool.CacheOptions(o.scope)
+	cacheOptions.SyncPeriod = &o.syncPeriod
+	if o.leaderElect && o.leaseNamespace == "" {
+		rules := clientcmd.NewDefaultClientConfigLoadingRules()
+		if o.leaseNamespace, _, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).Namespace(); err != nil {
+			return nil, fmt.Errorf("finding the namespace of the lease; set --leader-elect-resource-namespace: %w", err)
+		}
 	}
 
 	return ctrl.NewManager(restConfig, ctrl.Options{
@@ -170,6 +204,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 		PprofBindAddress:              o.profilerAddress,
 		LeaderElection:                o.leaderElect,
 		LeaderElectionID:              "ippool-manager",
+		LeaderElectionNamespace:       o.leaseNamespace,
 		LeaderElectionReleaseOnCancel: true,
 		LeaseDuration:                 &o.leaseDuration,
 		RenewDeadline:                 &o.renewDeadline,

@@ -9,11 +9,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -31,10 +33,36 @@ type redirect struct {
 	catalog     *provider.Catalog
 }
 
-// refusal is an error that the claim's author must fix.
-type refusal string
+// redirects counts requests by result. Each has a series from the start, so that its first increase shows.
+var redirects = func() *prometheus.CounterVec {
+	counter := prometheus.NewCounterVec(prometheus.CounterOpts{
+		Name: "ippool_redirects_total", Help: "Writes of claims that name an IPPool or a template: redirected on create, restored on update, refused, or failed.",
+	}, []string{"result"})
+	for _, result := range []string{"redirected", "restored", "refused", "failed"} {
+		counter.WithLabelValues(result)
+	}
+	return counter
+}()
 
-func (r refusal) Error() string { return string(r) }
+func countRedirect(created bool, err error) {
+	result := "restored"
+	if _, refused := errors.AsType[refusal](err); refused {
+		result = "refused"
+	} else if err != nil {
+		result = "failed"
+	} else if created {
+		result = "redirected"
+	}
+	redirects.WithLabelValues(result).Inc()
+}
+
+// wish is the IPPool that a claim asks for.
+type wish struct {
+	client.ObjectKey
+	// cluster is the claim's Cluster, if it has one, and template is true if the claim names the IPPool by its template.
+	cluster  string
+	template bool
+}
 
 // Handle implements admission.Handler.
 func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.Response {
@@ -47,13 +75,15 @@ func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.
 	if !provider.NamesIPPool(named) || o.old != nil && provider.NamesIPPool(poolRefOf(o.old)) {
 		return admission.Allowed("")
 	}
-	ippool := client.ObjectKey{Namespace: req.Namespace, Name: strings.ToLower(strings.TrimSpace(named.Name))}
+	// The stored claim decides which Cluster a template stands for, whatever an update does to its labels.
+	claim := cmp.Or(o.old, o.new)
+	clusterName, _, _ := unstructured.NestedString(claim.Object, "spec", "clusterName")
+	ippool := wish{cluster: provider.ClusterOf(claim, clusterName), template: provider.NamesTemplate(named)}
+	ippool.Namespace, ippool.Name = req.Namespace, provider.IPPoolName(named, ippool.cluster)
 
 	target, err := r.target(ctx, ippool, o.old)
-	if _, refused := errors.AsType[refusal](err); refused {
-		return admission.Denied(err.Error())
-	} else if err != nil {
-		return admission.Errored(http.StatusInternalServerError, err)
+	if countRedirect(o.old == nil, err); err != nil {
+		return respond(err)
 	}
 
 	fields := map[string]string{"apiGroup": target.APIGroup, "kind": target.Kind, "name": target.Name}
@@ -87,7 +117,7 @@ func timeless(obj *unstructured.Unstructured) *unstructured.Unstructured {
 }
 
 // target returns the poolRef that a claim on the IPPool is stored with. old is the stored claim, if there is one.
-func (r *redirect) target(ctx context.Context, ippool client.ObjectKey, old *unstructured.Unstructured) (ipamv1.IPPoolReference, error) {
+func (r *redirect) target(ctx context.Context, ippool wish, old *unstructured.Unstructured) (ipamv1.IPPoolReference, error) {
 	// Some providers write poolRef again on every reconcile. That must work even after the IPPool is gone.
 	if old != nil && old.GetAnnotations()[ippoolv1.RedirectedFromAnnotation] == ippool.Name {
 		return poolRefOf(old), nil
@@ -101,29 +131,41 @@ func (r *redirect) target(ctx context.Context, ippool client.ObjectKey, old *uns
 	return target, err
 }
 
-func (r *redirect) lookUp(ctx context.Context, key client.ObjectKey) (ipamv1.IPPoolReference, error) {
+func (r *redirect) lookUp(ctx context.Context, key wish) (ipamv1.IPPoolReference, error) {
+	if key.template && key.cluster == "" {
+		return ipamv1.IPPoolReference{}, refusal("spec.poolRef: an IPPoolTemplate stands for the pool of the claim's Cluster, and the claim has none: " +
+			"set spec.clusterName or the label " + clusterv1.ClusterNameLabel)
+	}
 	if len(validation.IsDNS1123Subdomain(key.Name)) > 0 {
 		return ipamv1.IPPoolReference{}, refusal(fmt.Sprintf("spec.poolRef.name: %.253q is no name: give the name of an IPPool in namespace %s", key.Name, key.Namespace))
 	}
 	ippool := &ippoolv1.IPPool{}
-	err := r.cache.Get(ctx, key, ippool)
+	err := r.cache.Get(ctx, key.ObjectKey, ippool, client.UnsafeDisableDeepCopy)
 	if err != nil || !ippool.DeletionTimestamp.IsZero() {
 		// The IPPool may be younger than the cache: it often comes in the same manifest as the claim.
 		ippool = &ippoolv1.IPPool{}
-		err = r.live.Get(ctx, key, ippool)
+		err = r.live.Get(ctx, key.ObjectKey, ippool)
 	}
-	switch {
-	case apierrors.IsNotFound(err), err == nil && !ippool.DeletionTimestamp.IsZero():
+	missing := apierrors.IsNotFound(err) || err == nil && !ippool.DeletionTimestamp.IsZero()
+	switch owner := ippool.Labels[clusterv1.ClusterNameLabel]; {
+	case missing && key.template:
+		return ipamv1.IPPoolReference{}, refusal(fmt.Sprintf("spec.poolRef.name: Cluster %s has no IPPool %s yet: check that its class names the template, and see its %s condition",
+			key.cluster, key.Name, ippoolv1.IPPoolsReadyCondition))
+	case missing:
 		return ipamv1.IPPoolReference{}, refusal(fmt.Sprintf(
 			"spec.poolRef.name: IPPool %q not found in namespace %s: create it, or correct the name", key.Name, key.Namespace))
 	case err != nil:
-		return ipamv1.IPPoolReference{}, fmt.Errorf("reading IPPool %s: %w", key, err)
+		return ipamv1.IPPoolReference{}, fmt.Errorf("reading IPPool %s: %w", key.ObjectKey, err)
+	case ippool.Labels[ippoolv1.TemplateLabel] != "" && owner != key.cluster && strings.HasPrefix(key.Name, ippoolv1.StampedName(key.cluster, "")):
+		// Cluster a-b with template c, and Cluster a with template b-c, arrive at the same name.
+		return ipamv1.IPPoolReference{}, refusal(fmt.Sprintf(
+			"spec.poolRef.name: IPPool %s was stamped for Cluster %s, not for %s: give the Cluster or the template another name", key.Name, owner, key.cluster))
 	}
 
 	// A claim's poolRef cannot be corrected later, so it is written only for a kind that is known to be right.
 	kind, err := r.catalog.Pool(ctx, ippool.Spec.ProviderRef.GroupKind())
 	if _, invalid := errors.AsType[*provider.RefError](err); invalid {
-		err = refusal(fmt.Sprintf("spec.poolRef.name: IPPool %q cannot serve claims, because of its %v", key.Name, err))
+		err = refusal(fmt.Sprintf("spec.poolRef.name: IPPool %q cannot serve claims, because of its spec.providerRef.%v", key.Name, err))
 	}
 	return ipamv1.IPPoolReference{APIGroup: kind.Group, Kind: kind.Kind, Name: ippool.Spec.ProviderRef.Name}, err
 }

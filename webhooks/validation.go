@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 )
 
@@ -22,34 +24,65 @@ import (
 type validator struct {
 	reader  client.Reader
 	catalog *provider.Catalog
+	pools   *provider.Pools
 }
 
 // ValidateCreate implements admission.Validator.
-func (v *validator) ValidateCreate(ctx context.Context, ippool *ippoolv1.IPPool) (admission.Warnings, error) {
-	ref := ippool.Spec.ProviderRef
-	var invalid *field.Error
-
+func (v *validator) ValidateCreate(ctx context.Context, p *ippoolv1.IPPool) (admission.Warnings, error) {
+	ref := p.Spec.ProviderRef
 	kind, err := v.catalog.Pool(ctx, ref.GroupKind())
-	refErr, isRefErr := errors.AsType[*provider.RefError](err)
-	switch {
-	case isRefErr && refErr.NotInstalled:
-		return admission.Warnings{refErr.Error()}, nil
-	case isRefErr:
-		invalid = field.Invalid(field.NewPath("spec", "providerRef", refErr.Field), field.OmitValueType{}, refErr.Detail)
-	case err != nil:
-		return nil, apierrors.NewInternalError(err)
-	case kind.ClusterScoped && ippool.Spec.ClusterName != "":
+	warnings, invalid, err := checkKind(field.NewPath("spec", "providerRef"), err)
+	if kind.ClusterScoped && p.Spec.ClusterName != "" {
 		invalid = field.Forbidden(field.NewPath("spec", "clusterName"),
 			fmt.Sprintf("%s is cluster-scoped and cannot pause with one Cluster: remove clusterName", ref.Kind))
-	default:
-		return v.rivals(ctx, ippool), nil
 	}
-
-	// An IPPool with our finalizer is a copy. Refusing it would stop a move halfway.
-	if slices.Contains(ippool.Finalizers, ippoolv1.Finalizer) {
+	switch {
+	case err != nil, len(warnings) > 0:
+		return warnings, err
+	case invalid == nil:
+		return append(v.rivals(ctx, p), v.overlaps(ctx, kind, p)...), nil
+	case isCopy(p):
+		// Refusing it would stop a move halfway.
 		return admission.Warnings{invalid.Error()}, nil
+	default:
+		return nil, apierrors.NewInvalid(ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind).GroupKind(), p.Name, field.ErrorList{invalid})
 	}
-	return nil, apierrors.NewInvalid(ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind).GroupKind(), ippool.Name, field.ErrorList{invalid})
+}
+
+func isCopy(ippool *ippoolv1.IPPool) bool {
+	return slices.Contains(ippool.Finalizers, ippoolv1.Finalizer)
+}
+
+// checkKind turns the catalog's verdict on the kind at a path into a warning, if the kind may yet be installed,
+// or into the reason to refuse it.
+func checkKind(path *field.Path, verdict error) (admission.Warnings, *field.Error, error) {
+	refErr, isRefErr := errors.AsType[*provider.RefError](verdict)
+	switch {
+	case isRefErr && refErr.NotInstalled:
+		return admission.Warnings{path.String() + "." + refErr.Error()}, nil, nil
+	case isRefErr:
+		return nil, field.Invalid(path.Child(refErr.Field), field.OmitValueType{}, refErr.Detail), nil
+	case verdict != nil:
+		return nil, nil, apierrors.NewInternalError(verdict)
+	}
+	return nil, nil, nil
+}
+
+// overlaps warns of the wrapped pools that share addresses with the one that the IPPool names.
+func (v *validator) overlaps(ctx context.Context, kind provider.Kind, p *ippoolv1.IPPool) admission.Warnings {
+	namespace, name := kind.Scoped(p.Namespace), p.Spec.ProviderRef.Name
+	pool, err := v.pools.Get(ctx, kind, namespace, name)
+	if err != nil {
+		// It often comes in the same manifest, and so is younger than the cache.
+		pool, err = v.pools.Fetch(ctx, kind, namespace, name)
+	}
+	if err != nil {
+		return nil
+	}
+	if overlaps := ippool.Overlaps(pool, v.pools.All()); len(overlaps) > 0 {
+		return admission.Warnings{"spec.providerRef: " + plan.DescribeOverlaps(overlaps, p.Namespace)}
+	}
+	return nil
 }
 
 // rivals warns of another IPPool on the same pool. It does not refuse, since GitOps renames by creating first.

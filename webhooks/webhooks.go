@@ -1,5 +1,5 @@
 // Package webhooks has the admission webhooks: the redirect of claims, the fence around copies,
-// and the validation of IPPools.
+// the validation of IPPools and templates, and the check of their authors' rights.
 //
 // All fail closed. The match conditions in config/webhook keep every other write away from them.
 package webhooks
@@ -12,20 +12,33 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 )
 
+// Options configure the webhooks.
+type Options struct {
+	Catalog *provider.Catalog
+	Pools   *provider.Pools
+	// Templates is true if the template controllers run.
+	Templates bool
+}
+
 // Setup registers the webhooks with the manager's webhook server.
-func Setup(mgr ctrl.Manager, catalog *provider.Catalog) {
+func Setup(mgr ctrl.Manager, o Options) error {
+	rights := &access{client: mgr.GetClient(), catalog: o.Catalog}
 	server := mgr.GetWebhookServer()
-	server.Register("/fence-pool", &admission.Webhook{Handler: poolFence(catalog)})
+	server.Register("/fence-pool", &admission.Webhook{Handler: poolFence(o.Catalog)})
 	server.Register("/fence-claim", &admission.Webhook{Handler: claimFence()})
 	server.Register("/fence-ippool", &admission.Webhook{Handler: ippoolFence()})
-	server.Register("/redirect-claim", &admission.Webhook{Handler: &redirect{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: catalog}})
-	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), catalog: catalog}))
+	server.Register("/redirect-claim", &admission.Webhook{Handler: &redirect{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog}})
+	server.Register("/access-ippool", &admission.Webhook{Handler: rights})
+	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), catalog: o.Catalog, pools: o.Pools}))
+	server.Register("/validate-template", admission.WithValidator[*ippoolv1.IPPoolTemplate](mgr.GetScheme(), &templateValidator{access: rights, enabled: o.Templates}))
+	return metrics.Registry.Register(redirects)
 }
 
 // objects is a request's object and, on update, the stored one. They stay unstructured,

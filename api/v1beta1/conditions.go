@@ -90,8 +90,25 @@ const (
 	OwnerUnreadableReason = "OwnerUnreadable"
 	// ProviderIgnoresPauseReason means that the provider would go on allocating during a move.
 	ProviderIgnoresPauseReason = "ProviderIgnoresPause"
+	// CredentialsStayBehindReason means that the pool needs a Secret or ConfigMap which the manager cannot label for a move.
+	CredentialsStayBehindReason = "CredentialsStayBehind"
+	// ProviderKeysOnUIDReason means that the provider will not recognise its claims after a move. Movable stays true:
+	// the IPs are kept, but must then be released by hand.
+	ProviderKeysOnUIDReason = "ProviderKeysOnUID"
 	// NoClusterReason means that the namespace has no Cluster whose pause would announce a move.
 	NoClusterReason = "NoCluster"
+)
+
+// The Overlapping condition and its reasons.
+const (
+	// OverlappingCondition is true if another wrapped pool on the same network has some of the pool's addresses.
+	// It is advice, and blocks nothing.
+	OverlappingCondition = "Overlapping"
+
+	// OverlappingReason means that two pools can hand out the same IP.
+	OverlappingReason = "Overlapping"
+	// NotOverlappingReason means that no overlap is known.
+	NotOverlappingReason = "NotOverlapping"
 )
 
 // The Deleting condition and its reasons.
@@ -113,4 +130,6 @@ const (
 	HoldOverriddenReason = "HoldOverridden"
 	// MovedAwayReason records that a pool left this management cluster and its copy here stays paused.
 	MovedAwayReason = "MovedAway"
+	// WaitingForAddressReason records, on an IPAddressClaim, why it has no address.
+	WaitingForAddressReason = "WaitingForAddress"
 )

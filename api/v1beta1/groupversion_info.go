@@ -9,15 +9,18 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// IPPoolKind is the kind of an IPPool.
-const IPPoolKind = "IPPool"
+// The kinds in this package.
+const (
+	IPPoolKind         = "IPPool"
+	IPPoolTemplateKind = "IPPoolTemplate"
+)
 
 // GroupVersion is the group and version of the types in this package.
 var GroupVersion = schema.GroupVersion{Group: "cluster.x-k8s.io", Version: "v1beta1"}
 
 // AddToScheme adds the types in this package to a scheme.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &IPPool{}, &IPPoolList{})
+	scheme.AddKnownTypes(GroupVersion, &IPPool{}, &IPPoolList{}, &IPPoolTemplate{}, &IPPoolTemplateList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

@@ -66,7 +66,8 @@ func (r ProviderReference) GroupKind() schema.GroupKind {
 // IPPoolStatus is the observed state of an IPPool.
 // +kubebuilder:validation:MinProperties=1
 type IPPoolStatus struct {
-	// conditions are the observations of the IPPool's state: Ready, Paused, Movable and Deleting.
+	// conditions are the observations of the IPPool's state: Ready, Paused, Movable, Overlapping and Deleting,
+	// and UpToDate if it was stamped from a template.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

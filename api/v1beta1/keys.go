@@ -1,10 +1,52 @@
 package v1beta1
 
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
 // Keys that operators set.
 const (
 	// AllowMoveAnnotation on an IPPool lets a move go ahead although it would leave addresses behind.
 	// It does not stand in for spec.paused in a namespace without a Cluster. Its value is "true" or empty.
 	AllowMoveAnnotation = "ippool.cluster.x-k8s.io/allow-move"
+
+	// NetworkLabel on a concrete pool names its network. Pools on different networks may overlap.
+	// Without the label, or with an empty value, a pool is on the default network.
+	NetworkLabel = "ippool.cluster.x-k8s.io/network"
+
+	// TemplatesAnnotation on a ClusterClass lists the IPPoolTemplates in its namespace that its Clusters get pools from.
+	TemplatesAnnotation = "ippool.cluster.x-k8s.io/templates"
+
+	// AllowUpdateAnnotation on a Cluster lets edits to templates and variables change its live pools.
+	// Its value is "true" or empty.
+	AllowUpdateAnnotation = "ippool.cluster.x-k8s.io/allow-update"
+)
+
+// Keys that the manager sets when it stamps pools.
+const (
+	// TemplateLabel and TemplateNamespaceLabel on a stamped object name its IPPoolTemplate.
+	// Cluster API's cluster-name label names its Cluster.
+	TemplateLabel          = "ippool.cluster.x-k8s.io/template"
+	TemplateNamespaceLabel = "ippool.cluster.x-k8s.io/template-namespace"
+
+	// AppliedAnnotation on a stamped pool records what its template last gave it.
+	AppliedAnnotation = "ippool.cluster.x-k8s.io/applied"
+
+	// StampedAnnotation on a Cluster lists the pools that it has been given. None of them is stamped a second time.
+	StampedAnnotation = "ippool.cluster.x-k8s.io/stamped"
+
+	// SliceAnnotation on a stamped IPPool lists the addresses of its pool.
+	SliceAnnotation = "ippool.cluster.x-k8s.io/slice"
+
+	// SliceFinalizer keeps a stamped IPPool until the template has given up its reservation of the slice.
+	SliceFinalizer = "ippool.cluster.x-k8s.io/slice"
+
+	// ReservedAnnotation on an IPPoolTemplate lists the addresses of its slices, in whichever management cluster they are.
+	// An operator frees a slice that left by a move by taking it off the list.
+	ReservedAnnotation = "ippool.cluster.x-k8s.io/reserved"
 )
 
 // Keys that the manager sets. They describe live objects and do not belong in manifests.
@@ -40,3 +82,9 @@ const ManagedValue = "ippool.cluster.x-k8s.io"
 
 // FieldManager is the field manager of the manager's writes.
 const FieldManager = "ippool-manager"
+
+// Allows reports whether obj opts in by AllowMoveAnnotation or AllowUpdateAnnotation, whichever key is given.
+func Allows(obj metav1.Object, key string) bool {
+	value, ok := obj.GetAnnotations()[key]
+	return ok && slices.Contains([]string{"", "true", "t", "1", "yes"}, strings.ToLower(strings.TrimSpace(value)))
+}

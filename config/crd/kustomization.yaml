@@ -3,3 +3,4 @@ kind: Kustomization
 
 resources:
 - bases/cluster.x-k8s.io_ippools.yaml
+- bases/cluster.x-k8s.io_ippooltemplates.yaml

@@ -3,3 +3,4 @@ kind: Kustomization
 
 resources:
 - manager.yaml
+- disruption_budget.yaml

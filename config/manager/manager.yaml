@@ -6,7 +6,7 @@ metadata:
   labels:
     control-plane: controller-manager
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       control-plane: controller-manager
@@ -22,6 +22,16 @@ spec:
         runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      affinity:
+        podAntiAffinity:
+          # Preferred, so that a one-node bootstrap cluster can run both replicas.
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  control-plane: controller-manager
       tolerations:
       - key: node-role.kubernetes.io/control-plane
         effect: NoSchedule
@@ -29,7 +39,9 @@ spec:
       - name: manager
         image: ippool-manager:dev
         command: [/manager]
-        args: [--leader-elect]
+        args:
+        - --leader-elect
+        - --feature-gates=ClusterTopology=true
         ports:
         - {name: webhook-server, containerPort: 9443}
         - {name: healthz, containerPort: 9440}

@@ -6,3 +6,4 @@ resources:
 - role.yaml
 - role_binding.yaml
 - leader_election.yaml
+- user_roles.yaml

@@ -8,8 +8,18 @@ rules:
   - ""
   resources:
   - configmaps
+  - secrets
   verbs:
   - get
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+  - list
+  - watch
 - apiGroups:
   - addons.cluster.x-k8s.io
   - bootstrap.cluster.x-k8s.io
@@ -43,26 +53,39 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
-  - clusters
+  - clusterclasses
   verbs:
   - get
   - list
   - watch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - clusters
+  - ippooltemplates
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - clusters/status
+  - ippools/status
+  - ippooltemplates/status
+  verbs:
+  - patch
 - apiGroups:
   - cluster.x-k8s.io
   resources:
   - ippools
   verbs:
+  - create
   - get
   - list
   - patch
   - watch
-- apiGroups:
-  - cluster.x-k8s.io
-  resources:
-  - ippools/status
-  verbs:
-  - patch
 - apiGroups:
   - events.k8s.io
   resources:
@@ -82,6 +105,7 @@ rules:
   resources:
   - '*'
   verbs:
+  - create
   - get
   - list
   - patch

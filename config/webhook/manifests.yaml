@@ -99,6 +99,48 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /access-ippool
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: access.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - ippools
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /validate-template
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: validate-template.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - ippooltemplates
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /validate-ippool
   failurePolicy: Fail
   matchPolicy: Equivalent

@@ -43,7 +43,31 @@ webhooks:
       || oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue()))
 - name: redirect-claim.ippool.cluster.x-k8s.io
   matchConditions:
-  - name: names-an-ippool
+  - name: names-an-ippool-or-a-template
     expression: >-
-      string(object.?spec.poolRef.kind.orValue('')).trim().lowerAscii() == 'ippool'
+      string(object.?spec.poolRef.kind.orValue('')).trim().lowerAscii() in ['ippool', 'ippooltemplate']
       && string(object.?spec.poolRef.apiGroup.orValue('')).split('/')[0].trim().lowerAscii() == 'cluster.x-k8s.io'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: validating-webhook-configuration
+webhooks:
+- name: access.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: steers-the-pool
+    expression: >-
+      oldObject == null || object.spec != oldObject.spec
+      || [object, oldObject].exists(o, o.metadata.?annotations.orValue({}).exists(key,
+      (key.startsWith('ippool.cluster.x-k8s.io/')
+      || key in ['cluster.x-k8s.io/paused', 'clusterctl.cluster.x-k8s.io/block-move', 'clusterctl.cluster.x-k8s.io/delete-for-move'])
+      && object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
+  # Administrators and the manager pass in any case, and so need no running manager.
+  - name: may-not-patch-every-pool
+    expression: "!authorizer.group(object.spec.providerRef.apiVersion.split('/')[0]).resource('*').check('patch').allowed()"
+- name: validate-template.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: changes-the-spec-or-the-reservations
+    expression: >-
+      oldObject == null || object.spec != oldObject.spec
+      || object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/reserved']

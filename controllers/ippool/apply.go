@@ -3,7 +3,6 @@ package ippool
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -71,6 +70,11 @@ func (r *reconciler) writePoolAndClaims(ctx context.Context, o *observation, p p
 		return err
 	}
 	r.recordNotices(ctx, o, p.Notices)
+	for _, need := range p.Needs {
+		if err := r.writeNeed(ctx, need); err != nil {
+			return err
+		}
+	}
 
 	var claims errgroup.Group
 	claims.SetLimit(claimWriters)
@@ -94,8 +98,8 @@ func (r *reconciler) writePool(ctx context.Context, o *observation, e plan.Edit)
 	if e.IsEmpty() {
 		return nil
 	}
-	pool, err := r.dynamic.Resource(o.kind.Resource).Namespace(o.Ref.Namespace).Patch(ctx, o.Ref.Name, types.MergePatchType,
-		metadataPatch(e, o.Pool.UID, o.Pool.ResourceVersion), metav1.PatchOptions{FieldManager: ippoolv1.FieldManager})
+	pool, err := r.pools.Client(o.kind, o.Ref.Namespace).Patch(ctx, o.Ref.Name, types.MergePatchType,
+		e.Patch(o.Pool.UID, o.Pool.ResourceVersion), metav1.PatchOptions{FieldManager: ippoolv1.FieldManager})
 	if err != nil {
 		return &writeError{what: o.Ref.Kind + " " + o.Ref.Name, err: err}
 	}
@@ -106,7 +110,7 @@ func (r *reconciler) writePool(ctx context.Context, o *observation, e plan.Edit)
 // writeClaim locks on the UID only. Providers write to claims all the time, and to none of our keys.
 func (r *reconciler) writeClaim(ctx context.Context, ref plan.Ref, c plan.ClaimEdit) error {
 	claim := &ipamv1.IPAddressClaim{ObjectMeta: nameOf(c.Claim)}
-	if err := r.client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, metadataPatch(c.Edit, c.Claim.UID, ""))); err != nil {
+	if err := r.client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, c.Edit.Patch(c.Claim.UID, ""))); err != nil {
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
@@ -118,7 +122,7 @@ func (r *reconciler) writeClaim(ctx context.Context, ref plan.Ref, c plan.ClaimE
 
 func (r *reconciler) deleteAddress(ctx context.Context, a *plan.Address) error {
 	address := &ipamv1.IPAddress{ObjectMeta: nameOf(a)}
-	patch := client.RawPatch(types.MergePatchType, metadataPatch(plan.Edit{Finalizers: &[]string{}}, a.UID, a.ResourceVersion))
+	patch := client.RawPatch(types.MergePatchType, plan.Edit{Finalizers: &[]string{}}.Patch(a.UID, a.ResourceVersion))
 	if err := r.client.Patch(ctx, address, patch); err != nil {
 		return client.IgnoreNotFound(err)
 	}
@@ -133,26 +137,13 @@ func (r *reconciler) writeIPPool(ctx context.Context, ref plan.Ref, step plan.IP
 	ippool := step.IPPool
 	if !step.Edit.IsEmpty() {
 		ippool = &ippoolv1.IPPool{ObjectMeta: nameOf(step.IPPool)}
-		patch := client.RawPatch(types.MergePatchType, metadataPatch(step.Edit, step.IPPool.UID, step.IPPool.ResourceVersion))
+		patch := client.RawPatch(types.MergePatchType, step.Edit.Patch(step.IPPool.UID, step.IPPool.ResourceVersion))
 		if err := r.client.Patch(ctx, ippool, patch); err != nil {
 			return &writeError{namespace: ippool.Namespace, what: "IPPool " + ippool.Name, err: err}
 		}
 		r.written.record(ref, step.IPPool, ippool)
 	}
 	return client.IgnoreNotFound(r.writeStatus(ctx, ref, ippool, step.Status))
-}
-
-// metadataPatch returns a merge patch that applies only to the object with that UID, and at that version if given.
-func metadataPatch(e plan.Edit, uid types.UID, resourceVersion string) []byte {
-	type metadata struct {
-		plan.Edit
-		UID             types.UID `json:"uid"`
-		ResourceVersion string    `json:"resourceVersion,omitempty"`
-	}
-	data, _ := json.Marshal(struct { //nolint:errchkjson // Strings always marshal.
-		Metadata metadata `json:"metadata"`
-	}{metadata{Edit: e, UID: uid, ResourceVersion: resourceVersion}})
-	return data
 }
 
 func nameOf(obj metav1.Object) metav1.ObjectMeta {

@@ -8,18 +8,35 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 )
 
-// Trim is the cache transform that the controller expects. It drops what is large and never read.
+// CacheOptions returns the options of the cache that the controllers expect. A namespace limits the claims and
+// addresses only, which are most of it. The rest is needed to look after the pools of other namespaces.
+func CacheOptions(scope plan.Scope) cache.Options {
+	options := cache.Options{DefaultTransform: Trim}
+	if scope.Namespace != "" {
+		one := func() cache.ByObject { return cache.ByObject{Namespaces: map[string]cache.Config{scope.Namespace: {}}} }
+		options.ByObject = map[client.Object]cache.ByObject{&ipamv1.IPAddressClaim{}: one(), &ipamv1.IPAddress{}: one()}
+	}
+	return options
+}
+
+// Trim drops what is large and never read.
 func Trim(in any) (any, error) {
 	switch obj := in.(type) {
 	case *clusterv1.Cluster:
 		obj.ManagedFields = slices.DeleteFunc(obj.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return !isClusterctlPause(entry) })
-		obj.Status = clusterv1.ClusterStatus{}
+		obj.Status = clusterv1.ClusterStatus{
+			Conditions: slices.Clone(slices.DeleteFunc(obj.Status.Conditions, func(c metav1.Condition) bool { return c.Type != ippoolv1.IPPoolsReadyCondition })),
+		}
 	case *apiextensionsv1.CustomResourceDefinition:
 		obj.ManagedFields, obj.Annotations = nil, nil
 		for i := range obj.Spec.Versions {

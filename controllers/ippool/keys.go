@@ -32,10 +32,19 @@ func namedPool(obj client.Object) ipamv1.IPPoolReference {
 
 func poolKey(obj client.Object) string {
 	ref := namedPool(obj)
-	if _, isClaim := obj.(*ipamv1.IPAddressClaim); isClaim && provider.NamesIPPool(ref) {
-		return ippoolKey(ref.Name)
+	if ippool, stranded := strandedOn(obj); stranded {
+		return ippoolKey(ippool)
 	}
 	return plan.Ref{Group: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}.String()
+}
+
+// strandedOn returns the IPPool that obj names, if it is a claim that got past the redirect.
+func strandedOn(obj client.Object) (ippool string, stranded bool) {
+	claim, ok := obj.(*ipamv1.IPAddressClaim)
+	if !ok || !provider.NamesIPPool(claim.Spec.PoolRef) {
+		return "", false
+	}
+	return provider.IPPoolName(claim.Spec.PoolRef, provider.ClusterOf(claim, claim.Spec.ClusterName)), true
 }
 
 // ippoolKey is the poolKey of the claims that are stranded on an IPPool.
@@ -44,9 +53,9 @@ func ippoolKey(name string) string {
 }
 
 // refTo returns the work queue's key for a pool that is named from a namespace.
-func (r *reconciler) refTo(ctx context.Context, name schema.GroupKind, namespace, pool string) (plan.Ref, error) {
-	kind, installed, err := r.Catalog.Lookup(ctx, name)
-	if installed && kind.ClusterScoped && kind.GroupKind == name && r.Catalog.Accepts(name) {
+func (v *observer) refTo(ctx context.Context, name schema.GroupKind, namespace, pool string) (plan.Ref, error) {
+	kind, installed, err := v.Catalog.Lookup(ctx, name)
+	if installed && kind.ClusterScoped && kind.GroupKind == name && v.Catalog.Accepts(name) {
 		namespace = ""
 	}
 	return plan.Ref{Group: name.Group, Kind: name.Kind, Namespace: namespace, Name: pool}, err

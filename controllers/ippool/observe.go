@@ -4,17 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net/netip"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/client-go/metadata"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
-	"sigs.k8s.io/cluster-api/util/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -25,59 +25,89 @@ import (
 // recheckInterval is how often a problem is looked at again if no watch would tell when it is fixed.
 const recheckInterval = 5 * time.Second
 
-// freshness says where an observation reads from.
-type freshness bool
+// store is where an observation reads from: the caches, the API server, or a snapshot.
+type store interface {
+	pool(ctx context.Context, kind provider.Kind, ref plan.Ref) (*provider.Pool, error)
+	// list fills a list with the objects in a namespace, or in all. Given a poolKey, it may leave out those with another.
+	list(ctx context.Context, list client.ObjectList, namespace, key string) error
+}
 
-const (
-	fromCache  freshness = false
-	fromServer freshness = true
-)
+// observer gathers facts.
+type observer struct {
+	Catalog  *provider.Catalog
+	Scope    plan.Scope
+	allPools iter.Seq[*provider.Pool]
+	metadata metadata.Interface
+	owners   *ownerWalker
+	// thorough is true if pools that are not wrapped are to be looked at as closely as the others.
+	thorough bool
+}
 
-// observation is the facts about a pool, and what it takes to write to it. Its objects belong to the caches.
+func newObserver(catalog *provider.Catalog, scope plan.Scope, allPools iter.Seq[*provider.Pool], client metadata.Interface) observer {
+	return observer{
+		Catalog: catalog, Scope: scope, allPools: allPools, metadata: client,
+		owners: &ownerWalker{catalog: catalog, metadata: client, fates: cache.NewExpiring()},
+	}
+}
+
+// observation is the facts about a pool, and what it takes to write to it. Its objects belong to the store.
 type observation struct {
 	plan.Facts
 	kind provider.Kind
-	pool *unstructured.Unstructured
+	pool *provider.Pool
 	// recheck is true if the facts include a problem that no watch covers.
 	recheck bool
 }
 
-// observe gathers the facts about a pool. It returns nil if the pool is none of this manager's business.
-func (r *reconciler) observe(ctx context.Context, ref plan.Ref, from freshness) (*observation, error) {
+// glance reads the kind, the concrete pool and its IPPools, which is enough to tell whose business the pool is.
+func (v *observer) glance(ctx context.Context, from store, ref plan.Ref) (*observation, error) {
+	o := &observation{Facts: plan.Facts{Now: time.Now(), Scope: v.Scope, Ref: ref}}
 	// The key goes by the kind's scope, and so is out of date if its CRD has come or gone since.
-	if current, err := r.refTo(ctx, groupKind(ref), ref.Namespace, ref.Name); err != nil || current != ref {
-		return nil, err
+	if current, err := v.refTo(ctx, groupKind(ref), ref.Namespace, ref.Name); err != nil || current != ref {
+		return o, err
 	}
-	o := &observation{Facts: plan.Facts{Now: time.Now(), Ref: ref}}
-	if err := r.observePool(ctx, o, from); err != nil {
-		return nil, err
+	if err := v.observePool(ctx, from, o); err != nil || ref.Namespace == "" && !o.Kind.ClusterScoped {
+		return o, err
 	}
-	if ref.Namespace == "" && !o.Kind.ClusterScoped {
-		return nil, nil
+	var ippools ippoolv1.IPPoolList
+	if err := from.list(ctx, &ippools, ref.Namespace, ref.String()); err != nil {
+		return o, err
 	}
-	if err := r.observeUsers(ctx, o, from); err != nil {
-		return nil, err
+	for i := range ippools.Items {
+		if ippool := &ippools.Items[i]; poolKey(ippool) == ref.String() {
+			o.IPPools = append(o.IPPools, plan.IPPool{IPPool: ippool})
+		}
 	}
-	if r.WatchFilter != "" && len(o.IPPools) > 0 &&
-		!slices.ContainsFunc(o.IPPools, func(p plan.IPPool) bool { return labels.HasWatchLabel(p, r.WatchFilter) }) {
-		return nil, nil
+	return o, nil
+}
+
+// complete adds the rest of the facts to a glance.
+func (v *observer) complete(ctx context.Context, from store, o *observation) error {
+	if err := v.observeUsers(ctx, from, o); err != nil {
+		return err
 	}
-	if len(o.IPPools) == 0 && o.Pool == nil {
-		return nil, nil
+	var clusters clusterv1.ClusterList
+	if err := from.list(ctx, &clusters, o.Ref.Namespace, ""); err != nil {
+		return err
 	}
-	if err := r.observeClusters(ctx, o, from); err != nil {
-		return nil, err
+	for i := range clusters.Items {
+		o.Clusters = append(o.Clusters, clusterFacts(&clusters.Items[i]))
 	}
-	return o, r.observeMovability(ctx, o)
+	if o.Pool == nil || len(o.IPPools) == 0 && o.Pool.Annotations[ippoolv1.MarkerAnnotation] == "" && !v.thorough {
+		return nil
+	}
+	o.Pool.Overlaps = Overlaps(o.pool, v.allPools)
+	v.observeNeeds(ctx, o)
+	return v.observeMovability(ctx, o)
 }
 
 // observePool reads the kind and the concrete pool.
-func (r *reconciler) observePool(ctx context.Context, o *observation, from freshness) error {
-	kind, err := r.Catalog.Pool(ctx, groupKind(o.Ref))
+func (v *observer) observePool(ctx context.Context, from store, o *observation) error {
+	kind, err := v.Catalog.Pool(ctx, groupKind(o.Ref))
 	if refErr, ok := errors.AsType[*provider.RefError](err); ok {
-		o.Kind.Problem = &plan.Problem{Reason: ippoolv1.InvalidProviderRefReason, Message: refErr.Error() + "."}
+		o.Kind.Problem = &plan.Problem{Reason: ippoolv1.InvalidProviderRefReason, Message: "spec.providerRef." + refErr.Error() + ", in a new IPPool."}
 		if refErr.NotInstalled {
-			o.Kind.Problem.Reason = ippoolv1.KindNotInstalledReason
+			o.Kind.Problem = &plan.Problem{Reason: ippoolv1.KindNotInstalledReason, Message: "spec.providerRef." + refErr.Error() + "."}
 		}
 		return nil
 	} else if err != nil {
@@ -85,19 +115,13 @@ func (r *reconciler) observePool(ctx context.Context, o *observation, from fresh
 	}
 	o.kind = kind
 	o.Kind = plan.Kind{Resource: kind.CRDName(), ClusterScoped: kind.ClusterScoped, MovesHierarchy: kind.MovesHierarchy}
-	if kind.ClusterScoped {
-		if r.Namespace != "" {
-			o.Kind.Problem = &plan.Problem{Reason: ippoolv1.InvalidProviderRefReason, Message: "spec.providerRef.kind: " + kind.Kind +
-				" is cluster-scoped, and a manager with --namespace cannot see all its users: run the manager without that flag."}
-			return nil
-		}
-		r.clusterScoped.Store(o.Ref, struct{}{})
+	if o.Ref.Namespace == "" && !kind.ClusterScoped {
+		return nil
 	}
 
-	o.pool, err = r.pools.get(ctx, kind, o.Ref, from)
+	pool, err := from.pool(ctx, kind, o.Ref)
 	switch {
 	case apierrors.IsNotFound(err):
-		r.clusterScoped.Delete(o.Ref)
 		return nil
 	case apierrors.IsForbidden(err):
 		o.recheck = true
@@ -109,37 +133,35 @@ func (r *reconciler) observePool(ctx context.Context, o *observation, from fresh
 	case err != nil:
 		return fmt.Errorf("reading %s: %w", o.Ref, err)
 	}
-	seen := provider.For(kind.GroupKind).Observe(o.pool)
-	o.Kind.WakesClaims, o.Kind.AddressesAreTheRecord = seen.WakesClaims, seen.AddressesAreTheRecord
-	o.Pool = &plan.Pool{ObjectMeta: metaOf(o.pool), Total: seen.Total, Free: seen.Free, NotReady: seen.NotReady, IgnoresPause: seen.IgnoresPause}
+	o.pool, o.Kind.WakesClaims, o.Kind.AddressesAreTheRecord = pool, pool.WakesClaims, pool.AddressesAreTheRecord
+	o.Pool = &plan.Pool{
+		ObjectMeta: metaOf(pool), Total: pool.Total, Free: pool.Free, NotReady: pool.NotReady, IgnoresPause: pool.IgnoresPause, KeysOnUID: pool.KeysOnUID,
+	}
 	return nil
 }
 
-// observeUsers reads the IPPools, claims and addresses that name the pool.
-func (r *reconciler) observeUsers(ctx context.Context, o *observation, from freshness) error {
+// observeUsers reads the claims and addresses that name the pool or its IPPools.
+func (v *observer) observeUsers(ctx context.Context, from store, o *observation) error {
 	var (
-		ippools   ippoolv1.IPPoolList
 		claims    ipamv1.IPAddressClaimList
 		addresses ipamv1.IPAddressList
 	)
-	key := o.Ref.String()
-	for _, list := range []client.ObjectList{&ippools, &claims, &addresses} {
-		if err := r.list(ctx, from, list, o.Ref.Namespace, client.MatchingFields{poolIndex: key}); err != nil {
+	for _, list := range []client.ObjectList{&claims, &addresses} {
+		if err := from.list(ctx, list, o.Ref.Namespace, o.Ref.String()); err != nil {
 			return err
 		}
 	}
-	for i := range ippools.Items {
-		if ippool := &ippools.Items[i]; poolKey(ippool) == key {
-			o.IPPools = append(o.IPPools, plan.IPPool{IPPool: ippool})
-		}
-	}
+	named := ipamv1.IPPoolReference{APIGroup: o.Ref.Group, Kind: o.Ref.Kind, Name: o.Ref.Name}
+	o.Claims, o.Addresses = make([]plan.Claim, 0, len(claims.Items)), make([]plan.Address, 0, len(addresses.Items))
 	for i := range claims.Items {
-		if claim := &claims.Items[i]; poolKey(claim) == key {
-			o.Claims = append(o.Claims, plan.Claim{ObjectMeta: claim.ObjectMeta, Served: claim.Status.AddressRef.Name != ""})
+		if claim := &claims.Items[i]; claim.Spec.PoolRef == named && !provider.NamesIPPool(named) {
+			o.Claims = append(o.Claims, plan.Claim{
+				ObjectMeta: claim.ObjectMeta, Cluster: provider.ClusterOf(claim, claim.Spec.ClusterName), Served: claim.Status.AddressRef.Name != "",
+			})
 		}
 	}
 	for i := range addresses.Items {
-		if address := &addresses.Items[i]; poolKey(address) == key {
+		if address := &addresses.Items[i]; address.Spec.PoolRef == named {
 			// Cluster API admits only valid IPs, and a ledger leaves any other out.
 			ip, _ := netip.ParseAddr(address.Spec.Address)
 			o.Addresses = append(o.Addresses, plan.Address{ObjectMeta: address.ObjectMeta, Claim: address.Spec.ClaimRef.Name, IP: ip.Unmap().WithZone("")})
@@ -147,39 +169,28 @@ func (r *reconciler) observeUsers(ctx context.Context, o *observation, from fres
 	}
 
 	for _, ippool := range o.IPPools {
-		if err := r.list(ctx, fromCache, &claims, ippool.Namespace, client.MatchingFields{poolIndex: ippoolKey(ippool.Name)}); err != nil {
+		var stranded ipamv1.IPAddressClaimList
+		if err := from.list(ctx, &stranded, ippool.Namespace, ippoolKey(ippool.Name)); err != nil {
 			return err
 		}
-		for i := range claims.Items {
-			o.Stranded = append(o.Stranded, plan.StrandedClaim{Namespace: ippool.Namespace, Name: claims.Items[i].Name, IPPool: ippool.Name})
+		for i := range stranded.Items {
+			if name, ok := strandedOn(&stranded.Items[i]); ok && name == ippool.Name {
+				o.Stranded = append(o.Stranded, plan.StrandedClaim{Namespace: ippool.Namespace, Name: stranded.Items[i].Name, IPPool: ippool.Name})
+			}
 		}
-	}
-	return nil
-}
-
-func (r *reconciler) observeClusters(ctx context.Context, o *observation, from freshness) error {
-	var clusters clusterv1.ClusterList
-	if err := r.list(ctx, from, &clusters, o.Ref.Namespace); err != nil {
-		return err
-	}
-	for i := range clusters.Items {
-		o.Clusters = append(o.Clusters, clusterFacts(&clusters.Items[i]))
 	}
 	return nil
 }
 
 // observeMovability finds what clusterctl would not see or not take along.
-func (r *reconciler) observeMovability(ctx context.Context, o *observation) error {
-	if o.Pool == nil || len(o.IPPools) == 0 && o.Pool.Annotations[ippoolv1.MarkerAnnotation] == "" {
-		return nil
-	}
+func (v *observer) observeMovability(ctx context.Context, o *observation) error {
 	for _, name := range []schema.GroupKind{
 		o.kind.GroupKind,
 		{Group: ippoolv1.GroupVersion.Group, Kind: ippoolv1.IPPoolKind},
 		{Group: ipamv1.GroupVersion.Group, Kind: "IPAddressClaim"},
 		{Group: ipamv1.GroupVersion.Group, Kind: "IPAddress"},
 	} {
-		kind, installed, err := r.Catalog.Lookup(ctx, name)
+		kind, installed, err := v.Catalog.Lookup(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -189,7 +200,7 @@ func (r *reconciler) observeMovability(ctx context.Context, o *observation) erro
 	}
 
 	walk := func(obj metav1.Object) plan.Owners {
-		owners := r.owners.walk(ctx, obj)
+		owners := v.owners.walk(ctx, obj)
 		o.recheck = o.recheck || owners.Fate > plan.Carried
 		return owners
 	}
@@ -203,21 +214,23 @@ func (r *reconciler) observeMovability(ctx context.Context, o *observation) erro
 	return nil
 }
 
-// list reads the objects in a namespace, or in all. The API server has no indexes, so it ignores cacheOptions.
-func (r *reconciler) list(ctx context.Context, from freshness, list client.ObjectList, namespace string, cacheOptions ...client.ListOption) error {
-	var err error
-	if from == fromServer {
-		err = r.live.List(ctx, list, client.InNamespace(namespace))
-	} else {
-		err = r.client.List(ctx, list, append(cacheOptions, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)...)
+// Overlaps returns what a pool shares with those of the others that are wrapped.
+func Overlaps(pool *provider.Pool, others iter.Seq[*provider.Pool]) []plan.Overlap {
+	var overlaps []plan.Overlap
+	for other := range others {
+		if shared := pool.Shares(other); other.Wrapped && len(shared) > 0 {
+			overlaps = append(overlaps, plan.Overlap{With: RefOf(other), Ranges: shared.Strings()})
+		}
 	}
-	if err != nil {
-		return fmt.Errorf("reading %T: %w", list, err)
-	}
-	return nil
+	return overlaps
 }
 
-func metaOf(obj *unstructured.Unstructured) metav1.ObjectMeta {
+// RefOf returns the reference to a pool.
+func RefOf(pool *provider.Pool) plan.Ref {
+	return plan.Ref{Group: pool.GroupKind.Group, Kind: pool.GroupKind.Kind, Namespace: pool.GetNamespace(), Name: pool.GetName()}
+}
+
+func metaOf(obj metav1.Object) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(), ResourceVersion: obj.GetResourceVersion(),
 		Labels: obj.GetLabels(), Annotations: obj.GetAnnotations(),

@@ -18,9 +18,8 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 )
 
-// Only metadata is read. Secrets are left out on purpose: a claim that one owns makes Movable Unknown.
+// Only metadata is read.
 // +kubebuilder:rbac:groups=cluster.x-k8s.io;infrastructure.cluster.x-k8s.io;controlplane.cluster.x-k8s.io;bootstrap.cluster.x-k8s.io;addons.cluster.x-k8s.io,resources=*,verbs=get
-// +kubebuilder:rbac:groups="",resources=configmaps,verbs=get
 
 // carriedFor is how long an owner that moves with its Cluster is trusted to go on doing so.
 const carriedFor = 10 * time.Minute

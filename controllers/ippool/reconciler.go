@@ -9,8 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/client-go/dynamic"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,40 +26,25 @@ import (
 // +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io,resources=ipaddresses,verbs=delete
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
-// Options configure the controller.
-type Options struct {
-	// Catalog says which kinds are pools.
-	Catalog *provider.Catalog
-	// Namespace, if set, is the only one that the manager's cache covers.
-	Namespace string
-	// WatchFilter, if set, leaves out the pools whose IPPools all lack that value in Cluster API's watch label.
-	WatchFilter string
-	// Concurrency is the number of pools that are reconciled at once.
-	Concurrency int
-}
-
 type reconciler struct {
-	Options
+	observer
+	pools    *provider.Pools
 	client   client.Client
+	caches   caches
 	live     client.Reader
-	dynamic  dynamic.Interface
 	recorder events.EventRecorder
-	pools    *poolWatches
-	owners   *ownerWalker
 	written  writeLog
+	waits    waitLog
+	gauges   *gauges
 	// clusterScoped has the plan.Ref of each cluster-scoped pool, since any Cluster may concern it.
 	clusterScoped sync.Map
 }
 
 // Reconcile takes one concrete pool one step further.
 func (r *reconciler) Reconcile(ctx context.Context, ref plan.Ref) (ctrl.Result, error) {
-	o, err := r.observe(ctx, ref, fromCache)
-	if err != nil {
+	o, err := r.observe(ctx, ref, false)
+	if err != nil || o == nil {
 		return ctrl.Result{}, err
-	}
-	if o == nil {
-		r.written.forget(ref)
-		return ctrl.Result{}, nil
 	}
 	if r.written.isAheadOf(o.Facts) {
 		// The event for our own write is on its way.
@@ -67,17 +53,66 @@ func (r *reconciler) Reconcile(ctx context.Context, ref plan.Ref) (ctrl.Result, 
 
 	p := plan.Decide(o.Facts)
 	if p.Irreversible {
-		if o, err = r.observe(ctx, ref, fromServer); err != nil || o == nil {
+		if o, err = r.observe(ctx, ref, true); err != nil || o == nil {
 			return ctrl.Result{}, err
 		}
 		p = plan.Decide(o.Facts)
 	}
 
+	waits := waitsOf(o, p)
+	r.gauges.set(ref, p, waits)
 	if err := r.apply(ctx, o, p); err != nil {
 		return ctrl.Result{}, err
 	}
-	if o.recheck && (p.After == 0 || p.After > recheckInterval) {
-		p.After = recheckInterval
+	after := sooner(p.After, r.announce(o, waits))
+	if o.recheck {
+		after = sooner(after, recheckInterval)
 	}
-	return ctrl.Result{RequeueAfter: p.After}, nil
+	return ctrl.Result{RequeueAfter: after}, nil
+}
+
+// observe gathers the facts about a pool, from the API server if they must be fresh.
+// It returns nil if the pool is none of this manager's business.
+func (r *reconciler) observe(ctx context.Context, ref plan.Ref, fresh bool) (*observation, error) {
+	// With --namespace, the caches have the claims and addresses of that namespace only.
+	cached := r.Scope.Namespace == "" || r.Scope.Namespace == ref.Namespace
+	live := server{pools: r.pools, reader: r.live}
+	if cached {
+		live.stranded = r.caches
+	}
+	var from store = r.caches
+	if fresh {
+		from = live
+	}
+
+	o, err := r.glance(ctx, from, ref)
+	if err != nil {
+		return nil, err
+	}
+	if !o.IsOurs() {
+		r.forget(ref)
+		return nil, nil
+	}
+	if o.Kind.ClusterScoped {
+		r.clusterScoped.Store(ref, struct{}{})
+	}
+	if !cached {
+		from, o.recheck = live, o.Pool != nil && metav1.HasAnnotation(o.Pool.ObjectMeta, clusterv1.PausedAnnotation)
+	}
+	return o, r.complete(ctx, from, o)
+}
+
+func (r *reconciler) forget(ref plan.Ref) {
+	r.clusterScoped.Delete(ref)
+	r.written.forget(ref)
+	r.waits.Delete(ref)
+	r.gauges.forget(ref)
+}
+
+// sooner returns the shorter of two waits, of which zero stands for never.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b == 0 {
+		return a + b
+	}
+	return min(a, b)
 }

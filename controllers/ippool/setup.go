@@ -1,14 +1,13 @@
 package ippool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/cache"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -20,7 +19,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
@@ -29,24 +30,32 @@ import (
 
 type queue = workqueue.TypedRateLimitingInterface[plan.Ref]
 
-// Setup adds the controller to a manager whose cache uses Trim. The watches on pools end with ctx.
+// Options configure the controller.
+type Options struct {
+	Catalog *provider.Catalog
+	Pools   *provider.Pools
+	Scope   plan.Scope
+	// Concurrency is the number of pools that are reconciled at once.
+	Concurrency int
+}
+
+// Setup adds the controller to a manager whose cache has CacheOptions.
 func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
-	dynamicClient, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return fmt.Errorf("creating the client for pools: %w", err)
-	}
 	metadataClient, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return fmt.Errorf("creating the client for owners: %w", err)
 	}
 	r := &reconciler{
-		Options:  options,
+		observer: newObserver(options.Catalog, options.Scope, options.Pools.All(), metadataClient),
+		pools:    options.Pools,
 		client:   client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
+		caches:   caches{pools: options.Pools, reader: mgr.GetCache()},
 		live:     mgr.GetAPIReader(),
-		dynamic:  dynamicClient,
 		recorder: mgr.GetEventRecorder(ippoolv1.FieldManager),
-		pools:    &poolWatches{dynamic: dynamicClient, namespace: options.Namespace, watches: map[schema.GroupKind]*poolWatch{}},
-		owners:   &ownerWalker{catalog: options.Catalog, metadata: metadataClient, fates: cache.NewExpiring()},
+		gauges:   &gauges{},
+	}
+	if err := metrics.Registry.Register(r.gauges); err != nil {
+		return fmt.Errorf("registering the metrics of pools: %w", err)
 	}
 
 	b := builder.TypedControllerManagedBy[plan.Ref](mgr).Named("ippool").
@@ -66,11 +75,11 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 				return clusterFacts(e.ObjectOld.(*clusterv1.Cluster)) != clusterFacts(e.ObjectNew.(*clusterv1.Cluster))
 			},
 		})).
-		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedFuncs[client.Object, plan.Ref]{
-			CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { r.crdChanged(ctx, e.Object, true, q) },
-			UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) { r.crdChanged(ctx, e.ObjectNew, true, q) },
-			DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { r.crdChanged(ctx, e.Object, false, q) },
-		})
+		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsOfCRD)).
+		WatchesRawSource(source.TypedFunc[plan.Ref](func(_ context.Context, q queue) error {
+			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(before, after, q) })
+			return nil
+		}))
 	for _, obj := range []client.Object{&ippoolv1.IPPool{}, &ipamv1.IPAddressClaim{}, &ipamv1.IPAddress{}} {
 		if err := mgr.GetFieldIndexer().IndexField(ctx, obj, poolIndex, func(obj client.Object) []string { return []string{poolKey(obj)} }); err != nil {
 			return fmt.Errorf("indexing %T; are Cluster API and the IPPool CRD installed? %w", obj, err)
@@ -83,9 +92,9 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 // poolOf returns the concrete pool that an IPPool, a claim or an address concerns.
 func (r *reconciler) poolOf(ctx context.Context, obj client.Object) []plan.Ref {
 	named := namedPool(obj)
-	if _, isClaim := obj.(*ipamv1.IPAddressClaim); isClaim && provider.NamesIPPool(named) {
+	if name, stranded := strandedOn(obj); stranded {
 		ippool := &ippoolv1.IPPool{}
-		if err := r.client.Get(ctx, client.ObjectKey{Namespace: obj.GetNamespace(), Name: named.Name}, ippool); err != nil {
+		if err := r.client.Get(ctx, client.ObjectKey{Namespace: obj.GetNamespace(), Name: name}, ippool); err != nil {
 			return nil
 		}
 		named = namedPool(ippool)
@@ -110,7 +119,7 @@ func (r *reconciler) poolsOfCluster(ctx context.Context, cluster client.Object) 
 // wrappedPools returns the pools that the IPPools in a namespace, or in all, name.
 func (r *reconciler) wrappedPools(ctx context.Context, namespace string) []plan.Ref {
 	var ippools ippoolv1.IPPoolList
-	if err := r.list(ctx, fromCache, &ippools, namespace); err != nil {
+	if err := r.caches.list(ctx, &ippools, namespace, ""); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPPools")
 	}
 	var refs []plan.Ref
@@ -120,21 +129,26 @@ func (r *reconciler) wrappedPools(ctx context.Context, namespace string) []plan.
 	return refs
 }
 
-// crdChanged starts or stops the watch on a kind of pool, and revisits the IPPools that the CRD can concern.
-func (r *reconciler) crdChanged(ctx context.Context, crd client.Object, exists bool, q queue) {
-	kind, served := provider.KindOf(crd.(*apiextensionsv1.CustomResourceDefinition))
-	isPool := r.Catalog.Accepts(kind.GroupKind)
-	switch {
-	case isPool && exists && served && (!kind.ClusterScoped || r.Namespace == ""):
-		if err := r.pools.start(ctx, kind, q.Add); err != nil {
-			ctrl.LoggerFrom(ctx).Error(err, "Failed to watch pools")
-		}
-	case isPool:
-		r.pools.stop(kind.GroupKind)
-	case kind.Group != ipamv1.GroupVersion.Group && kind.Kind != ippoolv1.IPPoolKind:
+// poolsOfCRD returns all wrapped pools if the CRD can concern them.
+func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []plan.Ref {
+	kind, _ := provider.KindOf(crd.(*apiextensionsv1.CustomResourceDefinition))
+	if !r.Catalog.Accepts(kind.GroupKind) && kind.Group != ipamv1.GroupVersion.Group && kind.Kind != ippoolv1.IPPoolKind {
+		return nil
+	}
+	return r.wrappedPools(ctx, "")
+}
+
+// poolChanged queues a pool, and the pools whose overlap with it may have changed.
+func (r *reconciler) poolChanged(before, after *provider.Pool, q queue) {
+	q.Add(RefOf(cmp.Or(after, before)))
+	if before != nil && after != nil && before.GetGeneration() == after.GetGeneration() && before.Network == after.Network && before.Wrapped == after.Wrapped {
 		return
 	}
-	for _, ref := range r.wrappedPools(ctx, "") {
-		q.Add(ref)
+	for _, pool := range []*provider.Pool{before, after} {
+		if pool != nil && pool.Wrapped {
+			for _, overlap := range Overlaps(pool, r.allPools) {
+				q.Add(overlap.With)
+			}
+		}
 	}
 }

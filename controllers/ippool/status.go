@@ -15,6 +15,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
 // maxNote is the API server's limit on an event's text, in bytes.
@@ -35,7 +36,8 @@ func (r *reconciler) writeStatus(ctx context.Context, ref plan.Ref, before *ippo
 	for _, c := range status.Conditions {
 		was := meta.FindStatusCondition(before.Status.Conditions, c.Type)
 		if isNews(was, c) {
-			warning := c.Status == metav1.ConditionFalse && (c.Type == ippoolv1.ReadyCondition || c.Type == ippoolv1.MovableCondition)
+			warning := c.Reason == ippoolv1.OverlappingReason ||
+				c.Status == metav1.ConditionFalse && (c.Type == ippoolv1.ReadyCondition || c.Type == ippoolv1.MovableCondition)
 			r.event(after, warning, c.Reason, strings.TrimSpace(fmt.Sprintf("%s is %s. %s", c.Type, c.Status, c.Message)))
 		}
 	}
@@ -47,7 +49,7 @@ func isNews(was *metav1.Condition, is metav1.Condition) bool {
 	switch is.Reason {
 	case ippoolv1.PausingReason, ippoolv1.ResumingReason, ippoolv1.HeldReason, ippoolv1.NotWrappedReason, ippoolv1.NotDeletingReason:
 		return false
-	case ippoolv1.NotPausedReason, ippoolv1.MovableReason:
+	case ippoolv1.NotPausedReason, ippoolv1.MovableReason, ippoolv1.NotOverlappingReason:
 		return was != nil && was.Reason != is.Reason
 	default:
 		return was == nil || was.Reason != is.Reason
@@ -72,7 +74,7 @@ func (r *reconciler) reportFailure(ctx context.Context, ref plan.Ref, ippool *ip
 func (r *reconciler) recordNotices(ctx context.Context, o *observation, notices []plan.Notice) {
 	for _, n := range notices {
 		ctrl.LoggerFrom(ctx).Info(n.Message)
-		r.event(o.pool, n.Warning, n.Reason, n.Message)
+		r.event(o.pool.Unstructured, n.Warning, n.Reason, n.Message)
 		for _, ippool := range o.IPPools {
 			if n.Namespace == "" || n.Namespace == ippool.Namespace {
 				r.event(ippool.IPPool, n.Warning, n.Reason, n.Message)
@@ -86,8 +88,5 @@ func (r *reconciler) event(obj runtime.Object, warning bool, reason, note string
 	if warning {
 		eventType = corev1.EventTypeWarning
 	}
-	if len(note) > maxNote {
-		note = strings.ToValidUTF8(note[:maxNote-3], "") + "..."
-	}
-	r.recorder.Eventf(obj, nil, eventType, reason, "Reconcile", "%s", note)
+	r.recorder.Eventf(obj, nil, eventType, reason, "Reconcile", "%s", prose.Clip(note, maxNote))
 }

@@ -10,7 +10,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
-	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -57,36 +56,74 @@ func (k Kind) CRDName() string {
 	return k.Resource.GroupResource().String()
 }
 
-// RefError says why a providerRef names no pool that can be wrapped.
+// Scoped returns the namespace that a pool of this kind is in when it is named from the given one.
+func (k Kind) Scoped(namespace string) string {
+	if k.ClusterScoped {
+		return ""
+	}
+	return namespace
+}
+
+// RefError says why an IPPool's providerRef or a template's provider names no kind of pool.
 type RefError struct {
 	// NotInstalled is true if installing a provider would put it right.
 	NotInstalled bool
-	// Field is the field of providerRef to change, and Detail says how.
+	// Field is the field to change, apiVersion or kind, and Detail says how.
 	Field, Detail string
 }
 
 func (e *RefError) Error() string {
-	return "spec.providerRef." + e.Field + ": " + e.Detail
+	return e.Field + ": " + e.Detail
 }
 
-// Catalog looks kinds up in the cached CRDs.
+// Catalog looks kinds up in the CRDs.
 type Catalog struct {
-	reader client.Reader
+	// crds returns the CRDs that have the key of lookupKey, or all for an empty key.
+	crds   func(ctx context.Context, key string) ([]apiextensionsv1.CustomResourceDefinition, error)
 	groups []string
+}
+
+func lookupKey(name schema.GroupKind) string {
+	return strings.ToLower(name.String())
+}
+
+func lookupKeyOf(crd *apiextensionsv1.CustomResourceDefinition) string {
+	return lookupKey(schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind})
 }
 
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,verbs=get;list;watch
 
-// NewCatalog returns a catalog that accepts pools in Cluster API's and Metal3's IPAM groups, and in extraGroups.
+// NewCatalog returns a catalog of the cached CRDs. It accepts pools in Cluster API's and Metal3's IPAM groups,
+// and in extraGroups.
 func NewCatalog(ctx context.Context, c cluster.Cluster, extraGroups []string) (*Catalog, error) {
 	err := c.GetFieldIndexer().IndexField(ctx, &apiextensionsv1.CustomResourceDefinition{}, kindIndex, func(obj client.Object) []string {
-		kind, _ := KindOf(obj.(*apiextensionsv1.CustomResourceDefinition))
-		return []string{strings.ToLower(kind.String())}
+		return []string{"", lookupKeyOf(obj.(*apiextensionsv1.CustomResourceDefinition))}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("indexing CRDs: %w", err)
 	}
-	return &Catalog{reader: c.GetCache(), groups: append([]string{ipamGroup, metal3Group}, extraGroups...)}, nil
+	catalog := FixedCatalog(nil, extraGroups)
+	catalog.crds = func(ctx context.Context, key string) ([]apiextensionsv1.CustomResourceDefinition, error) {
+		var list apiextensionsv1.CustomResourceDefinitionList
+		err := c.GetCache().List(ctx, &list, client.MatchingFields{kindIndex: key}, client.UnsafeDisableDeepCopy)
+		return list.Items, err
+	}
+	return catalog, nil
+}
+
+// FixedCatalog is NewCatalog for CRDs that were read once.
+func FixedCatalog(crds []apiextensionsv1.CustomResourceDefinition, extraGroups []string) *Catalog {
+	byKey := map[string][]apiextensionsv1.CustomResourceDefinition{"": crds}
+	for i := range crds {
+		key := lookupKeyOf(&crds[i])
+		byKey[key] = append(byKey[key], crds[i])
+	}
+	return &Catalog{
+		groups: append([]string{ipamGroup, metal3Group}, extraGroups...),
+		crds: func(_ context.Context, key string) ([]apiextensionsv1.CustomResourceDefinition, error) {
+			return byKey[key], nil
+		},
+	}
 }
 
 // ParseGroups cleans up a list of API groups as an operator typed it.
@@ -110,16 +147,34 @@ func ParseGroups(typed []string) ([]string, error) {
 
 // Lookup returns the kind of that name, whatever its letter case, and whether it is installed.
 func (c *Catalog) Lookup(ctx context.Context, name schema.GroupKind) (Kind, bool, error) {
-	var crds apiextensionsv1.CustomResourceDefinitionList
-	if err := c.reader.List(ctx, &crds, client.MatchingFields{kindIndex: strings.ToLower(name.String())}, client.UnsafeDisableDeepCopy); err != nil {
+	if name.Empty() {
+		return Kind{}, false, nil
+	}
+	crds, err := c.crds(ctx, lookupKey(name))
+	if err != nil {
 		return Kind{}, false, fmt.Errorf("looking for the CRD of %s: %w", name, err)
 	}
-	for i := range crds.Items {
-		if kind, served := KindOf(&crds.Items[i]); served {
+	for i := range crds {
+		if kind, served := KindOf(&crds[i]); served {
 			return kind, true, nil
 		}
 	}
 	return Kind{}, false, nil
+}
+
+// PoolKinds returns the kinds of pool that are installed.
+func (c *Catalog) PoolKinds(ctx context.Context) ([]Kind, error) {
+	crds, err := c.crds(ctx, "")
+	if err != nil {
+		return nil, fmt.Errorf("listing CRDs: %w", err)
+	}
+	var kinds []Kind
+	for i := range crds {
+		if kind, served := KindOf(&crds[i]); served && c.Accepts(kind.GroupKind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds, nil
 }
 
 // Accepts reports whether a kind of that name would be a pool.
@@ -146,15 +201,16 @@ func (c *Catalog) Pool(ctx context.Context, name schema.GroupKind) (Kind, error)
 			"no CRD defines %s in the group %s: install its provider, or check the spelling", name.Kind, name.Group)}
 	case kind.Kind != name.Kind:
 		return Kind{}, &RefError{Field: "kind", Detail: fmt.Sprintf(
-			"%s is in the wrong letter case: create the IPPool with kind %s", name.Kind, kind.Kind)}
+			"%s is in the wrong letter case: write kind %s", name.Kind, kind.Kind)}
 	}
 	return kind, nil
 }
 
-// NamesIPPool reports whether a claim's poolRef names an IPPool. It forgives letter case, spaces and a version
-// after the group. The match condition of the redirect webhook must accept at least as much.
-func NamesIPPool(ref ipamv1.IPPoolReference) bool {
-	group, _, _ := strings.Cut(ref.APIGroup, "/")
-	return strings.EqualFold(strings.TrimSpace(group), ippoolv1.GroupVersion.Group) &&
-		strings.EqualFold(strings.TrimSpace(ref.Kind), ippoolv1.IPPoolKind)
+// NamespacedPool is Pool for the kinds that a template can stamp.
+func (c *Catalog) NamespacedPool(ctx context.Context, name schema.GroupKind) (Kind, error) {
+	kind, err := c.Pool(ctx, name)
+	if kind.ClusterScoped {
+		return Kind{}, &RefError{Field: "kind", Detail: name.Kind + " is cluster-scoped, so a Cluster cannot own one: name a namespaced kind, such as InClusterIPPool"}
+	}
+	return kind, err
 }

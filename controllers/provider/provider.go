@@ -2,18 +2,16 @@
 package provider
 
 import (
-	"fmt"
-	"strings"
+	"net/netip"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	inclusterv1 "sigs.k8s.io/cluster-api-ipam-provider-in-cluster/api/v1alpha2"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 )
 
-// Provider is all that the controller knows about a kind of pool.
+// Provider is all that the controllers know about a kind of pool.
 type Provider interface {
 	// Observe reads a pool at its storage version. What it cannot read, it reports as unknown.
 	Observe(pool *unstructured.Unstructured) Observation
@@ -23,6 +21,7 @@ type Provider interface {
 type Observation struct {
 	// Total and Free are nil if unknown.
 	Total, Free *int64
+	Layout
 	// NotReady is the provider's account of what is wrong, if anything.
 	NotReady string
 	// IgnoresPause says why the provider would not honour the paused annotation, if it would not.
@@ -31,74 +30,62 @@ type Observation struct {
 	WakesClaims bool
 	// AddressesAreTheRecord is true if the provider keeps no allocation outside its IPAddress objects.
 	AddressesAreTheRecord bool
+	// KeysOnUID is true if the provider finds an allocation by its claim's UID, which a move changes.
+	KeysOnUID bool
+	// Needs are the objects in the pool's namespace without which the provider cannot serve it.
+	Needs []Need
+}
+
+// Layout is where a pool lies in its network. What is unknown is empty.
+type Layout struct {
+	// Addresses are all that the pool spans, and Excluded those that it never hands out.
+	Addresses, Excluded iprange.Set
+	Gateway             netip.Addr
+	// Prefix is the length of the subnet's prefix.
+	Prefix int
+}
+
+// Allocatable returns the addresses that the pool may hand out.
+func (l Layout) Allocatable() iprange.Set {
+	return l.Addresses.Without(l.Excluded).Without(iprange.Single(l.Gateway))
+}
+
+// Need is a Secret or a ConfigMap.
+type Need struct {
+	Kind, Name string
+}
+
+var known = map[schema.GroupKind]Provider{
+	{Group: ipamGroup, Kind: "InClusterIPPool"}:                                 inCluster{},
+	{Group: ipamGroup, Kind: "GlobalInClusterIPPool"}:                           inCluster{},
+	{Group: ipamGroup, Kind: "InfobloxIPPool"}:                                  infoblox{},
+	{Group: ipamGroup, Kind: "NutanixIPPool"}:                                   nutanix{},
+	{Group: ipamGroup, Kind: "NetBoxIPPool"}:                                    netBox{},
+	{Group: ipamGroup, Kind: "GlobalNetBoxIPPool"}:                              netBox{},
+	{Group: metal3Group, Kind: "IPPool"}:                                        metal3{},
+	{Group: "infrastructure.cluster.x-k8s.io", Kind: "OpenStackFloatingIPPool"}: openStack{},
 }
 
 // For returns the provider of a kind, or the generic one.
 func For(kind schema.GroupKind) Provider {
-	switch kind {
-	case schema.GroupKind{Group: ipamGroup, Kind: "InClusterIPPool"}, schema.GroupKind{Group: ipamGroup, Kind: "GlobalInClusterIPPool"}:
-		return inCluster{}
-	case schema.GroupKind{Group: metal3Group, Kind: "IPPool"}:
-		return metal3{}
-	case schema.GroupKind{Group: "infrastructure.cluster.x-k8s.io", Kind: "OpenStackFloatingIPPool"}:
-		return openStack{}
-	default:
-		return generic{}
+	if p, ok := known[kind]; ok {
+		return p
 	}
+	return generic{}
 }
 
-// generic trusts a provider to honour a pause, as Cluster API's IPAM contract asks, and reads its Ready condition.
-type generic struct{}
-
-func (generic) Observe(pool *unstructured.Unstructured) Observation {
-	var status struct {
-		Conditions []struct {
-			Type    string                 `json:"type"`
-			Status  metav1.ConditionStatus `json:"status"`
-			Reason  string                 `json:"reason"`
-			Message string                 `json:"message"`
-		} `json:"conditions"`
+// read returns a pool's spec or status as a T. It is the zero T if the pool has none of that shape.
+func read[T any](pool *unstructured.Unstructured, part string) T {
+	var value, zero T
+	fields, ok := pool.Object[part].(map[string]any)
+	if !ok || runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &value) != nil {
+		return zero
 	}
-	if !readStatus(pool, &status) {
-		return Observation{}
-	}
-	for _, c := range status.Conditions {
-		if c.Type == clusterv1.ReadyCondition && c.Status == metav1.ConditionFalse {
-			return Observation{NotReady: strings.TrimSpace(fmt.Sprintf("its Ready condition is False. %s %s", c.Reason, c.Message))}
-		}
-	}
-	return Observation{}
+	return value
 }
 
-type inCluster struct{}
-
-func (inCluster) Observe(pool *unstructured.Unstructured) Observation {
-	o := Observation{WakesClaims: true, AddressesAreTheRecord: true}
-	var status inclusterv1.InClusterIPPoolStatus
-	if readStatus(pool, &status) && status.Addresses != nil {
-		o.Total, o.Free = new(int64(status.Addresses.Total)), new(int64(status.Addresses.Free))
-	}
-	return o
-}
-
-type metal3 struct{}
-
-func (metal3) Observe(pool *unstructured.Unstructured) Observation {
-	o := Observation{WakesClaims: true}
-	if name, _, _ := unstructured.NestedString(pool.Object, "spec", "clusterName"); name == "" {
-		o.IgnoresPause = "Metal3 honours a pause only on a pool with spec.clusterName, so set that"
-	}
-	return o
-}
-
-type openStack struct{}
-
-func (openStack) Observe(*unstructured.Unstructured) Observation {
-	return Observation{IgnoresPause: "the OpenStack provider never pauses a floating IP pool, so stop its controller for the move"}
-}
-
-// readStatus fills status from the pool, and reports whether the pool has one of that shape.
-func readStatus[T any](pool *unstructured.Unstructured, status *T) bool {
-	fields, ok := pool.Object["status"].(map[string]any)
-	return ok && runtime.DefaultUnstructuredConverter.FromUnstructured(fields, status) == nil
+// ranges returns the entries that can be read. The others are for the provider's own validation to refuse.
+func ranges(entries ...string) iprange.Set {
+	set, _ := iprange.Parse(entries...)
+	return set
 }

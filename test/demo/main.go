@@ -1,4 +1,5 @@
 // This command moves the same namespace twice, without and with an IPPool, and compares the IPs.
+// Then it does the same for Clusters that get their pools from a ClusterClass.
 package main
 
 import (
@@ -23,24 +24,38 @@ const stuckAfter = 4
 func main() {
 	lab.Main(func(ctx context.Context, l *lab.Lab) error {
 		plain, wrapped := &site{lab: l, namespace: "without-ippool"}, &site{lab: l, namespace: "with-ippool", wrapped: true}
-		for _, s := range []*site{plain, wrapped} {
-			fmt.Printf("\n==> %s: creating a pool, a Cluster, its Machines and hand-made claims\n", s.namespace)
-			if err := s.create(ctx); err != nil {
+		class := &site{lab: l, namespace: "with-clusterclass", wrapped: true}
+		for _, step := range []struct {
+			site   *site
+			what   string
+			create func(context.Context) error
+		}{
+			{plain, "a pool, a Cluster, its Machines and hand-made claims", plain.create},
+			{wrapped, "the same, and an IPPool", wrapped.create},
+			{class, "a ClusterClass with two IPPoolTemplates, and two Clusters", class.createClass},
+		} {
+			fmt.Printf("\n==> %s: creating %s\n", step.site.namespace, step.what)
+			if err := step.create(ctx); err != nil {
 				return err
 			}
-			fmt.Printf("==> %s: clusterctl move\n", s.namespace)
-			outcome, err := s.move(ctx)
+			fmt.Printf("==> %s: clusterctl move\n", step.site.namespace)
+			outcome, err := step.site.move(ctx)
 			if err != nil {
 				return err
 			}
 			fmt.Printf("    %s\n\n", outcome)
-			if err := s.compare(ctx); err != nil {
+			if err := step.site.compare(ctx); err != nil {
 				return err
 			}
 		}
-		fmt.Printf("\nWithout an IPPool: %d of %d IPs changed or missing. With one: %d of %d.\n", plain.lost, len(plain.before), wrapped.lost, len(wrapped.before))
-		if wrapped.lost > 0 || wrapped.stuck {
-			return errors.New("the move with an IPPool did not come through whole")
+		fmt.Printf("\n==> %s: creating a third Cluster on the target\n", class.namespace)
+		if err := class.addClusters(ctx, l.Target.Cluster, 0, "new"); err != nil {
+			return err
+		}
+		fmt.Printf("\nIPs changed or missing: %d of %d without an IPPool, %d of %d with one, %d of %d with a ClusterClass.\n",
+			plain.lost, len(plain.before), wrapped.lost, len(wrapped.before), class.lost, len(class.before))
+		if wrapped.lost > 0 || wrapped.stuck || class.lost > 0 || class.stuck {
+			return errors.New("a move with an IPPool did not come through whole")
 		}
 		return nil
 	})

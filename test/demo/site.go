@@ -1,12 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -79,7 +78,7 @@ func (s *site) applySamples(ctx context.Context, names []string) error {
 		return err
 	}
 	for _, name := range names {
-		manifest, err := os.ReadFile(filepath.Join(tools.Repository, "config", "samples", name))
+		manifest, err := tools.Sample(name)
 		if err != nil {
 			return err
 		}
@@ -102,12 +101,16 @@ func (s *site) awaitAddresses(ctx context.Context, count int) error {
 
 func (s *site) awaitReady(ctx context.Context, cluster *lab.Cluster) error {
 	return await(ctx, func() error {
-		pool := &ippoolv1.IPPool{}
-		err := cluster.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: ippool.Name}, pool)
-		if err == nil && !meta.IsStatusConditionTrue(pool.Status.Conditions, ippoolv1.ReadyCondition) {
-			err = fmt.Errorf("the IPPool is not Ready: %v", pool.Status.Conditions)
+		var pools ippoolv1.IPPoolList
+		if err := cluster.List(ctx, &pools, client.InNamespace(s.namespace)); err != nil || len(pools.Items) == 0 {
+			return cmp.Or(err, errors.New("there is no IPPool"))
 		}
-		return err
+		for _, pool := range pools.Items {
+			if !meta.IsStatusConditionTrue(pool.Status.Conditions, ippoolv1.ReadyCondition) {
+				return fmt.Errorf("IPPool %s is not Ready: %v", pool.Name, pool.Status.Conditions)
+			}
+		}
+		return nil
 	})
 }
 

@@ -1,33 +1,24 @@
 package e2e
 
 import (
-	"fmt"
-	"strings"
-
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
 // installKind creates the CRD of a stand-in pool kind that no provider serves, and a pool of that kind.
 func (s site) installKind() (crd *apiextensionsv1.CustomResourceDefinition, pool *unstructured.Unstructured) {
 	GinkgoHelper()
-	plural := strings.ToLower(s.pool.Kind) + "s"
-	crd = &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: plural + "." + s.pool.APIGroup}}
-	Expect(s.ApplyYAML(ctx, "", fmt.Appendf(nil, `apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: %s}
-spec:
-  group: %s
-  names: {kind: %s, plural: %s}
-  scope: Namespaced
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`,
-		crd.Name, s.pool.APIGroup, s.pool.Kind, plural))).To(Succeed())
+	crd = standin.CRD(schema.GroupVersionKind{Group: s.pool.APIGroup, Version: "v1", Kind: s.pool.Kind})
+	Expect(s.Create(ctx, crd)).To(Succeed())
 
 	pool = s.poolObject()
 	pool.SetAPIVersion(s.pool.APIGroup + "/v1")
@@ -80,8 +71,17 @@ var _ = Describe("A kind that the manager has never heard of", Serial, func() {
 	It("in another group needs --pool-groups, and says when the manager lacks the rights", func() {
 		s := emptySite("VendorPool")
 		s.pool.APIGroup = "ipam.example.com"
-		crd, _ := s.installKind()
+		crd, pool := s.installKind()
 		DeferCleanup(s.remove, crd)
+		s.patch(crd, `{"metadata":{"labels":{%q:""}}}`, clusterctlv1.ClusterctlLabel)
+		owned := s
+		owned.ippool, owned.pool = "owned", emptySite(namespaced).pool
+		owned.createPool()
+		owned.createCluster()
+		owned.wrap()
+		owned.allocate("tied", ownedBy(pool))
+		owned.expect(movable, is(metav1.ConditionUnknown, ippoolv1.OwnerUnreadableReason, "VendorPool"))
+		owned.remove(owned.claimObject("tied"))
 		Expect(s.Create(ctx, s.ippoolObject())).To(MatchError(ContainSubstring("--pool-groups")))
 
 		withoutManager(running.Source)("--pool-groups= IPAM.example.com, ")
@@ -99,6 +99,22 @@ metadata: {name: vendor-pools}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: vendor-pools}
 subjects: [{kind: ServiceAccount, namespace: capi-ippool-system, name: capi-ippool-manager}]`))).To(Succeed())
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+	})
+
+	It("that needs credentials has them labelled for a move, for as long as it is wrapped", func() {
+		s := emptySite("NutanixIPPool")
+		crd, pool := s.installKind()
+		DeferCleanup(s.remove, crd)
+		s.patch(crd, `{"metadata":{"labels":{%q:""}}}`, clusterctlv1.ClusterctlLabel)
+		s.patch(pool, `{"spec":{"prismCentral":{"credentialsSecretRef":{"name":"prism"}}}}`)
+		secret := &corev1.Secret{ObjectMeta: s.named("prism")}
+		Expect(s.Create(ctx, secret)).To(Succeed())
+
+		s.wrap()
+		Expect(get(s, secret).Labels).To(HaveKey(clusterctlv1.ClusterctlMoveLabel))
+		s.expect(movable, isTrue(ippoolv1.ProviderKeysOnUIDReason, "by hand"))
+		s.remove(s.ippoolObject())
+		Expect(get(s, secret).Labels).To(BeEmpty())
 	})
 
 	It("whose provider ignores pauses says so", func() {

@@ -13,9 +13,9 @@ import (
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
-var _ = Describe("An ordinary move", Label("move", "ordinary"), func() {
+var _ = DescribeTableSubtree("An ordinary move", Label("move"), func(kind, globalKind string) {
 	It("keeps the IPs of a MachineDeployment's machines, and of claims that have the Cluster's name", func() {
-		s := clusterSite(namespaced)
+		s := clusterSite(kind)
 		before := s.fill(func() {
 			Expect(s.ApplyYAML(ctx, s.namespace, standin.Machines(s.ippoolRef()))).To(Succeed())
 			s.allocateMany("service", 3, ownedByCluster, withClusterName)
@@ -32,7 +32,7 @@ var _ = Describe("An ordinary move", Label("move", "ordinary"), func() {
 	})
 
 	DescribeTable("keeps every IP and leaves nothing behind", func(allocate func(site)) {
-		s := clusterSite(namespaced)
+		s := clusterSite(kind)
 		before := s.fill(func() { allocate(s) })
 
 		t := s.moving().complete()
@@ -56,7 +56,7 @@ var _ = Describe("An ordinary move", Label("move", "ordinary"), func() {
 	)
 
 	It("brings a pool that the operator paused over still paused", func() {
-		s := clusterSite(namespaced)
+		s := clusterSite(kind)
 		before := s.fill(func() {
 			s.allocateMany("node", 5, ownedByCluster)
 			s.allocate("vip")
@@ -76,7 +76,7 @@ var _ = Describe("An ordinary move", Label("move", "ordinary"), func() {
 	})
 
 	It("keeps every IP through --to-directory and --from-directory", func() {
-		s := clusterSite(namespaced)
+		s := clusterSite(kind)
 		before := s.fill(func() { s.allocateMany("node", 12, ownedByCluster) })
 
 		backup := s.backUp()
@@ -88,7 +88,7 @@ var _ = Describe("An ordinary move", Label("move", "ordinary"), func() {
 
 	Context("of a cluster-scoped pool", Serial, func() {
 		It("hands the pool over, so that only the target allocates", func() {
-			s := clusterSite(global)
+			s := clusterSite(globalKind)
 			before := s.fill(func() {
 				s.allocateMany("node", 5, ownedByCluster)
 				s.allocate("vip", viaIPPool)
@@ -97,14 +97,17 @@ var _ = Describe("An ordinary move", Label("move", "ordinary"), func() {
 			t := s.moving().complete()
 
 			t.expectLive(before)
-			Eventually(s.addresses).Should(BeEmpty())
+			// Only the in-cluster provider is known to keep no record besides its addresses.
+			if globalKind == global {
+				Eventually(s.addresses).Should(BeEmpty())
+			}
 			s.expectNotServing()
 			By("claiming from a namespace that never used the pool")
 			s.neighbour().expectNotServing()
 		})
 
 		It("lets the source serve the namespace that stays, and the target none until both have arrived", func() {
-			first := clusterSite(global)
+			first := clusterSite(globalKind)
 			second := first.neighbour()
 			second.wrap()
 			firstIPs := first.fill(func() { first.allocateMany("node", 4, ownedByCluster) })
@@ -128,7 +131,10 @@ var _ = Describe("An ordinary move", Label("move", "ordinary"), func() {
 			second.expectNotServing()
 		})
 	})
-})
+},
+	Entry("with the in-cluster provider", Label("ordinary"), namespaced, global),
+	Entry("with a stand-in provider that does not wake its claims", Label("production"), lazy, globalLazy),
+)
 
 // backUp runs clusterctl move --to-directory, and returns the directory.
 func (s site) backUp() string {

@@ -70,9 +70,9 @@ var _ = Describe("Movable", func() {
 			Expect(controllerutil.SetOwnerReference(get(s, s.clusterObject()), owner, s.Scheme())).To(Succeed())
 			return owner
 		}, isTrue(ippoolv1.MovableReason)),
-		Entry("a Secret, which the manager may not read", func(s site) client.Object {
+		Entry("a Secret that nothing moves", func(s site) client.Object {
 			return &corev1.Secret{ObjectMeta: s.named("credentials")}
-		}, is(metav1.ConditionUnknown, ippoolv1.OwnerUnreadableReason, "Secret credentials")),
+		}, isFalse(ippoolv1.OwnerStaysBehindReason, "Secret credentials")),
 	)
 })
 

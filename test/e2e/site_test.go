@@ -29,6 +29,8 @@ const (
 	ipamGroup  = "ipam.cluster.x-k8s.io"
 	namespaced = "InClusterIPPool"
 	global     = "GlobalInClusterIPPool"
+	lazy       = standin.LazyPool
+	globalLazy = standin.GlobalLazyPool
 
 	ready   = ippoolv1.ReadyCondition
 	paused  = ippoolv1.PausedCondition
@@ -72,7 +74,7 @@ func clusterSite(kind string) site {
 // neighbour returns another namespace, with a Cluster, that may use the same cluster-scoped pool.
 func (s site) neighbour() site {
 	GinkgoHelper()
-	other := emptySite(global)
+	other := emptySite(s.pool.Kind)
 	other.pool = s.pool
 	other.createCluster()
 	return other
@@ -92,7 +94,7 @@ func (s site) poolObject() *unstructured.Unstructured {
 	pool := &unstructured.Unstructured{}
 	pool.SetGroupVersionKind(inclusterv1.GroupVersion.WithKind(s.pool.Kind))
 	pool.SetName(s.pool.Name)
-	if s.pool.Kind != global {
+	if !strings.HasPrefix(s.pool.Kind, "Global") {
 		pool.SetNamespace(s.namespace)
 	}
 	return pool
@@ -167,12 +169,13 @@ func (s site) createPool() {
 	s.createPoolOf("10.0.0.10-10.0.0.99", 24)
 }
 
+// createPoolOf creates the concrete pool, on a network that the site has to itself.
 func (s site) createPoolOf(addresses string, prefix int) {
 	GinkgoHelper()
 	Expect(s.EnsureNamespace(ctx, s.namespace)).To(Succeed())
 	Expect(s.ApplyYAML(ctx, s.poolObject().GetNamespace(), fmt.Appendf(nil,
-		"apiVersion: %s/v1alpha2\nkind: %s\nmetadata: {name: %s}\nspec: {addresses: [%q], prefix: %d}",
-		ipamGroup, s.pool.Kind, s.pool.Name, addresses, prefix))).To(Succeed())
+		"apiVersion: %s/v1alpha2\nkind: %s\nmetadata: {name: %s, labels: {%s: %s}}\nspec: {addresses: [%q], prefix: %d}",
+		ipamGroup, s.pool.Kind, s.pool.Name, ippoolv1.NetworkLabel, s.namespace, addresses, prefix))).To(Succeed())
 }
 
 func (s site) wrap() {
@@ -235,7 +238,7 @@ func marksOn(obj client.Object) []string {
 	var marks []string
 	for _, keys := range []map[string]string{obj.GetLabels(), obj.GetAnnotations()} {
 		for _, key := range slices.Sorted(maps.Keys(keys)) {
-			if strings.HasPrefix(key, "ippool.cluster.x-k8s.io/") || keys[key] == ippoolv1.ManagedValue {
+			if strings.HasPrefix(key, "ippool.cluster.x-k8s.io/") && key != ippoolv1.NetworkLabel || keys[key] == ippoolv1.ManagedValue {
 				marks = append(marks, key)
 			}
 		}

@@ -9,7 +9,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	inclusterv1 "sigs.k8s.io/cluster-api-ipam-provider-in-cluster/api/v1alpha2"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -108,31 +107,5 @@ var _ = Describe("An IPPool", func() {
 		withoutManager(running.Source)("--sync-period=1s")
 
 		Consistently(versions, "3s").Should(Equal(before))
-	})
-})
-
-var _ = Describe("A manager with --namespace and --watch-filter", Serial, func() {
-	It("reconciles only the IPPools that both select, and no cluster-scoped pool", func() {
-		selected, elsewhere := emptySite(namespaced), emptySite(namespaced)
-		unlabelled, shared := selected, selected
-		unlabelled.ippool, unlabelled.pool.Name = "unlabelled", "unlabelled"
-		shared.ippool, shared.pool.Kind = "shared", global
-		withoutManager(running.Source)("--namespace="+selected.namespace, "--watch-filter=blue")
-
-		for _, s := range []site{elsewhere, unlabelled, shared, selected} {
-			s.createPool()
-			ippool := s.ippoolObject()
-			if s != unlabelled {
-				ippool.Labels = map[string]string{clusterv1.WatchLabel: "blue"}
-			}
-			Expect(s.Create(ctx, ippool)).To(Succeed())
-		}
-
-		selected.expect(ready, isTrue(ippoolv1.ReadyReason))
-		shared.expect(ready, isFalse(ippoolv1.InvalidProviderRefReason, "--namespace"))
-		for _, s := range []site{elsewhere, unlabelled, shared} {
-			Consistently(stored(s, s.poolObject()), "500ms").Should(WithTransform(marksOn, BeEmpty()))
-		}
-		Expect(elsewhere.allocate("node", viaIPPool)).To(Equal("10.0.0.10"), "the webhooks serve every namespace")
 	})
 })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -50,14 +51,29 @@ func Connect(kubeconfig string) (*Cluster, error) {
 	return &Cluster{WithWatch: c, Config: config, Kubeconfig: kubeconfig}, err
 }
 
-func writeKubeconfig(path string, config *rest.Config) error {
+// WriteKubeconfig writes a kubeconfig for a connection, with a default namespace.
+func WriteKubeconfig(path string, config *rest.Config, namespace string) error {
 	const name = "lab"
 	return clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
 		CurrentContext: name,
 	}, path)
+}
+
+// As returns a connection that authenticates as a ServiceAccount, which must exist, and writes its kubeconfig.
+func (c *Cluster) As(ctx context.Context, account client.ObjectKey, kubeconfig string) (*Cluster, error) {
+	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 60 * 60))}}
+	if err := c.SubResource("token").Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: account.Namespace, Name: account.Name}}, request); err != nil {
+		return nil, fmt.Errorf("requesting a token for %s: %w", account, err)
+	}
+	config := rest.AnonymousClientConfig(c.Config)
+	config.BearerToken = request.Status.Token
+	if err := WriteKubeconfig(kubeconfig, config, account.Namespace); err != nil {
+		return nil, err
+	}
+	return Connect(kubeconfig)
 }
 
 // EnsureNamespace creates a namespace unless it exists.

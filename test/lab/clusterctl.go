@@ -96,7 +96,7 @@ func (m Move) Run(ctx context.Context) (string, error) {
 		return "", err
 	}
 	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Env = append(os.Environ(), "HOME="+dir, "XDG_CONFIG_HOME="+dir, "CLUSTERCTL_DISABLE_VERSIONCHECK=true")
+	cmd.Env = clusterctlEnv(dir)
 	output, err := runPrinting(cmd, func(line string) {
 		if m.OnLine != nil && !m.OnLine(line) {
 			kill(ErrKilled)
@@ -149,7 +149,7 @@ func (c *Cluster) intercept(kubeconfig string, allow func(Request) bool) (stop f
 	server.StartTLS()
 	config := &rest.Config{Host: server.URL}
 	config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	if err := writeKubeconfig(kubeconfig, config); err != nil {
+	if err := WriteKubeconfig(kubeconfig, config, ""); err != nil {
 		server.Close()
 		return nil, err
 	}

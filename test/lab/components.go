@@ -38,8 +38,14 @@ func loadComponents(ctx context.Context, tools Tools) (c components, err error) 
 	if c.inCluster, err = parse(os.ReadFile(filepath.Join(tools.InCluster, "components.yaml"))); err != nil {
 		return c, err
 	}
-	c.standIn, err = yaml.ToUnstructured(standin.CRDs)
-	return c, err
+	for _, crd := range standin.CRDs() {
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(crd)
+		if err != nil {
+			return c, err
+		}
+		c.standIn = append(c.standIn, unstructured.Unstructured{Object: fields})
+	}
+	return c, nil
 }
 
 func parse(manifests []byte, err error) ([]unstructured.Unstructured, error) {
@@ -59,7 +65,7 @@ func (m *ManagementCluster) install(ctx context.Context, objects []unstructured.
 
 	var crds []*apiextensionsv1.CustomResourceDefinition
 	for _, manifest := range objects {
-		if slices.Contains([]string{"Deployment", "Service", "Issuer", "Certificate"}, manifest.GetKind()) {
+		if slices.Contains([]string{"Deployment", "PodDisruptionBudget", "Service", "Issuer", "Certificate"}, manifest.GetKind()) {
 			continue
 		}
 		obj, err := scheme.New(manifest.GroupVersionKind())

@@ -1,6 +1,6 @@
 // Package lab runs real management clusters as processes on this machine: etcd, kube-apiserver,
 // kube-controller-manager, Cluster API, the in-cluster IPAM provider and the IPPool manager.
-// Only the infrastructure provider is a stand-in. The Makefile builds the tools and says where they are.
+// The infrastructure provider is a stand-in. The Makefile builds the tools and says where they are.
 package lab
 
 import (
@@ -56,12 +56,42 @@ func Start(ctx context.Context) (*Lab, error) {
 	return l, nil
 }
 
+// StartOne returns one more management cluster, for a spec that must have one to itself.
+func StartOne(ctx context.Context, dir string) (*ManagementCluster, error) {
+	tools, err := FindTools()
+	if err != nil {
+		return nil, err
+	}
+	components, err := loadComponents(ctx, tools)
+	if err != nil {
+		return nil, err
+	}
+	m := newManagementCluster(tools, dir)
+	if err := m.start(ctx, components); err != nil {
+		return nil, errors.Join(err, m.Stop())
+	}
+	return m, nil
+}
+
+// StartBare returns an API server on which nothing is installed, and the function that stops it.
+func StartBare(dir string) (*Cluster, func() error, error) {
+	tools, err := FindTools()
+	if err != nil {
+		return nil, nil, err
+	}
+	m := newManagementCluster(tools, dir)
+	if err := m.startAPIServer(); err != nil {
+		return nil, nil, errors.Join(err, m.Stop())
+	}
+	return m.Cluster, m.Stop, nil
+}
+
 // Stop ends every process. It reports those that had died, as the manager does when the race detector fires.
 func (l *Lab) Stop() error {
 	errs := make([]error, 2)
 	var group errgroup.Group
 	for i, m := range []*ManagementCluster{l.Source, l.Target} {
-		group.Go(func() error { errs[i] = m.stop(); return errs[i] })
+		group.Go(func() error { errs[i] = m.Stop(); return errs[i] })
 	}
 	if group.Wait() == nil && !l.KeepFiles {
 		return os.RemoveAll(l.Dir)
@@ -77,9 +107,9 @@ var quiet = sync.OnceFunc(func() {
 
 // Tools says where the binaries and manifests are.
 type Tools struct {
-	// Kubernetes, ClusterAPI and InCluster are directories.
-	Kubernetes, ClusterAPI, InCluster string
-	Kustomize, Manager, Repository    string
+	// Kubernetes, ClusterAPI, InCluster and ProviderCRDs are directories. Only the specs have the last.
+	Kubernetes, ClusterAPI, InCluster, ProviderCRDs string
+	Kustomize, Manager, Repository                  string
 }
 
 // FindTools reads the environment that the Makefile sets.
@@ -93,7 +123,7 @@ func FindTools() (Tools, error) {
 	}
 	t := Tools{
 		Kubernetes: get("KUBEBUILDER_ASSETS"), ClusterAPI: get("LAB_CLUSTER_API"), InCluster: get("LAB_IN_CLUSTER"),
-		Kustomize: get("LAB_KUSTOMIZE"), Manager: get("LAB_MANAGER"), Repository: get("LAB_REPOSITORY"),
+		Kustomize: get("LAB_KUSTOMIZE"), Manager: get("LAB_MANAGER"), Repository: get("LAB_REPOSITORY"), ProviderCRDs: os.Getenv("LAB_PROVIDER_CRDS"),
 	}
 	if len(missing) > 0 {
 		return t, fmt.Errorf("%v not set: run this through make test, make demo or make lab", missing)
@@ -107,6 +137,11 @@ func FindTools() (Tools, error) {
 // Clusterctl returns the path of clusterctl.
 func (t Tools) Clusterctl() string {
 	return filepath.Join(t.ClusterAPI, "clusterctl")
+}
+
+// Release returns the path of a file that make local-release has written.
+func (t Tools) Release(name string) string {
+	return filepath.Join(t.Repository, "bin", "release", name)
 }
 
 // HasControllerManager reports whether the clusters collect garbage and finish deleting namespaces.

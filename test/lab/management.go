@@ -10,11 +10,9 @@ import (
 	"slices"
 	"strconv"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/cert"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
@@ -32,14 +30,15 @@ type ManagementCluster struct {
 	providers   []*process
 	stopStandIn func() error
 
-	manager      *process
+	// Manager is the IPPool manager, while it runs.
+	Manager      *Replica
 	managerPorts ports
 }
 
-type ports struct{ webhook, health int }
+type ports struct{ webhook, health, diagnostics int }
 
 func newPorts() ports {
-	return ports{webhook: freePort(), health: freePort()}
+	return ports{webhook: freePort(), health: freePort(), diagnostics: freePort()}
 }
 
 func newManagementCluster(tools Tools, dir string) *ManagementCluster {
@@ -47,9 +46,6 @@ func newManagementCluster(tools Tools, dir string) *ManagementCluster {
 }
 
 func (m *ManagementCluster) start(ctx context.Context, c components) error {
-	if err := errors.Join(os.MkdirAll(m.path("etcd"), 0o700), os.MkdirAll(m.path("apiserver"), 0o700), m.writeCertificate()); err != nil {
-		return err
-	}
 	if err := m.startAPIServer(); err != nil {
 		return err
 	}
@@ -83,6 +79,11 @@ func (m *ManagementCluster) path(name string) string {
 	return filepath.Join(m.dir, name)
 }
 
+// WebhookAddress returns the address at which the API server calls the IPPool manager.
+func (m *ManagementCluster) WebhookAddress() string {
+	return address(m.managerPorts.webhook)
+}
+
 // writeCertificate makes the one certificate that all of the cluster's webhook servers use.
 func (m *ManagementCluster) writeCertificate() error {
 	certificate, key, err := cert.GenerateSelfSignedCertKey(loopback, nil, nil)
@@ -94,7 +95,7 @@ func (m *ManagementCluster) writeCertificate() error {
 }
 
 func (m *ManagementCluster) startAPIServer() error {
-	var errs []error
+	errs := []error{os.MkdirAll(m.path("etcd"), 0o700), os.MkdirAll(m.path("apiserver"), 0o700), m.writeCertificate()}
 	binary := func(name string) (string, *os.File) {
 		path, tetherErr := tether(m.dir, name, filepath.Join(m.tools.Kubernetes, name))
 		log, logErr := openLog(m.dir, name)
@@ -156,45 +157,12 @@ func (m *ManagementCluster) writeManagerKubeconfig(ctx context.Context, objects 
 	if i < 0 {
 		return errors.New("config/default has no ServiceAccount")
 	}
-	account := &corev1.ServiceAccount{}
-	account.Namespace, account.Name = objects[i].GetNamespace(), objects[i].GetName()
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 60 * 60))}}
-	if err := m.SubResource("token").Create(ctx, account, request); err != nil {
-		return fmt.Errorf("requesting the manager's token: %w", err)
-	}
-	config := rest.AnonymousClientConfig(m.Config)
-	config.BearerToken = request.Status.Token
-	return writeKubeconfig(m.path("manager.kubeconfig"), config)
+	_, err := m.As(ctx, client.ObjectKeyFromObject(&objects[i]), m.path("manager.kubeconfig"))
+	return err
 }
 
-// StartManager runs the IPPool manager, with more flags if given, and waits until it is ready.
-func (m *ManagementCluster) StartManager(ctx context.Context, flags ...string) (err error) {
-	if m.manager != nil {
-		return errors.New("the manager is already running")
-	}
-	m.manager, err = startProcess(m.dir, "ippool", m.tools.Manager,
-		[]string{"KUBECONFIG=" + m.path("manager.kubeconfig"), "GORACE=halt_on_error=1"},
-		append([]string{
-			"--webhook-host=" + loopback, "--webhook-port=" + strconv.Itoa(m.managerPorts.webhook), "--webhook-cert-dir=" + m.dir,
-			"--health-addr=" + address(m.managerPorts.health), "--diagnostics-address=" + address(freePort()),
-			"--feature-gates=ClusterTopology=true",
-		}, flags...)...)
-	if err != nil {
-		return err
-	}
-	return m.manager.awaitReady(ctx, m.managerPorts.health, m.managerPorts.webhook)
-}
-
-// KillManager ends the IPPool manager without warning, if it runs.
-func (m *ManagementCluster) KillManager() error {
-	manager := m.manager
-	if m.manager = nil; manager == nil {
-		return nil
-	}
-	return manager.kill()
-}
-
-func (m *ManagementCluster) stop() error {
+// Stop ends the cluster's processes.
+func (m *ManagementCluster) Stop() error {
 	var errs []error
 	if m.stopStandIn != nil {
 		errs = append(errs, m.stopStandIn())

@@ -30,6 +30,7 @@ type process struct {
 	cmd    *exec.Cmd
 	log    string
 	exited chan struct{}
+	killed bool
 }
 
 // startProcess runs a binary with its output appended to dir/name.log.
@@ -95,9 +96,10 @@ func (p *process) died() error {
 
 // kill ends the process as a crash would, and reports if it had ended by itself.
 func (p *process) kill() error {
-	if err := p.died(); err != nil {
+	if err := p.died(); err != nil && !p.killed {
 		return err
 	}
+	p.killed = true
 	_ = p.cmd.Process.Kill()
 	<-p.exited
 	return nil

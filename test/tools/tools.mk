@@ -46,6 +46,28 @@ $(CLUSTER_API_DIR)/components.yaml: | $(KUSTOMIZE) $(CLUSTER_API_DIR)/manager
 $(IN_CLUSTER_DIR)/components.yaml: | $(KUSTOMIZE) $(IN_CLUSTER_DIR)/manager
 	$(call render,in-cluster,sigs.k8s.io/cluster-api-ipam-provider-in-cluster,config/default)
 
+# The CRDs that the snippets in config/samples/providers are checked against.
+VSPHERE := sigs.k8s.io/cluster-api-provider-vsphere@v1.16.1
+METAL3 := github.com/metal3-io/cluster-api-provider-metal3@v1.13.2
+PROXMOX := github.com/ionos-cloud/cluster-api-provider-proxmox@v0.9.0
+PROVIDER_CRDS := $(CACHE)/provider-crds-$(firstword $(shell echo $(VSPHERE) $(METAL3) $(PROXMOX) | cksum))
+
+# $(call copy-crd,module,directory,resource)
+define copy-crd
+@echo "==> Fetching a CRD of $(1)"
+@mkdir -p $(@D) && cd $(@D) && go mod download $(1) && cat "$$(go env GOMODCACHE)/$(1)/$(2)/infrastructure.cluster.x-k8s.io_$(3).yaml" > $@
+endef
+
+$(PROVIDER_CRDS)/vsphere.yaml:
+	$(call copy-crd,$(VSPHERE),config/default/crd/bases,vspheremachinetemplates)
+$(PROVIDER_CRDS)/metal3.yaml:
+	$(call copy-crd,$(METAL3),config/crd/bases,metal3datatemplates)
+$(PROVIDER_CRDS)/proxmox.yaml:
+	$(call copy-crd,$(PROXMOX),config/crd/bases,proxmoxmachinetemplates)
+
+.PHONY: provider-crds
+provider-crds: $(addprefix $(PROVIDER_CRDS)/,vsphere.yaml metal3.yaml proxmox.yaml)
+
 # Kubernetes binaries: the user's, else conda-forge's, else setup-envtest's (which lack kube-controller-manager).
 ifneq ($(KUBEBUILDER_ASSETS),)
 KUBERNETES_BIN := $(abspath $(KUBEBUILDER_ASSETS))
@@ -67,10 +89,26 @@ $(KUBERNETES_INSTALLED): | $(SETUP_ENVTEST)
 	@dir=$$($(SETUP_ENVTEST) use --bin-dir "$(CACHE)/envtest" -p path $(basename $(KUBERNETES_VERSION)).x); ln -sfn "$$dir" $@
 endif
 
+# promtool: the user's, else the one in the distribution's Debian package, which is unpacked and not installed.
+# conda-forge's prometheus lacks it.
+PROMTOOL := $(shell command -v promtool)
+ifeq ($(PROMTOOL),)
+ifneq ($(shell command -v apt-get),)
+PROMTOOL_DIR := $(CACHE)/promtool
+PROMTOOL := $(PROMTOOL_DIR)/usr/bin/promtool
+APT_GET := apt-get -qq -o Dir::State::Lists="$(PROMTOOL_DIR)/lists" -o Dir::Cache="$(PROMTOOL_DIR)/lists" -o APT::Sandbox::User="$$(id -un)"
+$(PROMTOOL):
+	@echo "==> Unpacking promtool from its Debian package"
+	@mkdir -p "$(PROMTOOL_DIR)/lists/partial" && cd "$(PROMTOOL_DIR)" && $(APT_GET) update && \
+		{ $(APT_GET) download promtool 2> /dev/null || $(APT_GET) download prometheus; } && dpkg-deb -x prom*.deb . && rm -r lists prom*.deb
+	@touch -c $@
+endif
+endif
+
 .PHONY: lab-tools
 lab-tools: $(KUBERNETES_INSTALLED) $(KUSTOMIZE) $(CLUSTER_API_DIR)/clusterctl \
 	$(CLUSTER_API_DIR)/components.yaml $(IN_CLUSTER_DIR)/components.yaml
 
 # $(call with-lab,manager binary) is the environment that test/lab reads.
 with-lab = KUBEBUILDER_ASSETS="$(KUBERNETES_BIN)" LAB_CLUSTER_API="$(CLUSTER_API_DIR)" LAB_IN_CLUSTER="$(IN_CLUSTER_DIR)" \
-	LAB_KUSTOMIZE="$(KUSTOMIZE)" LAB_MANAGER="$(CURDIR)/bin/$(1)" LAB_REPOSITORY="$(CURDIR)"
+	LAB_KUSTOMIZE="$(KUSTOMIZE)" LAB_MANAGER="$(CURDIR)/bin/$(1)" LAB_REPOSITORY="$(CURDIR)" LAB_PROVIDER_CRDS="$(PROVIDER_CRDS)"

@@ -198,8 +198,9 @@ spec:
                     type: integer
                 type: object
               conditions:
-                description: 'conditions are the observations of the IPPool''s state:
-                  Ready, Paused, Movable and Deleting.'
+                description: |-
+                  conditions are the observations of the IPPool's state: Ready, Paused, Movable, Overlapping and Deleting,
+                  and UpToDate if it was stamped from a template.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

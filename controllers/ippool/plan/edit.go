@@ -1,9 +1,11 @@
 package plan
 
 import (
+	"encoding/json"
 	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
@@ -24,6 +26,19 @@ type Changes map[string]*string
 // IsEmpty reports whether the edit changes nothing.
 func (e Edit) IsEmpty() bool {
 	return len(e.Labels) == 0 && len(e.Annotations) == 0 && e.Finalizers == nil
+}
+
+// Patch returns a merge patch that applies only to the object with that UID, and at that version if given.
+func (e Edit) Patch(uid types.UID, resourceVersion string) []byte {
+	type metadata struct {
+		Edit
+		UID             types.UID `json:"uid"`
+		ResourceVersion string    `json:"resourceVersion,omitempty"`
+	}
+	data, _ := json.Marshal(struct { //nolint:errchkjson // Strings always marshal.
+		Metadata metadata `json:"metadata"`
+	}{metadata{Edit: e, UID: uid, ResourceVersion: resourceVersion}})
+	return data
 }
 
 // ApplyTo makes the edit on obj. It replaces the maps that it changes, so they may be shared.

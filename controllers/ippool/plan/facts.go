@@ -11,9 +11,11 @@ import (
 
 // Facts is everything that is known about one concrete pool. Decide does not modify it.
 type Facts struct {
-	Now  time.Time
-	Ref  Ref
-	Kind Kind
+	Now time.Time
+	// Scope is that of the manager that decides.
+	Scope Scope
+	Ref   Ref
+	Kind  Kind
 	// Pool is nil if the concrete pool does not exist or cannot be read.
 	Pool *Pool
 	// IPPools are all those whose providerRef names the pool.
@@ -69,6 +71,26 @@ type Pool struct {
 	NotReady string
 	// IgnoresPause says why the provider would not honour a pause, if it would not.
 	IgnoresPause string
+	// KeysOnUID is true if the provider finds an allocation by its claim's UID.
+	KeysOnUID bool
+	// Needs leaves out the objects that do not exist.
+	Needs    []Need
+	Overlaps []Overlap
+}
+
+// Need is a Secret or a ConfigMap that the provider needs for the pool. One that cannot be read has the fate Unknown.
+type Need struct {
+	metav1.ObjectMeta
+	Kind   string
+	Owners Owners
+	// Shared is true if another wrapped pool needs it too.
+	Shared bool
+}
+
+// Overlap is the addresses that another wrapped pool on the same network has too.
+type Overlap struct {
+	With   Ref
+	Ranges []string
 }
 
 // IPPool is an IPPool that names the concrete pool.
@@ -81,6 +103,8 @@ type IPPool struct {
 type Claim struct {
 	metav1.ObjectMeta
 	Owners Owners
+	// Cluster is the name of the claim's Cluster, if it has one.
+	Cluster string
 	// Served is true if the claim's status names an address.
 	Served bool
 }

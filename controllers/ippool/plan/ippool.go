@@ -13,9 +13,9 @@ import (
 const (
 	// ledgerDebounce is the least time between two writes that only add to a ledger at rest.
 	ledgerDebounce = time.Second
-	// clusterctlGrace is how long the finalizer is left for clusterctl to remove. It fails and backs off
+	// ClusterctlGrace is how long a finalizer is left for clusterctl to remove. It fails and backs off
 	// if the object is gone before it gets there.
-	clusterctlGrace = 5 * time.Second
+	ClusterctlGrace = 5 * time.Second
 	// maxClusters bounds the Clusters that a ledger names.
 	maxClusters = 32
 )
@@ -59,7 +59,7 @@ func (d *decision) markIPPool(ippool *IPPool) Edit {
 // mayGo reports whether a deleted IPPool is no longer needed.
 func (d *decision) mayGo(ippool *IPPool) bool {
 	if deletedForMove(ippool) {
-		return d.reached(ippool.DeletionTimestamp.Add(clusterctlGrace))
+		return d.reached(ippool.DeletionTimestamp.Add(ClusterctlGrace))
 	}
 	return !d.isEnding(d.byName[ippool.Namespace]) && !d.hasSleepers()
 }

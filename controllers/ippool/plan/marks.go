@@ -42,6 +42,18 @@ func (d *decision) markPool() {
 	d.plan.Pool = e.done()
 }
 
+// markNeeds makes clusterctl take the pool's credentials along.
+func (d *decision) markNeeds() {
+	for i := range d.Pool.Needs {
+		need := &d.Pool.Needs[i]
+		e := edit(need)
+		e.labels.share(clusterctlv1.ClusterctlMoveLabel, d.marked || need.Shared)
+		if change := e.done(); need.Owners.Fate != Unknown && !isDeleting(need) && !change.IsEmpty() {
+			d.plan.Needs = append(d.plan.Needs, NeedEdit{Need: need, Edit: change})
+		}
+	}
+}
+
 // markClaims labels the claims for a move, lets fenced ones go, and wakes those that slept through a pause.
 func (d *decision) markClaims() {
 	// Without a pool, the claims may be the first things to arrive or the last to leave.

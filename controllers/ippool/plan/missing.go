@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan/internal/ledger"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
 // missingOfNamespace returns a sentence for each thing that the namespace lacks for its hold to end.
@@ -23,7 +24,7 @@ func (v *view) missingOfNamespace(h *hold) []string {
 	missing := missingAddresses("in this namespace", s.record.Own, s.own)
 	live := s.liveClusters()
 	if len(s.record.Clusters) > 0 && !slices.ContainsFunc(s.record.Clusters, func(name string) bool { return slices.Contains(live, name) }) {
-		missing = append(missing, fmt.Sprintf("None of the ledger's Clusters (%s) is here.", list(s.record.Clusters)))
+		missing = append(missing, fmt.Sprintf("None of the ledger's Clusters (%s) is here.", prose.List(s.record.Clusters)))
 	}
 	return missing
 }
@@ -58,6 +59,6 @@ func missingAddresses(where string, want, have ledger.Set) []string {
 	case missing.IsSummary():
 		return []string{fmt.Sprintf("The %d addresses %s do not match the ledger's %d, which are too many to list.", have.Count(), where, want.Count())}
 	default:
-		return []string{fmt.Sprintf("%d of %d addresses %s are here; missing: %s.", want.Count()-missing.Count(), want.Count(), where, list(missing.Ranges()))}
+		return []string{fmt.Sprintf("%d of %d addresses %s are here; missing: %s.", want.Count()-missing.Count(), want.Count(), where, prose.List(missing.Ranges()))}
 	}
 }

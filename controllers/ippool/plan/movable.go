@@ -2,14 +2,12 @@ package plan
 
 import (
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
 // movable returns the Movable condition: what a move of the namespace would run into if it started now.
@@ -29,17 +27,39 @@ func (d *decision) movable(ippool *IPPool, s *space) metav1.Condition {
 			"The namespace has no Cluster, so nothing announces a move and clusterctl would wait in vain.",
 			"Set spec.paused on this IPPool before the move, and unset it on the target afterwards.")
 	}
+	if c, found := d.strandedNeeds(); found {
+		return c
+	}
 	if unknown := d.withFate(s, Unknown); len(unknown) > 0 {
 		return metav1.Condition{
 			Status: metav1.ConditionUnknown, Reason: ippoolv1.OwnerUnreadableReason,
-			Message: "The manager cannot read these owners, so check that clusterctl moves them, or let the manager get their kind: " + list(unknown) + ".",
+			Message: "The manager cannot read these owners, so check that clusterctl moves them, or let the manager get their kind: " + prose.List(unknown) + ".",
 		}
 	}
 	if len(d.others(s)) > 0 || len(d.Addresses) > len(s.addressOf)+len(s.orphans) {
 		return isTrue(ippoolv1.SharedPoolReason, "Other namespaces use "+d.poolName()+".",
 			"After a move the target holds it until they have arrived too, or until the range is split and the hold is ended by hand.")
 	}
+	if d.Pool.KeysOnUID {
+		return isTrue(ippoolv1.ProviderKeysOnUIDReason, "The provider releases an IP by its claim's UID, which a move changes.",
+			"Once a claim that has moved is deleted, release its IP in the IPAM system by hand.")
+	}
 	return isTrue(ippoolv1.MovableReason)
+}
+
+// strandedNeeds reports credentials that may stay behind. That loses no address, and so blocks no move.
+func (v *view) strandedNeeds() (metav1.Condition, bool) {
+	for _, need := range v.Pool.Needs {
+		switch name := need.Kind + " " + need.Name; need.Owners.Fate {
+		case StaysBehind:
+			return isFalse(ippoolv1.CredentialsStayBehindReason, "The pool needs "+name+", which clusterctl leaves behind with its owner "+need.Owners.Culprit+".",
+				"Create it on the target before the move."), true
+		case Unknown:
+			return metav1.Condition{Status: metav1.ConditionUnknown, Reason: ippoolv1.CredentialsStayBehindReason, Message: "The pool needs " + name +
+				", and the manager cannot read it or its owners. Label it " + clusterctlv1.ClusterctlMoveLabel + `="", or create it on the target.`}, true
+		}
+	}
+	return metav1.Condition{}, false
 }
 
 // losses returns what would make a move leave something behind.
@@ -47,7 +67,7 @@ func (v *view) losses(s *space) []*Problem {
 	var losses []*Problem
 	if len(v.Kind.Undiscoverable) > 0 {
 		losses = append(losses, problem(ippoolv1.CRDNotDiscoverableReason,
-			"clusterctl does not see these CRDs: %s. Label each with clusterctl.cluster.x-k8s.io=\"\".", list(v.Kind.Undiscoverable)))
+			"clusterctl does not see these CRDs: %s. Label each with clusterctl.cluster.x-k8s.io=\"\".", prose.List(v.Kind.Undiscoverable)))
 	}
 	if v.Pool.IgnoresPause != "" {
 		losses = append(losses, problem(ippoolv1.ProviderIgnoresPauseReason,
@@ -55,7 +75,7 @@ func (v *view) losses(s *space) []*Problem {
 	}
 	if left := v.withFate(s, StaysBehind); len(left) > 0 {
 		losses = append(losses, problem(ippoolv1.OwnerStaysBehindReason,
-			"clusterctl would leave these behind, because it does not move their owner: %s. Remove the owner reference, or make the owner move.", list(left)))
+			"clusterctl would leave these behind, because it does not move their owner: %s. Remove the owner reference, or make the owner move.", prose.List(left)))
 	}
 	var loose []string
 	for _, address := range s.orphans {
@@ -66,7 +86,7 @@ func (v *view) losses(s *space) []*Problem {
 	if len(loose) > 0 {
 		losses = append(losses, problem(ippoolv1.AddressStaysBehindReason,
 			"clusterctl would leave these IPAddresses behind, because they have no claim and no owner: %s. Label each with %s=\"\", or delete it.",
-			list(loose), clusterctlv1.ClusterctlMoveLabel))
+			prose.List(loose), clusterctlv1.ClusterctlMoveLabel))
 	}
 	return losses
 }
@@ -80,7 +100,9 @@ func (v *view) withFate(s *space, fate Fate) []string {
 		}
 	}
 	add(v.Ref.Kind, v.Ref.Name, v.Pool.Owners)
-	add(ippoolv1.IPPoolKind, s.ippool.Name, s.ippool.Owners)
+	if s.ippool != nil {
+		add(ippoolv1.IPPoolKind, s.ippool.Name, s.ippool.Owners)
+	}
 	for _, claim := range s.claims {
 		if s.hasAddress(claim) {
 			add("claim", claim.Name, claim.Owners)
@@ -106,8 +128,5 @@ func (v *view) consequence(s *space) string {
 }
 
 func allowsMove(ippool *IPPool) bool {
-	value, ok := ippool.Annotations[ippoolv1.AllowMoveAnnotation]
-	value = strings.ToLower(strings.TrimSpace(value))
-	yes, _ := strconv.ParseBool(value)
-	return ok && (yes || slices.Contains([]string{"", "yes"}, value))
+	return ippoolv1.Allows(ippool, ippoolv1.AllowMoveAnnotation)
 }

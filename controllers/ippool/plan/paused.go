@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
 // paused returns the Paused condition: true only for a pause that has been read from the concrete pool.
@@ -24,6 +25,13 @@ func (d *decision) paused(s *space) metav1.Condition {
 		c.Message += " The pause has no effect: " + d.Pool.IgnoresPause + "."
 	}
 	return c
+}
+
+// IsHold reports whether a reason of the Paused condition means that a move holds the pool.
+func IsHold(reason string) bool {
+	return slices.Contains([]string{
+		ippoolv1.LedgerUnreadableReason, ippoolv1.ArrivingReason, ippoolv1.StandbyReason, ippoolv1.MovingOutReason, ippoolv1.MoveInterruptedReason,
+	}, reason)
 }
 
 func (d *decision) whyPaused(s *space) metav1.Condition {
@@ -77,5 +85,5 @@ func (s *space) movingSentence() []string {
 	if len(clusters) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters, and move again.", list(clusters))}
+	return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters, and move again.", prose.List(clusters))}
 }

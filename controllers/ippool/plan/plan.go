@@ -3,7 +3,7 @@
 // A Plan is applied in order, and applying stops at the first write that fails:
 //
 //  1. The concrete pool. Its marker records each decision before anything else acts on it.
-//  2. The claims, then the addresses to delete.
+//  2. What the pool needs, the claims, then the addresses to delete.
 //  3. The IPPools' metadata. So block-move goes, and a ledger is reset, only after all of the above.
 //  4. The IPPools' status.
 //
@@ -20,6 +20,7 @@ import (
 // Plan is the writes that bring a pool one step closer to what it should be.
 type Plan struct {
 	Pool   Edit
+	Needs  []NeedEdit
 	Claims []ClaimEdit
 	// DeleteAddresses are to go whatever their finalizers.
 	DeleteAddresses []*Address
@@ -34,6 +35,12 @@ type Plan struct {
 	After time.Duration
 }
 
+// NeedEdit is a change to an object that the pool needs.
+type NeedEdit struct {
+	Need *Need
+	Edit Edit
+}
+
 // ClaimEdit is a change to one claim.
 type ClaimEdit struct {
 	Claim *Claim
@@ -45,6 +52,8 @@ type IPPoolEdit struct {
 	IPPool *ippoolv1.IPPool
 	Edit   Edit
 	Status ippoolv1.IPPoolStatus
+	// Duplicates is the number of the namespace's IPs that the pool has allocated more than once.
+	Duplicates int
 }
 
 // Notice is an event for the concrete pool and for its IPPools.
@@ -70,13 +79,17 @@ func Decide(f Facts) Plan {
 	d := &decision{view: survey(f)}
 	if f.Pool != nil {
 		d.advanceHolds()
+		d.takeOn()
 		d.markPool()
+		d.markNeeds()
 		d.deleteOrphans()
 	}
 	d.markClaims()
 	for i := range f.IPPools {
 		ippool := &f.IPPools[i]
-		d.plan.IPPools = append(d.plan.IPPools, IPPoolEdit{IPPool: ippool.IPPool, Edit: d.markIPPool(ippool), Status: d.status(ippool)})
+		d.plan.IPPools = append(d.plan.IPPools, IPPoolEdit{
+			IPPool: ippool.IPPool, Edit: d.markIPPool(ippool), Status: d.status(ippool), Duplicates: len(d.duplicated(d.byName[ippool.Namespace])),
+		})
 	}
 	return d.plan
 }

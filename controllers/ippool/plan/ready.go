@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
 // ready returns the Ready condition: the first problem found, the gravest first.
@@ -33,7 +34,7 @@ func (d *decision) ready(ippool *IPPool, s *space, paused metav1.Condition) meta
 		for _, address := range s.orphans {
 			names = append(names, fmt.Sprintf("%s (%s)", address.Name, address.IP))
 		}
-		return isTrue(ippoolv1.OrphanedAddressesReason, "These IPAddresses have no claim and stay reserved: "+list(names)+".",
+		return isTrue(ippoolv1.OrphanedAddressesReason, "These IPAddresses have no claim and stay reserved: "+prose.List(names)+".",
 			"Unless they are in use in another management cluster, delete them and remove their finalizers.")
 	}
 	return isTrue(ippoolv1.ReadyReason, d.reservations()...)
@@ -73,8 +74,15 @@ func (v *view) notWrapped(ippool *IPPool, s *space) *Problem {
 	return nil
 }
 
-// duplicates finds the IPs that an address in the namespace shares with another address.
 func (v *view) duplicates(s *space) *Problem {
+	if ips := v.duplicated(s); len(ips) > 0 {
+		return problem(ippoolv1.DuplicateAddressReason, "Allocated more than once: %s. Delete the claim that is not in use.", prose.List(ips))
+	}
+	return nil
+}
+
+// duplicated describes the IPs that an address in the namespace shares with another address.
+func (v *view) duplicated(s *space) []string {
 	if v.present.Count() == int64(len(v.Addresses)) {
 		return nil
 	}
@@ -91,19 +99,15 @@ func (v *view) duplicates(s *space) *Problem {
 	for ip := range local {
 		if len(holders[ip]) > 1 {
 			slices.Sort(holders[ip])
-			duplicates = append(duplicates, fmt.Sprintf("%s (%s)", ip, list(holders[ip])))
+			duplicates = append(duplicates, fmt.Sprintf("%s (%s)", ip, prose.List(holders[ip])))
 		}
 	}
-	if len(duplicates) == 0 {
-		return nil
-	}
 	slices.Sort(duplicates)
-	return problem(ippoolv1.DuplicateAddressReason, "Allocated more than once: %s. Delete the claim that is not in use.", list(duplicates))
+	return duplicates
 }
 
 func (d *decision) held(ippool *IPPool, s *space, paused metav1.Condition) *Problem {
-	switch paused.Reason {
-	case ippoolv1.LedgerUnreadableReason, ippoolv1.ArrivingReason, ippoolv1.StandbyReason, ippoolv1.MovingOutReason, ippoolv1.MoveInterruptedReason:
+	if IsHold(paused.Reason) {
 		return &Problem{Reason: ippoolv1.HeldReason, Message: paused.Message}
 	}
 	// Between two of those reasons, and while the hold ends, Ready must not flicker.
@@ -145,7 +149,7 @@ func (v *view) strandedClaims(ippool *IPPool) *Problem {
 	}
 	slices.Sort(names)
 	return problem(ippoolv1.StrandedClaimsReason,
-		"These claims were created while the IPPool webhook was not installed, and no provider will serve them: %s. Delete them and create them again.", list(names))
+		"These claims were created while the IPPool webhook was not installed, and no provider will serve them: %s. Delete them and create them again.", prose.List(names))
 }
 
 func (d *decision) fencedClaims(s *space) *Problem {
@@ -155,7 +159,7 @@ func (d *decision) fencedClaims(s *space) *Problem {
 	}
 	return problem(ippoolv1.FencedClaimsReason,
 		"These claims are copies and are paused until their addresses arrive, but no move is under way: %s. "+
-			"Restore their IPAddresses, or remove the cluster.x-k8s.io/paused annotation from them to give them new IPs.", list(names))
+			"Restore their IPAddresses, or remove the cluster.x-k8s.io/paused annotation from them to give them new IPs.", prose.List(names))
 }
 
 func (v *view) exhausted(s *space) *Problem {
@@ -164,7 +168,7 @@ func (v *view) exhausted(s *space) *Problem {
 	}
 	if pending := s.pending(); len(pending) > 0 {
 		return problem(ippoolv1.ExhaustedReason,
-			"%s has no free address, and these claims wait: %s. Add addresses to it, or delete claims that are not in use.", v.poolName(), list(pending))
+			"%s has no free address, and these claims wait: %s. Add addresses to it, or delete claims that are not in use.", v.poolName(), prose.List(pending))
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -11,9 +10,6 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
-
-// maxListed bounds the names in one sentence of a message.
-const maxListed = 8
 
 // status returns the IPPool's status. No message names an object in another namespace.
 func (d *decision) status(ippool *IPPool) ippoolv1.IPPoolStatus {
@@ -27,13 +23,20 @@ func (d *decision) status(ippool *IPPool) ippoolv1.IPPoolStatus {
 	set(ippoolv1.ReadyCondition, d.ready(ippool, s, paused))
 	set(ippoolv1.PausedCondition, paused)
 	set(ippoolv1.MovableCondition, d.movable(ippool, s))
+	set(ippoolv1.OverlappingCondition, d.overlapping(s))
 	set(ippoolv1.DeletingCondition, deleting(ippool))
 
 	status.Claims = ippoolv1.ClaimCounts{Bound: claimCount(len(s.addressOf)), Pending: claimCount(len(s.pending()))}
-	if d.Pool != nil {
-		status.Addresses = ippoolv1.AddressCounts{Total: capped(d.Pool.Total), Used: new(int64(len(d.Addresses))), Free: capped(d.Pool.Free)}
-	}
+	status.Addresses = d.Counts()
 	return status
+}
+
+// Counts returns the counts of the whole pool's addresses.
+func (f Facts) Counts() ippoolv1.AddressCounts {
+	if f.Pool == nil {
+		return ippoolv1.AddressCounts{}
+	}
+	return ippoolv1.AddressCounts{Total: capped(f.Pool.Total), Used: new(int64(len(f.Addresses))), Free: capped(f.Pool.Free)}
 }
 
 func deleting(ippool *IPPool) metav1.Condition {
@@ -60,13 +63,6 @@ func isTrue(reason string, sentences ...string) metav1.Condition {
 
 func isFalse(reason string, sentences ...string) metav1.Condition {
 	return metav1.Condition{Status: metav1.ConditionFalse, Reason: reason, Message: strings.Join(sentences, " ")}
-}
-
-func list(names []string) string {
-	if len(names) > maxListed {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
-	}
-	return strings.Join(names, ", ")
 }
 
 func (v *view) poolName() string {

@@ -18,17 +18,18 @@ func main() {
 		fmt.Printf(`
 Both are running, with their logs in %s. In another terminal:
 
-  export PATH=%s:%s:"$PATH"
+  export PATH=%s:%s:%s:"$PATH"
   export KUBECONFIG=%s
   export TARGET=%s
 
   kubectl apply -f config/samples -f test/lab/standin/cluster.yaml -f test/lab/standin/machines.yaml
-  kubectl get cipp,ipaddresses.ipam.cluster.x-k8s.io
+  kubectl ippool status system-pool
+  kubectl ippool check --to-kubeconfig "$TARGET"
   clusterctl move --to-kubeconfig "$TARGET"
   kubectl get cipp,ipaddresses.ipam.cluster.x-k8s.io --kubeconfig "$TARGET"
 
 Ctrl-C stops them and deletes their data.
-`, l.Dir, filepath.Dir(tools.Clusterctl()), tools.Kubernetes, l.Source.Kubeconfig, l.Target.Kubeconfig)
+`, l.Dir, filepath.Dir(tools.Manager), filepath.Dir(tools.Clusterctl()), tools.Kubernetes, l.Source.Kubeconfig, l.Target.Kubeconfig)
 		<-ctx.Done()
 		return nil
 	})

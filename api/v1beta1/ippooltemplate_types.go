@@ -1,0 +1,206 @@
+package v1beta1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// MaxSliceSize is the most addresses that one Cluster's slice can have.
+const MaxSliceSize = 1 << 24
+
+// IPPoolTemplateSpec is the desired state of an IPPoolTemplate.
+// +kubebuilder:validation:XValidation:rule="has(self.carve) == has(oldSelf.carve)",fieldPath=".carve",message="carve cannot be added or removed: create another template"
+type IPPoolTemplateSpec struct {
+	// metadata is given to both stamped objects.
+	// +optional
+	Metadata StampedMetadata `json:"metadata,omitempty,omitzero"`
+
+	// provider describes the concrete pool that each Cluster gets.
+	// +required
+	Provider ProviderTemplate `json:"provider,omitempty,omitzero"`
+
+	// carve gives each Cluster a slice of its own as the pool's spec.addresses.
+	// +optional
+	Carve *Carve `json:"carve,omitempty"`
+
+	// variables put the values of a Cluster's topology variables into the pool's spec.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Variables []TemplateVariable `json:"variables,omitempty"`
+
+	// allowedNamespaces selects the other namespaces whose Clusters may use the template.
+	// An empty selector selects all of them. Without one, only Clusters in the template's namespace may.
+	// +optional
+	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
+}
+
+// StampedMetadata is the metadata of stamped objects.
+type StampedMetadata struct {
+	// labels are put on the concrete pool and on the IPPool.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=64
+	Labels map[string]string `json:"labels,omitempty"`
+}
+
+// ProviderTemplate describes a concrete pool. Its group and kind are immutable.
+// +kubebuilder:validation:XValidation:rule="self.apiVersion.split('/')[0] == oldSelf.apiVersion.split('/')[0] && self.kind == oldSelf.kind",message="the group and kind are immutable: create another template"
+type ProviderTemplate struct {
+	// apiVersion is the group and version of the pool. The version is ignored, as in an IPPool.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=317
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z0-9][-.a-z0-9]*/[a-z0-9]+$')",message="must be the group/version of an IPAM provider's pool, in lower case and without spaces, such as ipam.cluster.x-k8s.io/v1alpha2"
+	APIVersion string `json:"apiVersion,omitempty"`
+
+	// kind is a namespaced kind of pool, such as InClusterIPPool.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-zA-Z]([-a-zA-Z0-9]*[a-zA-Z0-9])?$')",message="must be a kind without spaces or a group, such as InClusterIPPool"
+	Kind string `json:"kind,omitempty"`
+
+	// spec is the pool's spec, as the storage version of its CRD has it.
+	// +optional
+	// +kubebuilder:pruning:PreserveUnknownFields
+	Spec runtime.RawExtension `json:"spec,omitempty,omitzero"`
+}
+
+// GroupKind returns the group and kind of the stamped pools.
+func (p ProviderTemplate) GroupKind() schema.GroupKind {
+	return ProviderReference{APIVersion: p.APIVersion, Kind: p.Kind}.GroupKind()
+}
+
+// Carve says where slices come from and how large they are.
+type Carve struct {
+	// from lists the addresses to carve from: single IPs, ranges such as 10.0.1.0-10.0.1.99, or CIDRs.
+	// It may only be appended to.
+	// +required
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=128
+	From []string `json:"from,omitempty"`
+
+	// addressCount is the number of addresses that each Cluster gets.
+	// +required
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=16777216
+	AddressCount int32 `json:"addressCount,omitempty"`
+
+	// addressCountVariable names a topology variable whose value replaces addressCount for the Clusters that have it.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
+	AddressCountVariable string `json:"addressCountVariable,omitempty"`
+}
+
+// TemplateVariable puts one value into the pool's spec.
+type TemplateVariable struct {
+	// name is a topology variable, or a field of one, such as network.gateway.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
+	Name string `json:"name,omitempty"`
+
+	// path is the JSON pointer to the field that gets the value, such as /spec/gateway.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
+	Path string `json:"path,omitempty"`
+}
+
+// IPPoolTemplateStatus is the observed state of an IPPoolTemplate.
+// +kubebuilder:validation:MinProperties=1
+type IPPoolTemplateStatus struct {
+	// conditions are the observations of the template's state: Ready, and SlicesReclaimed if it carves.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=32
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// observedGeneration is the generation that this status describes.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// addresses counts the addresses in carve.from that a slice can have. Used ones belong to some pool, or are reserved.
+	// +optional
+	Addresses AddressCounts `json:"addresses,omitempty,omitzero"`
+
+	// clusters counts the Clusters whose class names the template.
+	// +optional
+	Clusters ClusterCounts `json:"clusters,omitempty,omitzero"`
+}
+
+// ClusterCounts counts Clusters.
+// +kubebuilder:validation:MinProperties=1
+type ClusterCounts struct {
+	// served is the number of Clusters that have their pool.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	Served *int32 `json:"served,omitempty"`
+
+	// waiting is the number of Clusters that have none yet. Their IPPoolsReady condition says why.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	Waiting *int32 `json:"waiting,omitempty"`
+}
+
+// IPPoolTemplate gives each Cluster of a ClusterClass a concrete pool and an IPPool of its own.
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:path=ippooltemplates,shortName=cippt,scope=Namespaced,categories=cluster-api
+// +kubebuilder:subresource:status
+// +kubebuilder:storageversion
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io/move-hierarchy="
+// +kubebuilder:metadata:labels="cluster.x-k8s.io/v1beta1=v1beta1"
+// +kubebuilder:metadata:labels="cluster.x-k8s.io/v1beta2=v1beta1"
+// +kubebuilder:printcolumn:name="Kind",type="string",JSONPath=".spec.provider.kind",description="Kind of the stamped pools"
+// +kubebuilder:printcolumn:name="Ready",type="string",JSONPath=`.status.conditions[?(@.type=="Ready")].status`,description="The template can serve its Clusters"
+// +kubebuilder:printcolumn:name="Served",type="integer",JSONPath=".status.clusters.served",description="Clusters that have their pool"
+// +kubebuilder:printcolumn:name="Waiting",type="integer",JSONPath=".status.clusters.waiting",description="Clusters that have none yet"
+// +kubebuilder:printcolumn:name="Free",type="integer",JSONPath=".status.addresses.free",description="Addresses left to carve"
+// +kubebuilder:printcolumn:name="Age",type="date",JSONPath=".metadata.creationTimestamp",description="Time since creation"
+type IPPoolTemplate struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard object metadata.
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec is the desired state of the IPPoolTemplate.
+	// +required
+	Spec IPPoolTemplateSpec `json:"spec,omitempty,omitzero"`
+
+	// status is the observed state of the IPPoolTemplate.
+	// +optional
+	Status IPPoolTemplateStatus `json:"status,omitempty,omitzero"`
+}
+
+// GetConditions returns the template's conditions.
+func (t *IPPoolTemplate) GetConditions() []metav1.Condition {
+	return t.Status.Conditions
+}
+
+// SetConditions replaces the template's conditions.
+func (t *IPPoolTemplate) SetConditions(conditions []metav1.Condition) {
+	t.Status.Conditions = conditions
+}
+
+// IPPoolTemplateList is a list of IPPoolTemplates.
+// +kubebuilder:object:root=true
+type IPPoolTemplateList struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard list metadata.
+	// +optional
+	metav1.ListMeta `json:"metadata,omitempty"`
+	// items is the list of IPPoolTemplates.
+	Items []IPPoolTemplate `json:"items"`
+}
+
+// StampedName returns the name of the concrete pool and of the IPPool that a Cluster gets from a template.
+func StampedName(cluster, template string) string {
+	return cluster + "-" + template
+}

@@ -1,0 +1,55 @@
+package v1beta1
+
+// The IPPoolsReady condition of a Cluster, and its reasons. It also uses ReadyReason, PausedByClusterReason,
+// ExhaustedReason, KindNotInstalledReason and RequestFailedReason.
+const (
+	// IPPoolsReadyCondition is true if the Cluster has a Ready IPPool for each template that its class names.
+	IPPoolsReadyCondition = "IPPoolsReady"
+
+	// InvalidTemplatesReason means that the class's templates annotation cannot be read.
+	InvalidTemplatesReason = "InvalidTemplates"
+	// TemplateNotFoundReason means that an IPPoolTemplate does not exist.
+	TemplateNotFoundReason = "TemplateNotFound"
+	// InvalidTemplateReason means that nothing can be stamped from an IPPoolTemplate as it is.
+	InvalidTemplateReason = "InvalidTemplate"
+	// NamespaceNotAllowedReason means that allowedNamespaces does not select the Cluster's namespace.
+	NamespaceNotAllowedReason = "NamespaceNotAllowed"
+	// WaitingForVariablesReason means that Cluster API has yet to default a variable that the template uses.
+	WaitingForVariablesReason = "WaitingForVariables"
+	// InvalidVariableReason means that the class lacks a variable, or that its value does not fit.
+	InvalidVariableReason = "InvalidVariable"
+	// NameConflictReason means that the stamped name belongs to another Cluster.
+	NameConflictReason = "NameConflict"
+	// PoolMissingReason means that a pool was stamped before and is not here.
+	PoolMissingReason = "PoolMissing"
+	// IPPoolNotReadyReason means that an IPPool is not Ready.
+	IPPoolNotReadyReason = "IPPoolNotReady"
+)
+
+// The UpToDate condition of a stamped IPPool, and its reasons. It also uses those of IPPoolsReady.
+const (
+	// UpToDateCondition is true if the template and the variables ask for nothing that the pool lacks.
+	UpToDateCondition = "UpToDate"
+
+	// UpToDateReason means that there is no difference.
+	UpToDateReason = "UpToDate"
+	// AdoptedReason means that the pool was there first, and that the template does not apply to it.
+	AdoptedReason = "Adopted"
+	// UpdatePendingReason means that an edit waits for AllowUpdateAnnotation on the Cluster.
+	UpdatePendingReason = "UpdatePending"
+	// ManagedExternallyReason means that the pool differs, and has Cluster API's managed-by annotation.
+	ManagedExternallyReason = "ManagedExternally"
+)
+
+// The SlicesReclaimed condition of an IPPoolTemplate that carves, and its reasons.
+const (
+	// SlicesReclaimedCondition is true if every slice of the template belongs to a Cluster in this management cluster.
+	SlicesReclaimedCondition = "SlicesReclaimed"
+
+	// SlicesReclaimedReason means that no slice is taken without a Cluster.
+	SlicesReclaimedReason = "SlicesReclaimed"
+	// PoolOutlivesClusterReason means that a Cluster is gone and its pool is not.
+	PoolOutlivesClusterReason = "PoolOutlivesCluster"
+	// ReservedElsewhereReason means that slices are reserved for pools in another management cluster.
+	ReservedElsewhereReason = "ReservedElsewhere"
+)

@@ -1,0 +1,126 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+)
+
+// verdict is what a move of one namespace would do to one pool.
+type verdict struct {
+	Namespace string         `json:"namespace"`
+	Kind      string         `json:"kind"`
+	Pool      string         `json:"pool"`
+	Safe      bool           `json:"safe"`
+	Findings  []plan.Finding `json:"findings,omitempty"`
+}
+
+func newVerdict(namespace, kind, pool string, findings []plan.Finding) verdict {
+	return verdict{Namespace: namespace, Kind: kind, Pool: pool, Findings: findings, Safe: !slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Unsafe })}
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	to := genericclioptions.NewConfigFlags(true)
+	cmd := &cobra.Command{
+		Use: "check", Short: "Tell whether clusterctl move would keep every IP",
+		Long: "Tell whether clusterctl move would keep every IP, for wrapped and unwrapped pools alike. It exits with 3 if the move is unsafe.",
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.check(cmd.Context(), to) },
+	}
+	cmd.Flags().StringVar(to.KubeConfig, "to-kubeconfig", "", "The kubeconfig of the target, to look for missing CRDs and clashes there")
+	cmd.Flags().StringVar(to.Context, "to-kubeconfig-context", "", "The context of the target")
+	a.addAllNamespaces(cmd)
+	a.addOutput(cmd)
+	return cmd
+}
+
+func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) error {
+	c, source, err := a.snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	// A misspelt namespace has no pools, and must not pass for a safe one.
+	if c.namespace != "" {
+		if err := c.Get(ctx, client.ObjectKey{Name: c.namespace}, &corev1.Namespace{}); client.IgnoreNotFound(err) == nil && err != nil {
+			return fmt.Errorf("namespace %q does not exist: name the one to move with -n", c.namespace)
+		}
+	}
+	var target *ippool.Snapshot
+	if *to.KubeConfig != "" || *to.Context != "" {
+		*to.KubeConfig = cmp.Or(*to.KubeConfig, *a.kube.KubeConfig)
+		if target, err = a.readTarget(ctx, to, c); err != nil {
+			return fmt.Errorf("reading the target: %w", err)
+		}
+	}
+
+	var verdicts []verdict
+	for _, pool := range source.Pools {
+		namespaces := users(pool, c.namespace)
+		if len(namespaces) == 0 {
+			namespaces = []string{cmp.Or(pool.Ref.Namespace, c.namespace)}
+		}
+		for _, namespace := range namespaces {
+			findings := plan.Check(pool.Facts, namespace)
+			if target != nil && pool.Concrete != nil {
+				findings = append(findings, checkTarget(ctx, pool, namespace, target)...)
+			}
+			verdicts = append(verdicts, newVerdict(namespace, pool.Ref.Kind, pool.Ref.Name, findings))
+		}
+	}
+	for _, claim := range source.Stranded {
+		verdicts = append(verdicts, newVerdict(claim.Namespace, ippoolv1.IPPoolKind, claim.IPPool, []plan.Finding{{Unsafe: true, Reason: ippoolv1.StrandedClaimsReason,
+			Message: "Claim " + claim.Name + " was stored with an IPPool in its poolRef, and no provider serves it. Delete it, and create it again once IPPool is installed.",
+		}}))
+	}
+
+	if err := show(a, verdicts, func() { a.printVerdicts(verdicts) }); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(verdicts, func(v verdict) bool { return !v.Safe }) {
+		return no("The move is not safe.")
+	}
+	a.say("The move is safe for the pools in %s.", c.where())
+	return nil
+}
+
+func (a *app) readTarget(ctx context.Context, to *genericclioptions.ConfigFlags, source *cluster) (*ippool.Snapshot, error) {
+	c, err := a.connectTo(to)
+	if err != nil {
+		return nil, err
+	}
+	if c.config.Host == source.config.Host {
+		return nil, usage("it is the source, %s: give --to-kubeconfig the other management cluster", c.config.Host)
+	}
+	return ippool.TakeSnapshot(ctx, c.config, c, "", c.groups)
+}
+
+func (a *app) printVerdicts(verdicts []verdict) {
+	for _, v := range verdicts {
+		word := a.paint(green, "safe  ")
+		if !v.Safe {
+			word = a.paint(red, "UNSAFE")
+		}
+		name := v.Kind + " " + v.Pool
+		if a.allNamespaces && v.Namespace != "" {
+			name += " in namespace " + v.Namespace
+		}
+		a.printf("%s  %s\n", word, name)
+		for _, f := range v.Findings {
+			reason := a.paint(yellow, f.Reason+" (warning)")
+			if f.Unsafe {
+				reason = a.paint(red, f.Reason)
+			}
+			a.printf("        %s: %s\n", reason, plain(f.Message))
+		}
+	}
+}

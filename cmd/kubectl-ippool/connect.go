@@ -1,0 +1,163 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+)
+
+const dialTimeout = 10 * time.Second
+
+var (
+	claimKind  = ipamv1.GroupVersion.WithKind("IPAddressClaim").GroupKind()
+	ippoolKind = ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind).GroupKind()
+
+	errNoIPPool = errors.New("the IPPool CRD is not installed in this cluster: install IPPool, or choose the management cluster with --context")
+)
+
+// cluster is a connection to a management cluster.
+type cluster struct {
+	client.Client
+	config *rest.Config
+	// namespace is empty for all of them.
+	namespace string
+	groups    []string
+}
+
+func (a *app) connect() (*cluster, error) {
+	c, err := a.connectTo(a.kube)
+	if err != nil || a.allNamespaces {
+		return c, err
+	}
+	c.namespace, _, err = a.kube.ToRawKubeConfigLoader().Namespace()
+	c.namespace = cleanName(c.namespace)
+	return c, err
+}
+
+func (a *app) connectTo(flags *genericclioptions.ConfigFlags) (*cluster, error) {
+	groups, err := provider.ParseGroups(a.poolGroups)
+	if err != nil {
+		return nil, usage("--pool-groups: %w", err)
+	}
+	// The flags' own loader would fall back on localhost:8080.
+	if raw, err := flags.ToRawKubeConfigLoader().RawConfig(); err == nil && len(raw.Clusters) == 0 && *flags.APIServer == "" {
+		if _, err := rest.InClusterConfig(); err != nil {
+			return nil, errors.New("no kubeconfig names a cluster: set KUBECONFIG or --kubeconfig")
+		}
+	}
+	config, err := flags.ToRESTConfig()
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	config.QPS, config.Dial, config.WarningHandler = -1, (&net.Dialer{Timeout: dialTimeout}).DialContext, rest.NewWarningWriter(a.progress, rest.WarningWriterOptions{Deduplicate: true})
+	scheme := runtime.NewScheme()
+	types := runtime.NewSchemeBuilder(corev1.AddToScheme, admissionv1.AddToScheme, apiextensionsv1.AddToScheme, clusterv1.AddToScheme, ipamv1.AddToScheme, ippoolv1.AddToScheme)
+	if err := types.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	c, err := client.New(config, client.Options{Scheme: scheme})
+	return &cluster{Client: c, config: config, groups: groups}, err
+}
+
+// snapshot reads the pools, in a cluster that must have Cluster API.
+func (c *cluster) snapshot(ctx context.Context) (*ippool.Snapshot, error) {
+	s, err := ippool.TakeSnapshot(ctx, c.config, c, c.namespace, c.groups)
+	if err == nil && !has(ctx, s, claimKind) {
+		err = fmt.Errorf("the IPAddressClaim CRD is not installed at %s: choose a Cluster API management cluster with --context", c.config.Host)
+	}
+	return s, err
+}
+
+func (a *app) snapshot(ctx context.Context) (*cluster, *ippool.Snapshot, error) {
+	c, err := a.connect()
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := c.snapshot(ctx)
+	return c, s, err
+}
+
+func has(ctx context.Context, s *ippool.Snapshot, kind schema.GroupKind) bool {
+	_, installed, _ := s.Catalog.Lookup(ctx, kind)
+	return installed
+}
+
+// where is the namespaces that a command covers, for a message.
+func (c *cluster) where() string {
+	if c.namespace == "" {
+		return "any namespace"
+	}
+	return "namespace " + c.namespace
+}
+
+// cleanName takes a name as it is typed or pasted, also as cipp/NAME.
+func cleanName(typed string) string {
+	if kind, name, ok := strings.Cut(strings.TrimSpace(typed), "/"); ok && (strings.Contains(strings.ToLower(kind), "ippool") || kind == "cipp") {
+		typed = name
+	}
+	return strings.ToLower(strings.Trim(typed, " \t\r\n,"))
+}
+
+// explain adds the fix to the errors that any command can meet.
+func explain(err error) error {
+	switch _, network := errors.AsType[net.Error](err); {
+	case apierrors.IsUnauthorized(err):
+		return fmt.Errorf("the server does not accept your credentials: log in again (%w)", err)
+	case apierrors.IsForbidden(err):
+		return fmt.Errorf("you lack a right that this needs; ask an administrator for it: %w", err)
+	case meta.IsNoMatchError(err):
+		return errNoIPPool
+	case network:
+		return fmt.Errorf("cannot reach the server; check --kubeconfig and --context: %w", err)
+	}
+	return err
+}
+
+func (a *app) completeIPPools(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return a.completeFrom(cmd.Context(), &ippoolv1.IPPoolList{})
+}
+
+func (a *app) completeNamespaces(cmd *cobra.Command, _ []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	return a.completeFrom(cmd.Context(), &corev1.NamespaceList{})
+}
+
+func (a *app) completeFrom(ctx context.Context, list client.ObjectList) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+	if c, err := a.connect(); err == nil && c.List(ctx, list, client.InNamespace(c.namespace)) == nil {
+		_ = meta.EachListItem(list, func(item runtime.Object) error {
+			names = append(names, item.(client.Object).GetName())
+			return nil
+		})
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func (a *app) completeContexts(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+	raw, _ := a.kube.ToRawKubeConfigLoader().RawConfig()
+	return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
+}

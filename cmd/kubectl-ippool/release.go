@@ -1,0 +1,217 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+)
+
+// managerPatience is how long the manager may go without finishing an IPPool before it is taken to be gone.
+const managerPatience = 5 * time.Second
+
+// releaser takes the manager's marks off the pools in one namespace, or in all.
+type releaser struct {
+	*app
+	*cluster
+	dryRun, force bool
+}
+
+func (a *app) releaseCommand() *cobra.Command {
+	r := &releaser{app: a}
+	cmd := &cobra.Command{
+		Use: "release", Short: "Delete the IPPools, and take every mark and pause of the manager's off",
+		Long: "Delete the IPPools, and take every mark and pause of the manager's off the pools and claims. It works with or without the manager, " +
+			"changes no IP, and lists the machines that still depend on the redirect.",
+		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error { return r.run(cmd.Context()) },
+	}
+	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "Print what would be done")
+	cmd.Flags().BoolVar(&r.force, "force", false, "Release pools that a move holds as well. Two management clusters can then hand out the same IP")
+	a.addAllNamespaces(cmd)
+	return cmd
+}
+
+func (r *releaser) run(ctx context.Context) error {
+	c, snapshot, err := r.app.snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	r.cluster = c
+	var webhooks admissionv1.MutatingWebhookConfigurationList
+	if err := c.List(ctx, &webhooks, client.MatchingLabels{clusterv1.ProviderNameLabel: "ipam-ippool"}); err != nil {
+		return err
+	}
+	installed := len(webhooks.Items) > 0
+
+	chosen, kept := sets.New[plan.Ref](), 0
+	for _, pool := range snapshot.Pools {
+		if pool.Kind.ClusterScoped && c.namespace != "" && len(users(pool, c.namespace)) == 0 {
+			continue
+		}
+		if why := r.mustKeep(pool, installed); why != "" {
+			r.say("Keeping %s %s: %s", pool.Ref.Kind, pool.Ref.Name, why)
+			kept++
+			continue
+		}
+		chosen.Insert(pool.Ref)
+		if err := r.deleteIPPools(ctx, pool); err != nil {
+			return err
+		}
+	}
+	if !r.dryRun {
+		// A running manager takes its marks off itself. To race it could make it put some back.
+		if err := r.awaitManager(ctx, installed); err != nil {
+			return err
+		}
+		if snapshot, err = c.snapshot(ctx); err != nil {
+			return err
+		}
+	}
+	for _, pool := range snapshot.Pools {
+		if chosen.Has(pool.Ref) {
+			if err := r.unmarkPool(ctx, pool); err != nil {
+				return err
+			}
+		}
+	}
+	r.listDependants(ctx, snapshot)
+	if kept > 0 {
+		return no("%d of the pools kept their marks.", kept)
+	}
+	return nil
+}
+
+func (r *releaser) mustKeep(pool ippool.Sighting, installed bool) string {
+	if plan.HeldByMove(pool.Facts) && !r.force {
+		return "a move holds it, and another management cluster may allocate from its range. If none does, add --force."
+	}
+	for _, p := range pool.IPPools {
+		upToDate := meta.FindStatusCondition(p.Status.Conditions, ippoolv1.UpToDateCondition)
+		if template := p.Labels[ippoolv1.TemplateLabel]; installed && template != "" && (upToDate == nil || upToDate.Reason != ippoolv1.TemplateNotFoundReason) {
+			return "the manager would stamp its IPPool again. Take " + template + " out of its ClusterClass's annotation, or uninstall first."
+		}
+	}
+	return ""
+}
+
+func (r *releaser) covers(obj metav1.Object) bool {
+	return r.namespace == "" || obj.GetNamespace() == r.namespace
+}
+
+func (r *releaser) report(format string, args ...any) {
+	suffix := ""
+	if r.dryRun {
+		suffix = " (dry run)"
+	}
+	r.printf(format+suffix+"\n", args...)
+}
+
+func (r *releaser) deleteIPPools(ctx context.Context, pool ippool.Sighting) error {
+	for _, p := range pool.IPPools {
+		if !r.covers(p) {
+			continue
+		}
+		if !r.dryRun {
+			if err := r.Delete(ctx, p.IPPool); client.IgnoreNotFound(err) != nil {
+				return err
+			}
+		}
+		r.report("IPPool %s deleted", client.ObjectKeyFromObject(p.IPPool))
+	}
+	return nil
+}
+
+// awaitManager waits for as long as deleted IPPools keep going away.
+func (r *releaser) awaitManager(ctx context.Context, installed bool) error {
+	left, progressed := -1, time.Now()
+	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
+		var list ippoolv1.IPPoolList
+		if err := r.List(ctx, &list, client.InNamespace(r.namespace)); err != nil && !meta.IsNoMatchError(err) {
+			return false, err
+		}
+		if n := len(slices.DeleteFunc(list.Items, func(p ippoolv1.IPPool) bool { return p.DeletionTimestamp.IsZero() })); n != left {
+			left, progressed = n, time.Now()
+		}
+		return left == 0 || !installed || time.Since(progressed) > managerPatience, nil
+	})
+}
+
+func (r *releaser) unmarkPool(ctx context.Context, pool ippool.Sighting) error {
+	var objects []*metav1.PartialObjectMetadata
+	add := func(kind schema.GroupVersionKind, obj metav1.ObjectMeta) {
+		partial := &metav1.PartialObjectMetadata{ObjectMeta: obj}
+		partial.SetGroupVersionKind(kind)
+		objects = append(objects, partial)
+	}
+	for _, p := range pool.IPPools {
+		if r.covers(p) && !r.dryRun {
+			add(ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind), p.ObjectMeta)
+		}
+	}
+	// A cluster-scoped pool keeps its marks, and all its claims theirs, while another namespace wraps it.
+	if !slices.ContainsFunc(pool.IPPools, func(p plan.IPPool) bool { return !r.covers(p) }) {
+		if pool.Concrete != nil {
+			add(pool.Concrete.GroupVersionKind(), pool.Pool.ObjectMeta)
+			for _, need := range pool.Pool.Needs {
+				add(schema.GroupVersionKind{Version: "v1", Kind: need.Kind}, need.ObjectMeta)
+			}
+		}
+		for i := range pool.Claims {
+			add(ipamv1.GroupVersion.WithKind(claimKind.Kind), pool.Claims[i].ObjectMeta)
+		}
+	}
+
+	for _, obj := range objects {
+		edit, kind := plan.Release(obj), obj.Kind
+		if kind == ippoolv1.IPPoolKind && obj.GroupVersionKind().Group == ippoolKind.Group {
+			edit = plan.Edit{Finalizers: edit.Finalizers}
+		} else if !edit.IsEmpty() {
+			keys := slices.Concat(slices.Sorted(maps.Keys(edit.Labels)), slices.Sorted(maps.Keys(edit.Annotations)))
+			r.report("%s %s released of %s", kind, strings.TrimPrefix(client.ObjectKeyFromObject(obj).String(), "/"), strings.Join(keys, ", "))
+		}
+		if edit.IsEmpty() || r.dryRun {
+			continue
+		}
+		// The fence lets the manager's writes through, also while no manager runs.
+		if err := r.Patch(ctx, obj, client.RawPatch(types.MergePatchType, edit.Patch(obj.UID, "")), client.FieldOwner(ippoolv1.FieldManager)); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("releasing %s %s; run release again for the rest: %w", kind, obj.Name, err)
+		}
+	}
+	return nil
+}
+
+func (r *releaser) listDependants(ctx context.Context, snapshot *ippool.Snapshot) {
+	rows := [][]string{{"NAMESPACE", "MACHINE", "CLAIM", "NAMES IPPOOL", "SHOULD NAME"}}
+	for _, pool := range snapshot.Pools {
+		for i := range pool.Claims {
+			claim := &pool.Claims[i]
+			if from := claim.Annotations[ippoolv1.RedirectedFromAnnotation]; from != "" && r.covers(claim) {
+				rows = append(rows, []string{claim.Namespace, cmp.Or(machineOf(ctx, snapshot, claim), "-"), claim.Name, plain(from), pool.Ref.Kind + " " + pool.Ref.Name})
+			}
+		}
+	}
+	if len(rows) > 1 {
+		r.printf("\nThese depend on the redirect. They keep their IPs, but whatever makes their claims must name the concrete pool from now on:\n")
+		table(r.out, rows)
+	}
+}

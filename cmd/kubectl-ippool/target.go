@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cluster-api-ippool/ippool/controllers/ippool"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
+)
+
+// checkTarget finds what is missing or in the way for a pool on the target.
+func checkTarget(ctx context.Context, pool ippool.Sighting, namespace string, target *ippool.Snapshot) []plan.Finding {
+	var findings []plan.Finding
+	// A cluster-scoped pool is copied even if the namespace does not use it, but then hands out nothing there.
+	used := !pool.Kind.ClusterScoped || slices.Contains(users(pool, namespace), namespace)
+	report := func(unsafe bool, reason, format string, names []string) {
+		if len(names) > 0 {
+			findings = append(findings, plan.Finding{Unsafe: unsafe, Reason: reason, Message: fmt.Sprintf(format, prose.List(names))})
+		}
+	}
+
+	kinds := []schema.GroupKind{claimKind, pool.CRD.GroupKind}
+	if len(pool.IPPools) > 0 {
+		kinds = append(kinds, ippoolKind)
+	}
+	var missing []string
+	for _, kind := range kinds {
+		if !has(ctx, target, kind) {
+			missing = append(missing, kind.String())
+		}
+	}
+	report(true, "MissingCRD", "The target has no CRD for %s. Install the providers there first.", missing)
+
+	var overlapping []string
+	for _, other := range target.Pools {
+		if other.Ref != pool.Ref {
+			if other.Concrete != nil && len(pool.Concrete.Shares(other.Concrete)) > 0 {
+				overlapping = append(overlapping, fmt.Sprintf("%s %s", other.Ref.Kind, types.NamespacedName{Namespace: other.Ref.Namespace, Name: other.Ref.Name}))
+			}
+			continue
+		}
+		if other.Concrete != nil && pool.Kind.ClusterScoped && !equality.Semantic.DeepEqual(other.Concrete.Object["spec"], pool.Concrete.Object["spec"]) {
+			lost := pool.Concrete.Addresses.Without(other.Concrete.Addresses)
+			report(used && len(lost) > 0, "SpecDiffers", "The target has %s with another spec, and clusterctl never updates it. Unless you split the range, make the two equal.",
+				[]string{pool.Ref.Name})
+		}
+		clashes, leftovers := compareAddresses(pool, other, namespace)
+		report(true, "AddressClash", "These addresses on the target contradict the source's: %s. Delete their claims there.", clashes)
+		report(false, "Leftovers", "The target already has these claims: %s. Unless you are finishing a move, delete them there.", leftovers)
+	}
+	report(used, "PoolClash", "On the target, the pool shares addresses with %s. Change the ranges, or label the pools with different networks.", overlapping)
+	return findings
+}
+
+// compareAddresses returns the target's addresses that a moving one collides with, and its claims in the namespace.
+func compareAddresses(source, target ippool.Sighting, namespace string) (clashes, leftovers []string) {
+	byIP, byName := map[netip.Addr]string{}, map[string]netip.Addr{}
+	for i := range source.Addresses {
+		if address := &source.Addresses[i]; address.Namespace == namespace {
+			byIP[address.IP], byName[address.Name] = address.Name, address.IP
+		}
+	}
+	for i := range target.Addresses {
+		address := &target.Addresses[i]
+		name, ipTaken := byIP[address.IP]
+		ip, nameTaken := byName[address.Name]
+		if here := address.Namespace == namespace; ipTaken && (!here || name != address.Name) || here && nameTaken && ip != address.IP {
+			clashes = append(clashes, fmt.Sprintf("%s/%s (%s)", address.Namespace, address.Name, address.IP))
+		}
+	}
+	for i := range target.Claims {
+		if target.Claims[i].Namespace == namespace {
+			leftovers = append(leftovers, target.Claims[i].Name)
+		}
+	}
+	return clashes, leftovers
+}

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/cluster-api-ippool/ippool/controllers/ippool"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+)
+
+// The states of an IP in a pool.
+const (
+	allocated = "allocated"
+	orphaned  = "orphaned"
+	free      = "free"
+	excluded  = "excluded"
+)
+
+// holder is what one pool has to do with an IP.
+type holder struct {
+	IP        string `json:"ip"`
+	State     string `json:"state"`
+	Namespace string `json:"namespace,omitempty"`
+	Kind      string `json:"kind"`
+	Pool      string `json:"pool"`
+	IPPool    string `json:"ippool,omitempty"`
+	Claim     string `json:"claim,omitempty"`
+	// Machine is Machine/NAME or MachinePool/NAME.
+	Machine string `json:"machine,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
+}
+
+func (a *app) whoCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "who IP", Short: "Find the pool, claim, Machine and Cluster that have an IP",
+		Long: "Find the pool, claim, Machine and Cluster that have an IP. It looks in all namespaces unless -n is given.",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, args []string) error { return a.who(cmd.Context(), args[0]) },
+	}
+	a.addAllNamespaces(cmd)
+	a.addOutput(cmd)
+	return cmd
+}
+
+func (a *app) who(ctx context.Context, typed string) error {
+	ip, err := iprange.ParseIP(typed)
+	if err != nil {
+		return usage("%w", err)
+	}
+	a.allNamespaces = a.allNamespaces || *a.kube.Namespace == ""
+	c, snapshot, err := a.snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	var holders []holder
+	for _, pool := range snapshot.Pools {
+		holders = append(holders, holdersIn(ctx, snapshot, pool, ip)...)
+	}
+	if err := show(a, holders, func() { a.printHolders(holders) }); err != nil || len(holders) > 0 {
+		return err
+	}
+	return no("%s is in no pool in %s.", ip, c.where())
+}
+
+func holdersIn(ctx context.Context, snapshot *ippool.Snapshot, pool ippool.Sighting, ip netip.Addr) []holder {
+	base := holder{IP: ip.String(), Namespace: pool.Ref.Namespace, Kind: pool.Ref.Kind, Pool: pool.Ref.Name}
+	var holders []holder
+	for i := range pool.Addresses {
+		address := &pool.Addresses[i]
+		if address.IP != ip {
+			continue
+		}
+		h := base
+		h.State, h.Namespace = orphaned, address.Namespace
+		if i := slices.IndexFunc(pool.Claims, func(c plan.Claim) bool { return c.Namespace == h.Namespace && c.Name == address.Claim }); i >= 0 {
+			claim := &pool.Claims[i]
+			h.State, h.Claim, h.Machine, h.Cluster = allocated, claim.Name, machineOf(ctx, snapshot, claim), claim.Cluster
+		}
+		holders = append(holders, h)
+	}
+	if len(holders) == 0 && pool.Concrete != nil && pool.Concrete.Addresses.Contains(ip) {
+		if base.State = excluded; pool.Concrete.Allocatable().Contains(ip) {
+			base.State = free
+		}
+		holders = append(holders, base)
+	}
+	for i := range holders {
+		if j := slices.IndexFunc(pool.IPPools, func(p plan.IPPool) bool { return p.Namespace == holders[i].Namespace }); j >= 0 {
+			holders[i].IPPool = pool.IPPools[j].Name
+		}
+	}
+	return holders
+}
+
+func machineOf(ctx context.Context, snapshot *ippool.Snapshot, claim *plan.Claim) string {
+	if kind, name := snapshot.Owner(ctx, claim, "Machine", "MachinePool"); kind != "" {
+		return kind + "/" + name
+	}
+	return ""
+}
+
+func (a *app) printHolders(holders []holder) {
+	for _, h := range holders {
+		pool := h.Kind + " " + h.Pool
+		if h.Namespace != "" {
+			pool += " in namespace " + h.Namespace
+		}
+		switch h.State {
+		case free:
+			a.printf("%s is %s in pool %s.\n", h.IP, a.paint(green, free), pool)
+		case excluded:
+			a.printf("%s is %s from pool %s.\n", h.IP, a.paint(yellow, excluded), pool)
+		case orphaned:
+			a.printf("%s is reserved in pool %s, by an IPAddress that has no claim.\n", h.IP, pool)
+		default:
+			a.printf("%s is allocated.\n", h.IP)
+			table(a.out, [][]string{
+				{"  Pool:", pool}, {"  IPPool:", cmp.Or(h.IPPool, "-")}, {"  Claim:", h.Claim},
+				{"  Machine:", cmp.Or(h.Machine, "-")}, {"  Cluster:", cmp.Or(h.Cluster, "-")},
+			})
+		}
+	}
+}

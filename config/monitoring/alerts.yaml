@@ -1,0 +1,50 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: alerts
+spec:
+  groups:
+  - name: ippool
+    rules:
+    - alert: IPPoolNearlyFull
+      expr: max by (namespace, name) (ippool_addresses{state="used"}) / max by (namespace, name) (ippool_addresses{state="total"}) > 0.9
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: 'IPPool {{ $labels.namespace }}/{{ $labels.name }} has used more than 90% of its addresses.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolnearlyfull
+    - alert: IPPoolClaimsStarved
+      expr: max by (namespace, name) (ippool_oldest_pending_claim_age_seconds) > 300
+      for: 1m
+      labels: {severity: critical}
+      annotations:
+        summary: 'A claim on IPPool {{ $labels.namespace }}/{{ $labels.name }} has had no address for more than 5 minutes.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolclaimsstarved
+    - alert: IPPoolHeldTooLong
+      expr: max by (namespace, name) (ippool_hold_age_seconds) > 1800
+      for: 1m
+      labels: {severity: warning}
+      annotations:
+        summary: 'A move has held IPPool {{ $labels.namespace }}/{{ $labels.name }} for more than 30 minutes.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolheldtoolong
+    - alert: IPPoolDuplicateIP
+      expr: max by (namespace, name) (ippool_duplicate_addresses) > 0
+      for: 1m
+      labels: {severity: critical}
+      annotations:
+        summary: 'IPPool {{ $labels.namespace }}/{{ $labels.name }} has an IP that two claims hold.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolduplicateip
+    - alert: IPPoolNotMovable
+      expr: max by (namespace, name, reason) (ippool_condition{type="Movable", status="False", reason!="NoCluster"}) > 0
+      for: 1h
+      labels: {severity: warning}
+      annotations:
+        summary: 'IPPool {{ $labels.namespace }}/{{ $labels.name }} would not come through a move: {{ $labels.reason }}.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolnotmovable
+    - alert: IPPoolTemplateWaiting
+      expr: max by (namespace, name) (ippool_template_clusters{state="waiting"}) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: 'Clusters wait for a pool from IPPoolTemplate {{ $labels.namespace }}/{{ $labels.name }}.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooltemplatewaiting

@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
+)
+
+// Wait is a claim without an address, and the reason for that.
+type Wait struct {
+	Claim *Claim
+	Why   string
+	// Unexplained is true if nothing is in the way, and the provider may just not have got to the claim.
+	Unexplained bool
+}
+
+// Waits returns the claims that have no address, in order.
+func Waits(f Facts) []Wait {
+	if len(f.Claims) == 0 {
+		return nil
+	}
+	v := survey(f)
+	var waits []Wait
+	for _, s := range v.spaces {
+		for _, claim := range s.claims {
+			if !s.hasAddress(claim) && !isDeleting(claim) {
+				waits = append(waits, v.explain(s, claim))
+			}
+		}
+	}
+	return waits
+}
+
+func (v *view) explain(s *space, claim *Claim) Wait {
+	because := func(format string, args ...any) Wait { return Wait{Claim: claim, Why: fmt.Sprintf(format, args...)} }
+	cluster := slices.IndexFunc(s.clusters, func(c Cluster) bool { return c.Name == claim.Cluster })
+	switch {
+	case v.Kind.Problem != nil:
+		return because("%s", v.Kind.Problem.Message)
+	case v.Pool == nil:
+		return because("%s does not exist. Create it.", v.poolName())
+	case isPaused(v.Pool) && s.ippool != nil:
+		return because("%s is paused. The Paused condition of IPPool %s says why, and how to resume.", v.poolName(), s.ippool.Name)
+	case isPaused(v.Pool):
+		return because("%s is paused. If no move holds it, resume it with: %s", v.poolName(), v.unpauseCommand())
+	case pausedByUs(claim):
+		return because("The claim is a copy. Restore its IPAddress, or remove its cluster.x-k8s.io/paused annotation to give it a new IP.")
+	case isPaused(claim):
+		return because("The claim is paused. Remove its cluster.x-k8s.io/paused annotation.")
+	case cluster >= 0 && s.clusters[cluster].Paused:
+		return because("Cluster %s is paused. Unpause it.", claim.Cluster)
+	case cluster < 0 && claim.Cluster != "":
+		return because("Cluster %s, which the claim names, does not exist. Create it, or delete the claim.", claim.Cluster)
+	case v.Pool.Free != nil && *v.Pool.Free <= 0:
+		return because("%s has no free address. Add addresses to it, or delete claims that are not in use.", v.poolName())
+	case v.Pool.NotReady != "":
+		return because("%s is not ready: %.500s", v.poolName(), v.Pool.NotReady)
+	default:
+		return Wait{Claim: claim, Unexplained: true, Why: "The provider of " + v.poolName() + " has not answered yet. Check that it is running."}
+	}
+}
+
+// overlapping returns the Overlapping condition.
+func (v *view) overlapping(s *space) metav1.Condition {
+	if v.Pool == nil || len(v.Pool.Overlaps) == 0 {
+		return isFalse(ippoolv1.NotOverlappingReason)
+	}
+	return isTrue(ippoolv1.OverlappingReason, DescribeOverlaps(v.Pool.Overlaps, s.name))
+}
+
+// DescribeOverlaps says, for a reader in the namespace, which addresses a pool shares with others.
+func DescribeOverlaps(overlaps []Overlap, namespace string) string {
+	var shares []string
+	for _, o := range overlaps {
+		other := "a pool in another namespace"
+		if o.With.Namespace == "" || o.With.Namespace == namespace {
+			other = o.With.Kind + " " + o.With.Name
+		}
+		shares = append(shares, prose.List(o.Ranges)+" with "+other)
+	}
+	slices.Sort(shares)
+	return "The pool shares " + prose.List(slices.Compact(shares)) + ". Change the ranges, or, if they are on different networks, " +
+		"give the concrete pools different values of the label " + ippoolv1.NetworkLabel + "."
+}

@@ -1,0 +1,26 @@
+// Package prose helps to write the messages of conditions and events.
+package prose
+
+import (
+	"fmt"
+	"strings"
+)
+
+// maxListed bounds the names in one sentence.
+const maxListed = 8
+
+// List joins names with commas. It counts those past the first few.
+func List(names []string) string {
+	if len(names) > maxListed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Clip returns text, cut to at most limit bytes.
+func Clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-3], "") + "..."
+}

@@ -1,0 +1,49 @@
+package provider
+
+import (
+	"cmp"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// NamesIPPool reports whether a claim's poolRef names an IPPool, itself or through an IPPoolTemplate.
+// It forgives letter case, spaces and a version after the group.
+// The match condition of the redirect webhook must accept at least as much.
+func NamesIPPool(ref ipamv1.IPPoolReference) bool {
+	return namesOurs(ref, ippoolv1.IPPoolKind) || NamesTemplate(ref)
+}
+
+// NamesTemplate reports whether a claim's poolRef names an IPPoolTemplate.
+func NamesTemplate(ref ipamv1.IPPoolReference) bool {
+	return namesOurs(ref, ippoolv1.IPPoolTemplateKind)
+}
+
+func namesOurs(ref ipamv1.IPPoolReference, kind string) bool {
+	group, _, _ := strings.Cut(ref.APIGroup, "/")
+	return strings.EqualFold(strings.TrimSpace(group), ippoolv1.GroupVersion.Group) && strings.EqualFold(strings.TrimSpace(ref.Kind), kind)
+}
+
+// IPPoolName returns the IPPool that such a poolRef stands for in a claim of the given Cluster.
+func IPPoolName(ref ipamv1.IPPoolReference, cluster string) string {
+	name := strings.ToLower(strings.TrimSpace(ref.Name))
+	if NamesTemplate(ref) {
+		return ippoolv1.StampedName(cluster, name)
+	}
+	return name
+}
+
+// ClusterOf returns the name of a claim's Cluster: its spec.clusterName, its label or its owner. It may have none.
+func ClusterOf(claim metav1.Object, specClusterName string) string {
+	name := cmp.Or(specClusterName, claim.GetLabels()[clusterv1.ClusterNameLabel])
+	for _, owner := range claim.GetOwnerReferences() {
+		if name == "" && owner.Kind == clusterv1.ClusterKind && strings.HasPrefix(owner.APIVersion, clusterv1.GroupVersion.Group+"/") {
+			name = owner.Name
+		}
+	}
+	return name
+}

@@ -1,0 +1,185 @@
+// Package stamp works out what a Cluster's pool is to be. It has no client and no clock.
+package stamp
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+)
+
+// MaxTemplates is the most templates that one ClusterClass can name.
+const MaxTemplates = 32
+
+// addressesField is the field of a pool's spec that has its ranges.
+const addressesField = "addresses"
+
+// Spec is a provider's pool spec, which is JSON of any shape.
+type Spec map[string]any
+
+// Problem is the reason and message of a condition.
+type Problem struct {
+	Reason, Message string
+}
+
+// Problemf returns a Problem with a formatted message.
+func Problemf(reason, format string, args ...any) *Problem {
+	return &Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+func (p *Problem) Error() string { return p.Message }
+
+// Names splits a list of names at commas and white space, and drops repeats.
+func Names(list string) []string {
+	var names []string
+	seen := map[string]bool{}
+	for name := range strings.FieldsFuncSeq(strings.ToLower(list), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if !seen[name] {
+			names, seen[name] = append(names, name), true
+		}
+	}
+	return names
+}
+
+// TemplatesOf returns the names of the templates that a class lists.
+func TemplatesOf(class *clusterv1.ClusterClass) ([]string, error) {
+	names := Names(class.Annotations[ippoolv1.TemplatesAnnotation])
+	if len(names) > MaxTemplates {
+		return nil, Problemf(ippoolv1.InvalidTemplatesReason, "The annotation %s of ClusterClass %s names %d templates. Name at most %d.",
+			ippoolv1.TemplatesAnnotation, class.Name, len(names), MaxTemplates)
+	}
+	for _, name := range names {
+		if len(validation.IsDNS1123Subdomain(name)) > 0 {
+			return nil, Problemf(ippoolv1.InvalidTemplatesReason, "The annotation %s of ClusterClass %s has %.64q, which is no name. "+
+				`List IPPoolTemplates of the class's namespace, as in "nodes, nodes-v6".`, ippoolv1.TemplatesAnnotation, class.Name, name)
+		}
+	}
+	return names, nil
+}
+
+// Template is an IPPoolTemplate that has been read and found sound.
+type Template struct {
+	*ippoolv1.IPPoolTemplate
+	// From is carve.from, and Reserved the reserved annotation.
+	From, Reserved iprange.Set
+	spec           Spec
+}
+
+// Parse reads a template, and reports all that is wrong with it.
+func Parse(in *ippoolv1.IPPoolTemplate) (*Template, field.ErrorList) {
+	t, spec := &Template{IPPoolTemplate: in, spec: Spec{}}, field.NewPath("spec")
+	var errs field.ErrorList
+	if len(in.Name) > validation.LabelValueMaxLength {
+		errs = append(errs, field.TooLong(field.NewPath("metadata", "name"), in.Name, validation.LabelValueMaxLength))
+	}
+	var err error
+	if t.Reserved, err = iprange.ParseList(in.Annotations[ippoolv1.ReservedAnnotation]); err != nil {
+		errs = append(errs, invalid(field.NewPath("metadata", "annotations").Key(ippoolv1.ReservedAnnotation), "%v", err))
+	}
+	if raw := in.Spec.Provider.Spec.Raw; len(raw) > 0 && json.Unmarshal(raw, (*map[string]any)(&t.spec)) != nil || t.spec == nil {
+		errs = append(errs, invalid(spec.Child("provider", "spec"), "must be an object with the fields of the pool's spec"))
+	}
+	errs = append(errs, checkLabels(in.Spec.Metadata.Labels, spec.Child("metadata", "labels"))...)
+	errs = append(errs, metavalidation.ValidateLabelSelector(in.Spec.AllowedNamespaces, metavalidation.LabelSelectorValidationOptions{}, spec.Child("allowedNamespaces"))...)
+	errs = append(errs, t.checkVariables(spec.Child("variables"))...)
+	if in.Spec.Carve != nil {
+		errs = append(errs, t.parseCarve(spec)...)
+	}
+	return t, errs
+}
+
+func invalid(path *field.Path, format string, args ...any) *field.Error {
+	return field.Invalid(path, field.OmitValueType{}, fmt.Sprintf(format, args...))
+}
+
+func checkLabels(labels map[string]string, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		errs = append(errs, metavalidation.ValidateLabels(map[string]string{key: labels[key]}, path.Key(key))...)
+		if key == clusterv1.ClusterNameLabel || strings.HasPrefix(key, ippoolv1.ManagedValue+"/") && key != ippoolv1.NetworkLabel {
+			errs = append(errs, field.Forbidden(path.Key(key), "the manager sets this label: remove it"))
+		}
+	}
+	return errs
+}
+
+func (t *Template) checkVariables(path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	var seen []string
+	for i, v := range t.Spec.Variables {
+		errs = append(errs, checkVariableName(v.Name, path.Index(i).Child("name"))...)
+		pointer, at := strings.TrimSpace(v.Path), path.Index(i).Child("path")
+		switch steps := strings.Split(pointer, "/"); {
+		case len(steps) < 3 || steps[0] != "" || steps[1] != "spec" || slices.Contains(steps[2:], ""):
+			errs = append(errs, invalid(at, "%q is no field under /spec: write a JSON pointer such as /spec/gateway", v.Path))
+		case t.Spec.Carve != nil && steps[2] == addressesField:
+			errs = append(errs, invalid(at, "carve sets /spec/addresses: remove this variable, or use carve.addressCountVariable"))
+		case slices.Contains(seen, pointer) && !strings.HasSuffix(pointer, "/-"):
+			errs = append(errs, invalid(at, "another variable sets %s already: remove one of the two", pointer))
+		default:
+			if _, err := t.spec.with(pointer, []byte("null")); err != nil {
+				errs = append(errs, invalid(at, "%s does not fit spec.provider.spec: name a field of an object, or an item that a list has", pointer))
+			}
+		}
+		seen = append(seen, pointer)
+	}
+	return errs
+}
+
+func checkVariableName(name string, path *field.Path) field.ErrorList {
+	switch steps := strings.Split(strings.TrimSpace(name), "."); {
+	case steps[0] == "builtin":
+		return field.ErrorList{invalid(path, "builtin variables are not available: name one of the ClusterClass's own")}
+	case slices.Contains(steps, ""), strings.ContainsAny(name, "{}$[]"):
+		return field.ErrorList{invalid(path, "%q is no variable: write its bare name, such as nodeGateway or network.gateway", name)}
+	}
+	return nil
+}
+
+func (t *Template) parseCarve(spec *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	carve, from := t.Spec.Carve, spec.Child("carve", "from")
+	for i, entry := range carve.From {
+		set, err := iprange.ParseList(entry)
+		if err != nil {
+			errs = append(errs, invalid(from.Index(i), "%v", err))
+		}
+		t.From = t.From.Union(set)
+	}
+	switch {
+	case len(errs) > 0:
+	case len(t.From) == 0:
+		errs = append(errs, field.Required(from, "list at least one IP, range or CIDR"))
+	case t.From[0].From().Is4() != t.From[len(t.From)-1].From().Is4():
+		errs = append(errs, invalid(from, "mixes IPv4 and IPv6: use one template for each family"))
+	}
+	if _, set := t.spec[addressesField]; set {
+		errs = append(errs, field.Forbidden(spec.Child("provider", "spec", addressesField), "carve sets this field: move its ranges to spec.carve.from"))
+	}
+	if carve.AddressCountVariable != "" {
+		errs = append(errs, checkVariableName(carve.AddressCountVariable, spec.Child("carve", "addressCountVariable"))...)
+	}
+	return errs
+}
+
+// Network returns the network of the template's pools.
+func (t *Template) Network() string {
+	return t.Spec.Metadata.Labels[ippoolv1.NetworkLabel]
+}
+
+// Layout returns where a pool with that spec lies in its network.
+func (t *Template) Layout(spec Spec) provider.Layout {
+	return provider.For(t.Spec.Provider.GroupKind()).Observe(&unstructured.Unstructured{Object: map[string]any{"spec": map[string]any(spec)}}).Layout
+}

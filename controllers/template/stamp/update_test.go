@@ -1,0 +1,60 @@
+package stamp
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"pgregory.net/rapid"
+)
+
+func TestTheAppliedAnnotationOfVersion1Opens(t *testing.T) {
+	const golden = `{"version":1,"spec":{"gateway":"10.0.0.1","prefix":16},"count":8,"labels":{"empty":""}}`
+	want := Desired{Spec: Spec{"gateway": "10.0.0.1", "prefix": int64(16)}, Count: 8, Labels: map[string]string{"empty": ""}}
+	g := NewWithT(t)
+	g.Expect(DecodeApplied(golden)).To(Equal(want))
+	g.Expect(want.Encode()).To(Equal(golden))
+	g.Expect(DecodeApplied(golden[:30])).To(BeZero())
+}
+
+func TestNoEditTakesFromALivePoolUnlessItIsAllowed(t *testing.T) {
+	template, _ := parse("{}", "")
+	desired := rapid.Custom(func(t *rapid.T) Desired {
+		d := Desired{
+			Spec:   Spec(rapid.MapOf(rapid.SampledFrom([]string{"gateway", "site"}), rapid.SampledFrom([]any{"", "a", "b"})).Draw(t, "spec")),
+			Labels: rapid.MapOf(rapid.SampledFrom([]string{"a", "b"}), rapid.SampledFrom([]string{"", "x"})).Draw(t, "labels"),
+		}
+		d.Spec = d.Spec.WithAddresses(set(rapid.SampledFrom([]string{"10.0.0.1", "10.0.0.1-10.0.0.4", "10.0.0.3-10.0.0.9"}).Draw(t, "addresses")))
+		return d
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		g, was, want := NewWithT(t), desired.Draw(t, "was"), desired.Draw(t, "want")
+		policy := rapid.SampledFrom([]Policy{AddOnly, AnyEdit, NoEdit}).Draw(t, "policy")
+		live := Live{Spec: was.Spec.clone(), Labels: was.Labels, Applied: was}
+		live.Spec["byHand"] = true
+
+		u := template.Compare(live, want, policy)
+
+		g.Expect(u.Spec).To(HaveKey("byHand"))
+		g.Expect(template.Compare(u.Live, want, policy)).To(Equal(u), "a second look changes nothing")
+		for key := range want.Labels {
+			g.Expect(u.Labels).To(HaveKey(key))
+		}
+		if len(u.Pending) == 0 {
+			g.Expect(u.Labels).To(Equal(cloneLabels(want.Labels)))
+			g.Expect(template.Layout(u.Spec).Addresses).To(Equal(template.Layout(want.Spec).Addresses))
+			g.Expect(same(u.Spec["site"], want.Spec["site"])).To(BeTrue())
+		}
+		switch policy {
+		case AnyEdit:
+			g.Expect(u.Pending).To(BeEmpty())
+		case NoEdit:
+			g.Expect(u.Spec).To(Equal(live.Spec))
+		default:
+			g.Expect(template.Layout(live.Spec).Addresses.Without(template.Layout(u.Spec).Addresses)).To(BeEmpty())
+			g.Expect(same(u.Spec["site"], live.Spec["site"])).To(BeTrue())
+			for key, value := range live.Labels {
+				g.Expect(u.Labels).To(HaveKeyWithValue(key, value))
+			}
+		}
+	})
+}

@@ -1,0 +1,87 @@
+# For promtool; make test-alerts writes the rule file. Each alert fires for "bad" alone, and not before its time.
+rule_files: [../../bin/alerts.yaml]
+evaluation_interval: 1m
+tests:
+- interval: 1m
+  input_series:
+  - {series: 'ippool_addresses{namespace="prod",name="bad",state="used"}', values: 91+0x16}
+  - {series: 'ippool_addresses{namespace="prod",name="bad",state="total"}', values: 100+0x16}
+  - {series: 'ippool_addresses{namespace="prod",name="good",state="used"}', values: 90+0x16}
+  - {series: 'ippool_addresses{namespace="prod",name="good",state="total"}', values: 100+0x16}
+  - {series: 'ippool_addresses{namespace="prod",name="unknown",state="used"}', values: 5+0x16}
+  alert_rule_test:
+  - {alertname: IPPoolNearlyFull, eval_time: 14m, exp_alerts: []}
+  - alertname: IPPoolNearlyFull
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {namespace: prod, name: bad, severity: warning}
+      exp_annotations:
+        summary: 'IPPool prod/bad has used more than 90% of its addresses.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolnearlyfull
+- interval: 1m
+  input_series:
+  - {series: 'ippool_oldest_pending_claim_age_seconds{namespace="prod",name="bad"}', values: 301+0x2}
+  - {series: 'ippool_oldest_pending_claim_age_seconds{namespace="prod",name="good"}', values: 300+0x2}
+  alert_rule_test:
+  - {alertname: IPPoolClaimsStarved, eval_time: 0m, exp_alerts: []}
+  - alertname: IPPoolClaimsStarved
+    eval_time: 1m
+    exp_alerts:
+    - exp_labels: {namespace: prod, name: bad, severity: critical}
+      exp_annotations:
+        summary: 'A claim on IPPool prod/bad has had no address for more than 5 minutes.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolclaimsstarved
+- interval: 1m
+  input_series:
+  - {series: 'ippool_hold_age_seconds{namespace="prod",name="bad"}', values: 1801+0x2}
+  - {series: 'ippool_hold_age_seconds{namespace="prod",name="good"}', values: 1800+0x2}
+  alert_rule_test:
+  - {alertname: IPPoolHeldTooLong, eval_time: 0m, exp_alerts: []}
+  - alertname: IPPoolHeldTooLong
+    eval_time: 1m
+    exp_alerts:
+    - exp_labels: {namespace: prod, name: bad, severity: warning}
+      exp_annotations:
+        summary: 'A move has held IPPool prod/bad for more than 30 minutes.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolheldtoolong
+- interval: 1m
+  input_series:
+  - {series: 'ippool_duplicate_addresses{namespace="prod",name="bad",pod="a"}', values: 1+0x2}
+  - {series: 'ippool_duplicate_addresses{namespace="prod",name="bad",pod="b"}', values: 1+0x2}
+  - {series: 'ippool_duplicate_addresses{namespace="prod",name="good"}', values: 0+0x2}
+  alert_rule_test:
+  - {alertname: IPPoolDuplicateIP, eval_time: 0m, exp_alerts: []}
+  - alertname: IPPoolDuplicateIP
+    eval_time: 1m
+    exp_alerts:
+    - exp_labels: {namespace: prod, name: bad, severity: critical}
+      exp_annotations:
+        summary: 'IPPool prod/bad has an IP that two claims hold.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolduplicateip
+- interval: 1m
+  input_series:
+  - {series: 'ippool_condition{namespace="prod",name="bad",type="Movable",status="False",reason="OwnerStaysBehind"}', values: 1+0x61}
+  - {series: 'ippool_condition{namespace="prod",name="good",type="Movable",status="True",reason="Movable"}', values: 1+0x61}
+  - {series: 'ippool_condition{namespace="prod",name="spare",type="Movable",status="False",reason="NoCluster"}', values: 1+0x61}
+  alert_rule_test:
+  - {alertname: IPPoolNotMovable, eval_time: 59m, exp_alerts: []}
+  - alertname: IPPoolNotMovable
+    eval_time: 60m
+    exp_alerts:
+    - exp_labels: {namespace: prod, name: bad, severity: warning, reason: OwnerStaysBehind}
+      exp_annotations:
+        summary: 'IPPool prod/bad would not come through a move: OwnerStaysBehind.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolnotmovable
+- interval: 1m
+  input_series:
+  - {series: 'ippool_template_clusters{namespace="prod",name="bad",state="waiting"}', values: 1+0x16}
+  - {series: 'ippool_template_clusters{namespace="prod",name="good",state="served"}', values: 3+0x16}
+  alert_rule_test:
+  - {alertname: IPPoolTemplateWaiting, eval_time: 14m, exp_alerts: []}
+  - alertname: IPPoolTemplateWaiting
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {namespace: prod, name: bad, severity: warning}
+      exp_annotations:
+        summary: 'Clusters wait for a pool from IPPoolTemplate prod/bad.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooltemplatewaiting

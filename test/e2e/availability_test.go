@@ -1,0 +1,124 @@
+package e2e
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"k8s.io/client-go/util/cert"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab"
+)
+
+// withReplicas runs two managers on a side for the rest of the spec, and returns the function that kills the leader.
+func withReplicas(m *lab.ManagementCluster) (killLeader func() bool) {
+	GinkgoHelper()
+	withoutManager(m)
+	replicas := must(m.StartReplicas(ctx, 2, "--leader-elect-lease-duration=5s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"))
+	DeferCleanup(replicas.Stop)
+	Eventually(replicas.Leader).WithArguments(ctx).ShouldNot(BeNil())
+	return func() bool { return Expect(must(replicas.Leader(ctx)).Kill()).To(Succeed()) }
+}
+
+var _ = Describe("With two managers, killing the leader", Serial, Label("production"), func() {
+	It("on both sides in the middle of a move loses nothing", func() {
+		killSource, killTarget := withReplicas(running.Source), withReplicas(running.Target)
+		s, before := busySite(namespaced)
+
+		t := s.moving().at(1, http.MethodPatch, "clusters", killSource).eagerly().at(3, http.MethodPost, "ipaddressclaims", killTarget).complete()
+
+		t.expectLive(before)
+		s.expectEmpty()
+	})
+
+	It("in a burst of claims loses nothing", func() {
+		kill := withReplicas(running.Source)
+		s := clusterSite(namespaced)
+		for i := range 30 {
+			if i == 15 {
+				kill()
+			}
+			s.request(fmt.Sprint("node-", i), viaIPPool)
+		}
+		Eventually(stored(s, s.ippoolObject())).Should(And(
+			HaveField("Status.Claims.Bound", HaveValue(BeEquivalentTo(30))),
+			HaveField("Annotations", HaveKeyWithValue(ippoolv1.LedgerAnnotation, mention(`["10.0.0.10-10.0.0.39"]`)))))
+	})
+})
+
+var _ = Describe("The manager", Serial, Label("production"), func() {
+	It("serves a renewed certificate without a restart", func() {
+		dir := GinkgoT().TempDir()
+		renew := func() *x509.CertPool {
+			certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+			Expect(err).NotTo(HaveOccurred())
+			Expect(os.WriteFile(filepath.Join(dir, "tls.key"), key, 0o600)).To(Succeed())
+			Expect(os.WriteFile(filepath.Join(dir, "tls.crt"), certificate, 0o600)).To(Succeed())
+			return must(cert.NewPoolFromBytes(certificate))
+		}
+		greet := func(trusted *x509.CertPool) error {
+			conn, err := tls.Dial("tcp", running.Target.WebhookAddress(), &tls.Config{RootCAs: trusted, MinVersion: tls.VersionTLS12})
+			if err != nil {
+				return err
+			}
+			return conn.Close()
+		}
+		first := renew()
+		withoutManager(running.Target)("--webhook-cert-dir=" + dir)
+		Expect(greet(first)).To(Succeed())
+
+		Eventually(greet).WithArguments(renew()).Should(Succeed())
+		Expect(greet(first)).NotTo(Succeed())
+	})
+
+	It("refuses templates without the feature gate, and wraps pools as ever", func() {
+		withoutManager(running.Source)("--feature-gates=ClusterTopology=false")
+		f := emptyFleet()
+		Expect(f.Create(ctx, f.newTemplate("nodes"))).To(MatchError(mention("--feature-gates=ClusterTopology=true")))
+		f.createPool()
+		f.wrap()
+	})
+})
+
+var _ = Describe("A manager with --namespace and --watch-filter", Serial, Label("production"), func() {
+	It("takes on only the IPPools that both select", func() {
+		selected, elsewhere := emptySite(namespaced), emptySite(namespaced)
+		unlabelled := selected
+		unlabelled.ippool, unlabelled.pool.Name = "unlabelled", "unlabelled"
+		withoutManager(running.Source)("--namespace="+selected.namespace, "--watch-filter=blue")
+
+		for _, s := range []site{elsewhere, unlabelled, selected} {
+			s.createPool()
+			ippool := s.ippoolObject()
+			if s != unlabelled {
+				ippool.Labels = map[string]string{clusterv1.WatchLabel: "blue"}
+			}
+			Expect(s.Create(ctx, ippool)).To(Succeed())
+		}
+
+		selected.expect(ready, isTrue(ippoolv1.ReadyReason))
+		for _, s := range []site{elsewhere, unlabelled} {
+			Consistently(stored(s, s.poolObject()), "500ms").Should(WithTransform(marksOn, BeEmpty()))
+			Expect(get(s, s.ippoolObject())).NotTo(haveAnnotation(clusterctlv1.BlockMoveAnnotation))
+		}
+		Expect(elsewhere.allocate("node", viaIPPool)).To(Equal("10.0.0.10"), "the webhooks serve every namespace")
+	})
+
+	It("leaves no pool outside its scope blocked on the source or fenced on the target", func() {
+		s, before := busySite(namespaced)
+		s.awaitMovable()
+		withoutManager(running.Source)("--namespace=default")
+		withoutManager(running.Target)("--namespace=default", "--watch-filter=blue")
+
+		s.moving().eagerly().complete().expectLive(before)
+		s.expectEmpty()
+	})
+})

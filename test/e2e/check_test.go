@@ -1,0 +1,113 @@
+package e2e
+
+import (
+	"errors"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+
+	"github.com/cluster-api-ippool/ippool/test/lab"
+)
+
+// survivesMove runs clusterctl on a pool that is not wrapped, and reports whether it ended with every IP in place
+// and only one side allocating. A move that is refused a write again and again would go on like that for minutes.
+func (s site) survivesMove() bool {
+	GinkgoHelper()
+	before, refusals := must(s.allocations()), 0
+	s.awaitMovable()
+	output, err := runClusterctl(lab.Move{Namespace: s.namespace, From: source, To: target, OnLine: func(line string) bool {
+		if strings.Contains(line, "Retrying with backoff") && strings.Contains(line, "denied the request") {
+			refusals++
+		}
+		return refusals < 3
+	}})
+	if errors.Is(err, lab.ErrKilled) {
+		return false
+	}
+	Expect(err).NotTo(HaveOccurred(), output)
+	t := s.on(target)
+	return must(Equal(before).Match(must(t.allocations()))) && (!s.serves() || !t.serves())
+}
+
+func unwrappedSite(kind string) site {
+	GinkgoHelper()
+	s := emptySite(kind)
+	s.createPool()
+	s.createCluster()
+	return s
+}
+
+// expectSafeOnceWrapped checks the other half of a prediction. The specs of ordinary moves show that it holds.
+func (s site) expectSafeOnceWrapped(mentions ...string) {
+	GinkgoHelper()
+	s.wrap()
+	s.awaitMovable()
+	Expect(s.kubectl("check")).To(exitWith(0, append(mentions, "The move is safe")...))
+	s.remove(s.ippoolObject())
+}
+
+var _ = Describe("kubectl ippool check", Label("plugin"), func() {
+	DescribeTable("predicts a move, with an IPPool and without", func(arrange func(site), finding string) {
+		s := unwrappedSite(namespaced)
+		s.fill(func() { s.allocateMany("machine", 3, ownedByCluster, withClusterName) })
+		arrange(s)
+		s.expectSafeOnceWrapped()
+
+		if finding == "" {
+			Expect(s.kubectl("check", "--to-kubeconfig", target.Kubeconfig)).To(exitWith(0))
+		} else {
+			Expect(s.kubectl("check")).To(exitWith(3, finding, "kubectl ippool adopt"))
+		}
+		// Whether claims that nothing pauses lose their IPs depends on clusterctl's random order.
+		if finding != "ClaimNotPaused" {
+			Expect(s.survivesMove()).To(Equal(finding == ""))
+		}
+	},
+		Entry("for claims that have the Cluster's name", func(site) {}, ""),
+		Entry("for claims that lack it", func(s site) { s.allocate("node", ownedByCluster) }, "ClaimNotPaused"),
+		Entry("for a VIP without an owner", func(s site) { s.allocate("vip") }, "ClaimStaysBehind"),
+		Entry("for claims that named the IPPool mixed with direct ones", func(s site) {
+			s.wrap()
+			s.allocate("redirected", ownedByCluster, viaIPPool)
+			s.remove(s.ippoolObject())
+		}, "ClaimNotPaused"),
+		Entry("for a VIP on a pool that is paused by hand", func(s site) {
+			s.allocate("vip")
+			s.annotate(s.poolObject(), clusterv1.PausedAnnotation, "maintenance")
+		}, "ClaimStaysBehind"),
+	)
+
+	It("predicts the move of a cluster-scoped pool that one namespace uses, or two", Serial, func() {
+		s := unwrappedSite(global)
+		s.allocate("node", ownedByCluster, withClusterName)
+		s.expectSafeOnceWrapped()
+		Expect(s.kubectl("check")).To(exitWith(3, "BothSidesAllocate"))
+
+		s.neighbour().allocate("node", ownedByCluster, withClusterName)
+		s.expectSafeOnceWrapped("SharedPool (warning)")
+		Expect(s.kubectl("check")).To(exitWith(3, "BothSidesAllocate"))
+		Expect(s.survivesMove()).To(BeFalse())
+	})
+
+	It("finds clashes and leftovers on the target, and a namespace that is misspelt", func() {
+		s := clusterSite(namespaced)
+		s.allocate("node", ownedByCluster)
+		s.awaitMovable()
+		t := s.on(target)
+		t.createPool()
+		check := func() outcome { return s.kubectl("check", "--to-kubeconfig", target.Kubeconfig) }
+		Expect(check()).To(exitWith(0))
+
+		t.allocate("squatter")
+		rival := t
+		rival.pool = ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: namespaced, Name: "rival"}
+		rival.createPoolOf("10.0.0.99", 24)
+		Expect(check()).To(exitWith(3, "AddressClash", "squatter (10.0.0.10)", "Leftovers", "PoolClash", "/rival"))
+
+		Expect(s.kubectl("check", "--to-kubeconfig", source.Kubeconfig)).To(exitWith(2, "it is the source"))
+		Expect(s.kubectl("check", "-n", "misspelt")).To(exitWith(1, `namespace "misspelt" does not exist`))
+	})
+})

@@ -1,0 +1,92 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	eventsv1 "k8s.io/api/events/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// series returns the source manager's gauges about the site's namespace, as in "ippool_claims pool pending".
+func (s site) series() (map[string]float64, error) {
+	families, err := running.Source.Manager.Metrics(ctx)
+	out := map[string]float64{}
+	for name, family := range families {
+		for _, metric := range family.GetMetric() {
+			key := []string{name}
+			for _, label := range metric.GetLabel() {
+				key = append(key, label.GetValue())
+			}
+			if i := slices.Index(key, s.namespace); i >= 0 {
+				out[strings.Join(slices.Delete(key, i, i+1), " ")] = metric.GetGauge().GetValue()
+			}
+		}
+	}
+	return out, err
+}
+
+var _ = Describe("Monitoring", Label("plugin"), func() {
+	It("exports every metric that an alert or the dashboard names, for as long as the pool exists", Serial, func() {
+		needsControllerManager()
+		f := bareFleet(func(t *ippoolv1.IPPoolTemplate) { t.Spec.Carve.AddressCount = 1 })
+		s := f.launch("prod")
+		s.allocate("node", viaIPPool, ownedByCluster)
+		s.request("starved", ownedByCluster)
+		Eventually(s.series).Should(And(
+			HaveKeyWithValue("ippool_addresses prod-nodes free", 0.0), HaveKeyWithValue("ippool_claims prod-nodes pending", 1.0),
+			HaveKeyWithValue("ippool_oldest_pending_claim_age_seconds prod-nodes", BeNumerically(">", 0)),
+			HaveKeyWithValue("ippool_condition prod-nodes Exhausted False Ready", 1.0), HaveKeyWithValue("ippool_held prod-nodes", 0.0),
+			HaveKeyWithValue("ippool_template_addresses nodes free", 1021.0)))
+
+		monitoring := must(exec.Command(tools.Kustomize, "build", filepath.Join(tools.Repository, "config", "monitoring")).Output())
+		exported := must(running.Source.Manager.Metrics(ctx))
+		named := regexp.MustCompile(`\bippool_\w+`).FindAllString(string(monitoring), -1)
+		Expect(named).To(ContainElements("ippool_hold_age_seconds", "ippool_redirects_total"))
+		for _, name := range named {
+			Expect(exported).To(HaveKey(name))
+		}
+		runbook := strings.ToLower(string(must(os.ReadFile(filepath.Join(tools.Repository, "docs", "operations.md")))))
+		for _, link := range regexp.MustCompile(`operations\.md#(\w+)`).FindAllStringSubmatch(string(monitoring), -1) {
+			Expect(runbook).To(ContainSubstring("### " + link[1] + "\n"))
+		}
+
+		s.annotate(s.ippoolObject(), ippoolv1.LedgerAnnotation, "damaged")
+		Eventually(s.series).Should(And(HaveKeyWithValue("ippool_held prod-nodes", 1.0), HaveKeyWithValue("ippool_hold_age_seconds prod-nodes", BeNumerically(">", 0))))
+		s.takeTheWayOut()
+
+		f.remove(f.cluster("prod"))
+		f.remove(f.template("nodes"))
+		Eventually(s.series).Should(BeEmpty())
+	})
+
+	It("tells a claim why it waits, once for each reason", func() {
+		s := emptySite(namespaced)
+		s.createPoolOf("10.0.0.10", 24)
+		s.wrap()
+		s.allocate("first")
+		s.request("starved")
+		notes := func() (notes []string, err error) {
+			var events eventsv1.EventList
+			err = s.List(ctx, &events, client.InNamespace(s.namespace))
+			for _, e := range events.Items {
+				if e.Regarding.Kind == "IPAddressClaim" {
+					notes = append(notes, e.Regarding.Name+" "+e.Reason+" "+e.Note)
+				}
+			}
+			return notes, err
+		}
+		exhausted := mention("starved WaitingForAddress", "no free address")
+		Eventually(notes).Should(ConsistOf(exhausted))
+		s.setPaused(s.ippoolObject(), true)
+		Eventually(notes).Should(ConsistOf(exhausted, mention("starved", "is paused", "IPPool pool")))
+	})
+})

@@ -1,0 +1,155 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	apitypes "k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	sigsyaml "sigs.k8s.io/yaml"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+type templateChange = func(*ippoolv1.IPPoolTemplate)
+
+func withSpec(json string) templateChange {
+	return func(t *ippoolv1.IPPoolTemplate) { t.Spec.Provider.Spec = raw(json) }
+}
+
+func withRanges(from ...string) templateChange {
+	return func(t *ippoolv1.IPPoolTemplate) { t.Spec.Carve.From = from }
+}
+
+func withVariable(name, path string) templateChange {
+	return func(t *ippoolv1.IPPoolTemplate) {
+		t.Spec.Variables = append(t.Spec.Variables, ippoolv1.TemplateVariable{Name: name, Path: path})
+	}
+}
+
+func withKind(kind string) templateChange {
+	return func(t *ippoolv1.IPPoolTemplate) { t.Spec.Provider.Kind = kind }
+}
+
+func uncarved(t *ippoolv1.IPPoolTemplate) {
+	t.Spec.Carve = nil
+}
+
+var _ = Describe("An IPPoolTemplate", Label("class"), func() {
+	DescribeTable("is refused on apply if it has", func(change templateChange, mentions ...string) {
+		f := emptyFleet()
+		Expect(f.Create(ctx, f.newTemplate("nodes", change))).To(MatchError(mention(mentions...)))
+	},
+		Entry("a misspelt field", withSpec(`{"prefix":16,"gatway":"10.0.0.1"}`), "spec.provider.spec", `unknown field "spec.gatway"`),
+		Entry("a value that the provider refuses", withSpec(`{"prefix":16,"gateway":"10.0.0"}`), "spec.provider.spec", "spec.gateway", "too short"),
+		Entry("a prefix in quotes", withSpec(`{"prefix":"16"}`), "spec.provider.spec", "prefix"),
+		Entry("a misspelt path", withVariable("gateway", "/spec/gatway"), `unknown field "spec.gatway"`, "spec.variables"),
+		Entry("a path outside the spec", withVariable("gateway", "/metadata/name"), "spec.variables[0].path", "/spec/gateway"),
+		Entry("a range that runs backwards", withRanges("10.0.0.0/24", "10.0.1.9-10.0.1.1"), "spec.carve.from[1]", "swap"),
+		Entry("a range outside the gateway's subnet", withRanges("10.0.0.0/24", "10.1.0.0/24"), "spec.carve.from", "10.1.0.0-10.1.0.255 is outside"),
+		Entry("a kind in the wrong letter case", withKind("inclusterippool"), "spec.provider.kind", "kind InClusterIPPool"),
+		Entry("a cluster-scoped kind", withKind(global), "spec.provider.kind", "cluster-scoped"),
+		Entry("a kind that is no pool", withKind("IPAddress"), "spec.provider.kind", "is no pool"),
+	)
+
+	It("may leave required fields to its variables", func() {
+		f := emptyFleet()
+		Expect(f.Create(ctx, f.newTemplate("nodes", uncarved, withSpec(`{}`), withVariable("net.ranges", "/spec/addresses"), withVariable("net.prefix", "/spec/prefix")))).To(Succeed())
+		f.createClass("nodes")
+		f.add("prod")
+		f.expectCluster("prod", isFalse(ippoolv1.InvalidVariableReason, "has no variable net"))
+	})
+
+	It("takes ranges as people type them, and never lets one be taken away", func() {
+		f := bareFleet(withSpec(`{"prefix":64}`), withRanges(" FD00::A ", "fd00::b - FD00::F", "fd00::10/127,"))
+		Expect(f.launch("prod").slice()).To(ConsistOf("fd00::a-fd00::11"))
+		shrink := client.RawPatch(apitypes.MergePatchType, []byte(`{"spec":{"carve":{"from":["fd00::b-fd00::ff"]}}}`))
+		Expect(f.Patch(ctx, f.template("nodes"), shrink)).To(MatchError(mention("spec.carve.from", "only be appended", "put back fd00::a")))
+	})
+})
+
+var _ = Describe("An edit", Label("class"), func() {
+	It("that only adds reaches live pools, and any other waits for the Cluster to opt in", func() {
+		f := bareFleet(withVariable("gateway", "/spec/gateway"))
+		s, other := f.launch("prod"), f.launch("test")
+		s.patch(s.poolObject(), `{"spec":{"excludedAddresses":["10.0.0.3"]}}`)
+
+		f.patch(f.template("nodes"), `{"spec":{"metadata":{"labels":{"empty":""}}}}`)
+		f.setVariables("prod", `[{"name":"size","value":12}]`)
+		Eventually(s.slice).Should(Equal([]string{"10.0.0.1-10.0.0.8", "10.0.0.17-10.0.0.20"}))
+		for _, obj := range []client.Object{other.poolObject(), other.ippoolObject()} {
+			Eventually(stored(other, obj)).Should(HaveField("GetLabels()", HaveKeyWithValue("empty", "")))
+		}
+		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
+		before := get(s, s.inClusterPool())
+
+		f.setVariables("prod", `[{"name":"size","value":4},{"name":"gateway","value":"10.0.3.1"}]`)
+		f.patch(f.template("nodes"), `{"spec":{"provider":{"spec":{"prefix":20}},"metadata":{"labels":{"empty":"full"}}}}`)
+		s.expect(upToDate, isFalse(ippoolv1.UpdatePendingReason,
+			`spec.gateway is "10.0.0.254" and is to be "10.0.3.1"`, "spec.prefix is 16 and is to be 20", "the label empty", "never shrinks", ippoolv1.AllowUpdateAnnotation))
+		Expect(get(s, s.inClusterPool()).Spec).To(Equal(before.Spec))
+		f.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
+
+		f.annotate(f.cluster("prod"), ippoolv1.AllowUpdateAnnotation, "True")
+		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
+		before.Spec.Gateway, before.Spec.Prefix = "10.0.3.1", 20
+		Expect(get(s, s.inClusterPool()).Spec).To(Equal(before.Spec))
+		Expect(get(s, s.ippoolObject()).Labels).To(HaveKeyWithValue("empty", "full"))
+		other.expect(upToDate, isFalse(ippoolv1.UpdatePendingReason))
+	})
+
+	It("never reaches the spec of a pool that something else manages", func() {
+		f := bareFleet(uncarved, withSpec(`{"prefix":24,"addresses":["10.0.0.1 - 10.0.0.4"]}`))
+		s, managed := f.launch("prod"), f.launch("test")
+		managed.annotate(managed.poolObject(), clusterv1.ManagedByAnnotation, "terraform")
+		f.annotate(f.cluster("test"), ippoolv1.AllowUpdateAnnotation, "")
+
+		f.patch(f.template("nodes"), `{"spec":{"provider":{"spec":{"addresses":["10.0.0.1-10.0.0.6"]}}}}`)
+
+		Eventually(s.slice).Should(Equal([]string{"10.0.0.1-10.0.0.4", "10.0.0.5-10.0.0.6"}))
+		managed.expect(upToDate, isFalse(ippoolv1.ManagedExternallyReason, "spec.addresses"))
+		Expect(get(managed, managed.inClusterPool()).Generation).To(BeEquivalentTo(1))
+	})
+
+	It("that takes the template or the annotation away deletes no pool", func() {
+		f := bareFleet()
+		s := f.launch("prod")
+		f.remove(f.template("nodes"))
+		s.expect(upToDate, is(metav1.ConditionUnknown, ippoolv1.TemplateNotFoundReason, "does not exist"))
+		f.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
+
+		f.annotate(f.classObject(), ippoolv1.TemplatesAnnotation, "")
+		s.expect(upToDate, is(metav1.ConditionUnknown, ippoolv1.TemplateNotFoundReason, "no longer names"))
+		f.expectCluster("prod", BeZero())
+		Expect(s.allocate("node", viaTemplate("prod"))).To(Equal("10.0.0.2"))
+	})
+})
+
+var _ = DescribeTable("A provider's snippet fits that provider's CRD", Label("class"), func(provider string) {
+	s := emptySite(namespaced)
+	Expect(s.ApplyYAML(ctx, "", must(os.ReadFile(filepath.Join(tools.ProviderCRDs, provider+".yaml"))))).To(Succeed())
+	objects := must(yaml.ToUnstructured(must(tools.Sample("providers", provider+".yaml"))))
+	strict := client.FieldValidation(metav1.FieldValidationStrict)
+	for i := range objects {
+		objects[i].SetNamespace(s.namespace)
+		Eventually(s.Create).WithArguments(ctx, &objects[i], strict).Should(Succeed())
+	}
+
+	var class clusterv1.ClusterClass
+	if last := objects[len(objects)-1]; last.GetKind() == clusterv1.ClusterClassKind {
+		Expect(runtime.DefaultUnstructuredConverter.FromUnstructured(last.Object, &class)).To(Succeed())
+		patch := class.Spec.Patches[0].Definitions[0].JSONPatches[0]
+		value := must(sigsyaml.YAMLToJSON([]byte(strings.ReplaceAll(patch.ValueFrom.Template, "{{ .builtin.cluster.name }}", "prod"))))
+		Expect(s.Patch(ctx, &objects[0], client.RawPatch(apitypes.JSONPatchType,
+			[]byte(`[{"op":"`+patch.Op+`","path":"`+patch.Path+`","value":`+string(value)+`}]`)), strict)).To(Succeed())
+	}
+	Expect(&objects[0]).To(WithTransform((*unstructured.Unstructured).MarshalJSON, MatchRegexp(`"name":"(prod-)?nodes"`)))
+}, Entry("vSphere", "vsphere"), Entry("Metal3", "metal3"), Entry("Proxmox", "proxmox"))

@@ -1,0 +1,165 @@
+package webhooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/controllers/template"
+	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
+)
+
+// +kubebuilder:webhook:name=validate-template.ippool.cluster.x-k8s.io,path=/validate-template,mutating=false,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippooltemplates,verbs=create;update,admissionReviewVersions=v1
+
+// templateValidator refuses a template that its author may not write, or whose pools could never be created.
+type templateValidator struct {
+	*access
+	// enabled is the ClusterTopology feature gate.
+	enabled bool
+}
+
+// ValidateCreate implements admission.Validator.
+func (v *templateValidator) ValidateCreate(ctx context.Context, t *ippoolv1.IPPoolTemplate) (admission.Warnings, error) {
+	return v.validate(ctx, nil, t)
+}
+
+// ValidateUpdate implements admission.Validator.
+func (v *templateValidator) ValidateUpdate(ctx context.Context, old, t *ippoolv1.IPPoolTemplate) (admission.Warnings, error) {
+	return v.validate(ctx, old, t)
+}
+
+// ValidateDelete implements admission.Validator.
+func (*templateValidator) ValidateDelete(context.Context, *ippoolv1.IPPoolTemplate) (admission.Warnings, error) {
+	return nil, nil
+}
+
+func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoolTemplate) (admission.Warnings, error) {
+	refuse := func(errs ...*field.Error) error {
+		return apierrors.NewInvalid(ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolTemplateKind).GroupKind(), t.Name, errs)
+	}
+	if old == nil && !v.enabled {
+		return nil, refuse(field.Forbidden(field.NewPath("spec"), "templates need the feature gate: run the IPPool manager with --feature-gates=ClusterTopology=true"))
+	}
+	parsed, errs := stamp.Parse(t)
+	if old != nil {
+		was, _ := stamp.Parse(old)
+		if lost := was.From.Without(parsed.From); len(errs) == 0 && len(lost) > 0 {
+			errs = append(errs, field.Forbidden(field.NewPath("spec", "carve", "from"), "may only be appended to: put back "+prose.List(lost.Strings())))
+		}
+	}
+	if len(errs) > 0 {
+		return nil, refuse(errs...)
+	}
+
+	kind, err := v.catalog.NamespacedPool(ctx, t.Spec.Provider.GroupKind())
+	warnings, wrongKind, err := checkKind(field.NewPath("spec", "provider"), err)
+	if err != nil {
+		return nil, err
+	}
+	if wrongKind != nil && old == nil {
+		return nil, refuse(wrongKind)
+	}
+	if err := v.checkAuthor(ctx, t); err != nil {
+		return nil, err
+	}
+	if wrongKind != nil || len(warnings) > 0 || old != nil && equality.Semantic.DeepEqual(old.Spec, t.Spec) {
+		return warnings, nil
+	}
+
+	warnings, errs = v.dryRun(ctx, parsed, kind)
+	errs = append(errs, checkRoom(parsed)...)
+	// One that a class owns from the start is a copy. Refusing it would stop a move halfway.
+	if old == nil && slices.ContainsFunc(t.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == clusterv1.ClusterClassKind }) && len(errs) > 0 {
+		return append(warnings, errs.ToAggregate().Error()), nil
+	} else if len(errs) > 0 {
+		return nil, refuse(errs...)
+	}
+	return warnings, nil
+}
+
+func (v *templateValidator) checkAuthor(ctx context.Context, t *ippoolv1.IPPoolTemplate) error {
+	req, err := admission.RequestFromContext(ctx)
+	if err != nil {
+		return err
+	}
+	create, subject := right{verb: "create", kind: t.Spec.Provider.GroupKind(), namespace: req.Namespace}, "spec.provider: writing an IPPoolTemplate"
+	if t.Spec.AllowedNamespaces != nil {
+		create.namespace, subject = "", "spec.allowedNamespaces: writing an IPPoolTemplate for other namespaces"
+	}
+	return v.check(ctx, req, create, subject)
+}
+
+// dryRun has the API server and the provider's own webhook check a sample of the template's pools.
+func (v *templateValidator) dryRun(ctx context.Context, t *stamp.Template, kind provider.Kind) (admission.Warnings, field.ErrorList) {
+	spec, open := t.Sample()
+	pool := template.NewPool(kind, t.Namespace, ippoolv1.StampedName("sample"+rand.String(5), t.Name), spec)
+	pool.SetLabels(t.Spec.Metadata.Labels)
+	err := v.client.Create(ctx, pool, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+	status, answered := errors.AsType[*apierrors.StatusError](err)
+	switch {
+	case err == nil:
+		return nil, nil
+	case !answered, !isVerdict(status):
+		return admission.Warnings{"spec.provider.spec was not checked: " + prose.Clip(err.Error(), 400)}, nil
+	case len(open) > 0 && !strings.Contains(err.Error(), "unknown field") && concernsOnly(status, open):
+		return admission.Warnings{"spec.provider.spec was checked only in part, since variables set " + prose.List(open)}, nil
+	}
+	detail := strings.ReplaceAll(err.Error(), fmt.Sprintf(" %q", pool.GetName()), "")
+	if len(open) > 0 {
+		detail += " (see the paths in spec.variables too)"
+	}
+	return nil, field.ErrorList{field.Invalid(field.NewPath("spec", "provider", "spec"), field.OmitValueType{}, "a pool made from it is refused: "+detail)}
+}
+
+// isVerdict reports whether an error is about the pool, and not about the manager's rights or a webhook that is down.
+func isVerdict(err *apierrors.StatusError) bool {
+	text := err.Error()
+	return apierrors.IsInvalid(err) || strings.Contains(text, "denied the request") || strings.Contains(text, "strict decoding error") ||
+		apierrors.IsBadRequest(err) && !strings.Contains(text, "does not support dry run")
+}
+
+// concernsOnly reports whether every cause of an error can be put down to a field that a variable is yet to set.
+func concernsOnly(err *apierrors.StatusError, open []string) bool {
+	details := err.Status().Details
+	return details == nil || !slices.ContainsFunc(details.Causes, func(cause metav1.StatusCause) bool {
+		// A CRD's rules are not run once its schema has failed, which gives a cause without a field.
+		return cause.Field != "<nil>" && !slices.ContainsFunc(open, func(path string) bool {
+			return strings.HasPrefix(cause.Field, path) || strings.HasPrefix(path, cause.Field)
+		})
+	})
+}
+
+// checkRoom refuses a range that no Cluster could get a slice of, unless variables may change that.
+func checkRoom(t *stamp.Template) field.ErrorList {
+	if t.Spec.Carve == nil || len(t.Spec.Variables) > 0 {
+		return nil
+	}
+	carve, base := field.NewPath("spec", "carve"), t.Base()
+	layout := t.Layout(base.Spec)
+	layout.Excluded = nil
+	usable := stamp.Usable(t.From, layout)
+	if stray := t.From.Without(usable).Without(iprange.Single(layout.Gateway)); len(stray) > 0 {
+		return field.ErrorList{field.Invalid(carve.Child("from"), field.OmitValueType{}, fmt.Sprintf(
+			"%s is outside the subnet of the gateway %s/%d: correct the range or the prefix, or use another template", prose.List(stray.Strings()), layout.Gateway, layout.Prefix))}
+	}
+	if t.Spec.Carve.AddressCountVariable == "" && len(stamp.Carve(usable, layout, base.Count)) == 0 {
+		return field.ErrorList{field.Invalid(carve.Child("addressCount"), base.Count, fmt.Sprintf(
+			"spec.carve.from has no /%d subnet with that many addresses: ask for fewer, or widen the range", layout.Prefix))}
+	}
+	return nil
+}

@@ -80,6 +80,10 @@ soak: ## Run a million schedules of the model, and 100 real moves that are kille
 	@$(MAKE) --no-print-directory test-model SCHEDULES=1000000
 	@$(MAKE) --no-print-directory test-e2e LABELS=soak GINKGO_ARGS=--seed=$(SEED)
 
+.PHONY: bench
+bench: lab-tools build ## Measure the manager at fleet scale; ONLY=claims,move picks stages
+	@$(call with-lab,manager) go run ./test/bench -only='$(ONLY)'
+
 .PHONY: lint
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go build ./...

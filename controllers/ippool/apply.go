@@ -45,7 +45,7 @@ func (r *reconciler) apply(ctx context.Context, o *observation, p plan.Plan) err
 		// One IPPool's failure concerns that IPPool alone.
 		err := shared
 		if err == nil {
-			err = r.writeIPPool(ctx, o.Ref, step)
+			err = r.writeIPPool(ctx, o, p, step)
 		}
 		if failed, ok := errors.AsType[*writeError](err); ok && !isOutdated(err) {
 			errs = append(errs, r.reportFailure(ctx, o.Ref, step.IPPool, failed))
@@ -133,8 +133,8 @@ func (r *reconciler) deleteAddress(ctx context.Context, a *plan.Address) error {
 	return nil
 }
 
-func (r *reconciler) writeIPPool(ctx context.Context, ref plan.Ref, step plan.IPPoolEdit) error {
-	ippool := step.IPPool
+func (r *reconciler) writeIPPool(ctx context.Context, o *observation, p plan.Plan, step plan.IPPoolEdit) error {
+	ref, ippool := o.Ref, step.IPPool
 	if !step.Edit.IsEmpty() {
 		ippool = &ippoolv1.IPPool{ObjectMeta: nameOf(step.IPPool)}
 		patch := client.RawPatch(types.MergePatchType, step.Edit.Patch(step.IPPool.UID, step.IPPool.ResourceVersion))
@@ -142,6 +142,10 @@ func (r *reconciler) writeIPPool(ctx context.Context, ref plan.Ref, step plan.IP
 			return &writeError{namespace: ippool.Namespace, what: "IPPool " + ippool.Name, err: err}
 		}
 		r.written.record(ref, step.IPPool, ippool)
+	}
+	if wait := r.pacer.statusWait(o, p, step); wait > 0 {
+		o.statusDue = sooner(o.statusDue, wait)
+		return nil
 	}
 	return client.IgnoreNotFound(r.writeStatus(ctx, ref, ippool, step.Status))
 }

@@ -2,8 +2,10 @@ package ippool
 
 import (
 	"encoding/json"
+	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -42,10 +44,29 @@ func Trim(in any) (any, error) {
 		for i := range obj.Spec.Versions {
 			obj.Spec.Versions[i].Schema = nil
 		}
+	case *ipamv1.IPAddressClaim:
+		trimMeta(&obj.ObjectMeta)
+		obj.Status = ipamv1.IPAddressClaimStatus{AddressRef: obj.Status.AddressRef}
+	case *ipamv1.IPAddress:
+		trimMeta(&obj.ObjectMeta)
+		obj.Spec = ipamv1.IPAddressSpec{ClaimRef: obj.Spec.ClaimRef, PoolRef: obj.Spec.PoolRef, Address: obj.Spec.Address}
+		// All that matters about an address's owners is whether it has any.
+		obj.OwnerReferences = make([]metav1.OwnerReference, min(len(obj.OwnerReferences), 1))
+		if maps.DeleteFunc(obj.Labels, func(key, _ string) bool { return key != clusterctlv1.ClusterctlMoveLabel }); len(obj.Labels) == 0 {
+			obj.Labels = nil
+		}
 	case metav1.Object:
 		obj.SetManagedFields(nil)
 	}
 	return in, nil
+}
+
+// trimMeta is for claims and addresses, of which there are many.
+func trimMeta(obj *metav1.ObjectMeta) {
+	obj.ManagedFields, obj.Finalizers = nil, nil
+	if delete(obj.Annotations, corev1.LastAppliedConfigAnnotation); len(obj.Annotations) == 0 {
+		obj.Annotations = nil
+	}
 }
 
 func clusterFacts(cluster *clusterv1.Cluster) plan.Cluster {

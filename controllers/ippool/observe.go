@@ -46,7 +46,7 @@ type observer struct {
 func newObserver(catalog *provider.Catalog, scope plan.Scope, allPools iter.Seq[*provider.Pool], client metadata.Interface) observer {
 	return observer{
 		Catalog: catalog, Scope: scope, allPools: allPools, metadata: client,
-		owners: &ownerWalker{catalog: catalog, metadata: client, fates: cache.NewExpiring()},
+		owners: &ownerWalker{catalog: catalog, metadata: client, lists: &ownerLists{metadata: client}, fates: cache.NewExpiring()},
 	}
 }
 
@@ -57,6 +57,8 @@ type observation struct {
 	pool *provider.Pool
 	// recheck is true if the facts include a problem that no watch covers.
 	recheck bool
+	// statusDue is when a status that was put off is to be written, or zero.
+	statusDue time.Duration
 }
 
 // glance reads the kind, the concrete pool and its IPPools, which is enough to tell whose business the pool is.

@@ -19,7 +19,7 @@ import (
 )
 
 // Only metadata is read.
-// +kubebuilder:rbac:groups=cluster.x-k8s.io;infrastructure.cluster.x-k8s.io;controlplane.cluster.x-k8s.io;bootstrap.cluster.x-k8s.io;addons.cluster.x-k8s.io,resources=*,verbs=get
+// +kubebuilder:rbac:groups=cluster.x-k8s.io;infrastructure.cluster.x-k8s.io;controlplane.cluster.x-k8s.io;bootstrap.cluster.x-k8s.io;addons.cluster.x-k8s.io,resources=*,verbs=get;list
 
 // carriedFor is how long an owner that moves with its Cluster is trusted to go on doing so.
 const carriedFor = 10 * time.Minute
@@ -35,29 +35,29 @@ var alwaysMoved = []schema.GroupKind{
 var builtIn = map[schema.GroupKind]string{{Kind: "ConfigMap"}: "configmaps", {Kind: "Secret"}: "secrets"}
 
 // ownerWalker follows owner references as clusterctl does. Owners can be of any kind, so it reads them
-// one by one and remembers the answer, where a watch would cache every object of those kinds.
+// when it needs them and remembers the answer, where a watch would cache every object of those kinds.
 type ownerWalker struct {
 	catalog  *provider.Catalog
 	metadata metadata.Interface
+	lists    *ownerLists
 	fates    *cache.Expiring
 }
 
 // fateKey has the namespace because a reference from another one finds no owner, whatever its UID.
 type fateKey struct {
 	namespace string
-	owner     metav1.OwnerReference
+	owner     types.UID
 }
 
 // walk returns the worst that any of obj's owners means for it.
 func (w *ownerWalker) walk(ctx context.Context, obj metav1.Object, below ...types.UID) plan.Owners {
 	var worst plan.Owners
 	for _, ref := range obj.GetOwnerReferences() {
-		ref.Controller, ref.BlockOwnerDeletion = nil, nil
-		key := fateKey{namespace: obj.GetNamespace(), owner: ref}
+		key := fateKey{namespace: obj.GetNamespace(), owner: ref.UID}
 		remembered, _ := w.fates.Get(key)
 		owners, ok := remembered.(plan.Owners)
 		if !ok {
-			owners = w.through(ctx, key, below)
+			owners = w.through(ctx, key.namespace, ref, below)
 			ttl := recheckInterval / 2
 			if owners.Fate == plan.Carried {
 				ttl = carriedFor
@@ -72,8 +72,7 @@ func (w *ownerWalker) walk(ctx context.Context, obj metav1.Object, below ...type
 }
 
 // through returns what one owner means for the objects that it owns.
-func (w *ownerWalker) through(ctx context.Context, key fateKey, below []types.UID) plan.Owners {
-	ref := key.owner
+func (w *ownerWalker) through(ctx context.Context, namespace string, ref metav1.OwnerReference, below []types.UID) plan.Owners {
 	stays := plan.Owners{Fate: plan.StaysBehind, Culprit: ref.Kind + " " + ref.Name}
 	unknown := plan.Owners{Fate: plan.Unknown, Culprit: stays.Culprit}
 
@@ -84,9 +83,10 @@ func (w *ownerWalker) through(ctx context.Context, key fateKey, below []types.UI
 	if !kind.Discoverable || slices.Contains(below, ref.UID) {
 		return stays
 	}
-	namespace := key.namespace
-	if kind.ClusterScoped {
-		namespace = ""
+	namespace, below = kind.Scoped(namespace), append(slices.Clone(below), ref.UID)
+	// A list is good enough to say that all is well. Anything else is checked.
+	if listed, found := w.lists.find(ctx, kind.Resource, namespace, ref.UID); found && w.walk(ctx, listed, below...).Fate == plan.Carried {
+		return plan.Owners{Fate: plan.Carried}
 	}
 	owner, err := w.metadata.Resource(kind.Resource).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	switch {
@@ -96,7 +96,7 @@ func (w *ownerWalker) through(ctx context.Context, key fateKey, below []types.UI
 		return unknown
 	}
 
-	above := w.walk(ctx, owner, append(slices.Clone(below), ref.UID)...)
+	above := w.walk(ctx, owner, below...)
 	switch {
 	case above.Fate >= plan.Carried:
 		return above

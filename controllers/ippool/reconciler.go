@@ -26,6 +26,9 @@ import (
 // +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io,resources=ipaddresses,verbs=delete
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
+// cacheLag is the wait for the caches to show a write.
+const cacheLag = 50 * time.Millisecond
+
 type reconciler struct {
 	observer
 	pools    *provider.Pools
@@ -36,6 +39,7 @@ type reconciler struct {
 	written  writeLog
 	waits    waitLog
 	gauges   *gauges
+	pacer    pacer
 	// clusterScoped has the plan.Ref of each cluster-scoped pool, since any Cluster may concern it.
 	clusterScoped sync.Map
 }
@@ -48,7 +52,7 @@ func (r *reconciler) Reconcile(ctx context.Context, ref plan.Ref) (ctrl.Result, 
 	}
 	if r.written.isAheadOf(o.Facts) {
 		// The event for our own write is on its way.
-		return ctrl.Result{RequeueAfter: time.Second}, nil
+		return ctrl.Result{RequeueAfter: cacheLag}, nil
 	}
 
 	p := plan.Decide(o.Facts)
@@ -59,16 +63,18 @@ func (r *reconciler) Reconcile(ctx context.Context, ref plan.Ref) (ctrl.Result, 
 		p = plan.Decide(o.Facts)
 	}
 
+	r.pacer.of(ref).claims.Store(int64(len(o.Claims)))
 	waits := waitsOf(o, p)
 	r.gauges.set(ref, p, waits)
 	if err := r.apply(ctx, o, p); err != nil {
 		return ctrl.Result{}, err
 	}
-	after := sooner(p.After, r.announce(o, waits))
+	after := sooner(sooner(p.After, o.statusDue), r.announce(o, waits))
 	if o.recheck {
 		after = sooner(after, recheckInterval)
 	}
-	return ctrl.Result{RequeueAfter: after}, nil
+	// A pool keeps the priority that it was queued with, unless it is given another.
+	return ctrl.Result{RequeueAfter: after, Priority: new(0)}, nil
 }
 
 // observe gathers the facts about a pool, from the API server if they must be fresh.
@@ -106,6 +112,7 @@ func (r *reconciler) forget(ref plan.Ref) {
 	r.clusterScoped.Delete(ref)
 	r.written.forget(ref)
 	r.waits.Delete(ref)
+	r.pacer.paces.Delete(ref)
 	r.gauges.forget(ref)
 }
 

@@ -77,6 +77,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		})).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsOfCRD)).
 		WatchesRawSource(source.TypedFunc[plan.Ref](func(_ context.Context, q queue) error {
+			r.pacer.queue.Store(&q)
 			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(before, after, q) })
 			return nil
 		}))
@@ -84,7 +85,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		if err := mgr.GetFieldIndexer().IndexField(ctx, obj, poolIndex, func(obj client.Object) []string { return []string{poolKey(obj)} }); err != nil {
 			return fmt.Errorf("indexing %T; are Cluster API and the IPPool CRD installed? %w", obj, err)
 		}
-		b = b.Watches(obj, handler.TypedEnqueueRequestsFromMapFunc(r.poolOf))
+		b = b.Watches(obj, r.pacer.handler(r.poolOf))
 	}
 	return b.Complete(r)
 }
@@ -140,6 +141,10 @@ func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []plan.R
 
 // poolChanged queues a pool, and the pools whose overlap with it may have changed.
 func (r *reconciler) poolChanged(before, after *provider.Pool, q queue) {
+	if before != nil && after != nil && onlyStatusDiffers(before, after) {
+		r.pacer.later(q, RefOf(after))
+		return
+	}
 	q.Add(RefOf(cmp.Or(after, before)))
 	if before != nil && after != nil && before.GetGeneration() == after.GetGeneration() && before.Network == after.Network && before.Wrapped == after.Wrapped {
 		return

@@ -50,7 +50,7 @@ var _ = Describe("With two managers, killing the leader", Serial, Label("product
 		}
 		Eventually(stored(s, s.ippoolObject())).Should(And(
 			HaveField("Status.Claims.Bound", HaveValue(BeEquivalentTo(30))),
-			HaveField("Annotations", HaveKeyWithValue(ippoolv1.LedgerAnnotation, mention(`["10.0.0.10-10.0.0.39"]`)))))
+			HaveField("Annotations", HaveKeyWithValue(ippoolv1.LedgerAnnotation, mention(`"10.0.0.10-10.0.0.39"`)))))
 	})
 })
 

@@ -1,0 +1,122 @@
+package ippool
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+)
+
+const (
+	// A reconcile visits every claim of its pool. So events that only change counts are gathered for gatherBase,
+	// and for gatherPerClaim longer for each claim, up to gatherLimit. That keeps the cost of one claim constant.
+	gatherBase     = 50 * time.Millisecond
+	gatherPerClaim = 50 * time.Microsecond
+	gatherLimit    = 500 * time.Millisecond
+	// countsInterval is the least time between two writes of a status that change nothing but counts.
+	countsInterval = 2 * time.Second
+	// countsPriority is below that of pauses and moves, and above that of a resync.
+	countsPriority = handler.LowPriority / 2
+)
+
+// pacer puts pauses and moves ahead of counting. It delays no write that a promise depends on
+// by more than gatherLimit, and none at all that follows from a deletion or a pause.
+type pacer struct {
+	queue atomic.Pointer[queue]
+	// paces has the *pace of each plan.Ref.
+	paces sync.Map
+}
+
+type pace struct {
+	claims atomic.Int64
+	// countsWritten belongs to the pool's reconcile.
+	countsWritten map[string]time.Time
+}
+
+func (p *pacer) of(ref plan.Ref) *pace {
+	stored, ok := p.paces.Load(ref)
+	if !ok {
+		stored, _ = p.paces.LoadOrStore(ref, &pace{countsWritten: map[string]time.Time{}})
+	}
+	return stored.(*pace)
+}
+
+// later queues a pool for an event that can wait.
+func (p *pacer) later(q queue, ref plan.Ref) {
+	delay := gatherBase
+	if stored, ok := p.paces.Load(ref); ok {
+		delay = min(delay+time.Duration(stored.(*pace).claims.Load())*gatherPerClaim, gatherLimit)
+	}
+	if prioritised, ok := q.(priorityqueue.PriorityQueue[plan.Ref]); ok {
+		prioritised.AddWithOpts(priorityqueue.AddOpts{After: delay, Priority: new(countsPriority)}, ref)
+	} else {
+		q.AddAfter(ref, delay)
+	}
+}
+
+// handler queues the pool of an IPPool, a claim or an address: at once, or later if only counts can have changed.
+func (p *pacer) handler(poolOf handler.TypedMapFunc[client.Object, plan.Ref]) handler.TypedEventHandler[client.Object, plan.Ref] {
+	add := func(ctx context.Context, obj client.Object, urgent bool, q queue) {
+		for _, ref := range poolOf(ctx, obj) {
+			if urgent {
+				q.Add(ref)
+			} else {
+				p.later(q, ref)
+			}
+		}
+	}
+	return handler.TypedFuncs[client.Object, plan.Ref]{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) {
+			_, isIPPool := e.Object.(*ippoolv1.IPPool)
+			add(ctx, e.Object, isIPPool, q)
+		},
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			_, isIPPool := e.ObjectNew.(*ippoolv1.IPPool)
+			add(ctx, e.ObjectNew, e.ObjectNew.GetDeletionTimestamp() != nil || isIPPool && !onlyStatusDiffers(e.ObjectOld, e.ObjectNew), q)
+		},
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { add(ctx, e.Object, true, q) },
+	}
+}
+
+func onlyStatusDiffers(a, b metav1.Object) bool {
+	before, after := metaOf(a), metaOf(b)
+	before.ResourceVersion, before.Generation, before.Finalizers = after.ResourceVersion, a.GetGeneration(), a.GetFinalizers()
+	after.Generation, after.Finalizers = b.GetGeneration(), b.GetFinalizers()
+	return equality.Semantic.DeepEqual(before, after)
+}
+
+// statusWait returns how long the write of a status is to be put off, or zero.
+func (p *pacer) statusWait(o *observation, decided plan.Plan, step plan.IPPoolEdit) time.Duration {
+	before, after := step.IPPool.Status, step.Status
+	if equality.Semantic.DeepEqual(before, after) {
+		return 0
+	}
+	// The next step follows at once, and would only replace this status.
+	if !decided.Pool.IsEmpty() {
+		return time.Second
+	}
+	// While other pools wait to be paused or let through, a hold's steps come before the reports on them.
+	q, paused := p.queue.Load(), o.Pool != nil && metav1.HasAnnotation(o.Pool.ObjectMeta, clusterv1.PausedAnnotation)
+	if paused && (!step.Edit.IsEmpty() || decided.After > 0) && q != nil && (*q).Len() > 0 {
+		return time.Second
+	}
+	written := p.of(o.Ref).countsWritten
+	if before.Addresses, before.Claims = after.Addresses, after.Claims; equality.Semantic.DeepEqual(before, after) {
+		if wait := written[step.IPPool.Namespace].Add(countsInterval).Sub(o.Now); wait > 0 {
+			return wait
+		}
+		written[step.IPPool.Namespace] = o.Now
+	}
+	return 0
+}

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"flag"
 	"fmt"
@@ -141,10 +142,10 @@ func run(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	if err := ippool.Setup(ctx, mgr, ippool.Options{Catalog: catalog, Pools: pools, Scope: o.scope, Concurrency: o.ippoolConcurrency}); err != nil {
+	templates := feature.Gates.Enabled(feature.ClusterTopology)
+	if err := ippool.Setup(ctx, mgr, ippool.Options{Catalog: catalog, Pools: pools, Scope: o.scope, Templates: templates, Concurrency: o.ippoolConcurrency}); err != nil {
 		return err
 	}
-	templates := feature.Gates.Enabled(feature.ClusterTopology)
 	if templates {
 		if err := template.Setup(ctx, mgr, template.Options{Catalog: catalog, Pools: pools, Scope: o.scope, Concurrency: o.clusterConcurrency}); err != nil {
 			return err
@@ -203,11 +204,19 @@ func newManager(o *options) (ctrl.Manager, error) {
 		HealthProbeBindAddress:        o.healthAddr,
 		PprofBindAddress:              o.profilerAddress,
 		LeaderElection:                o.leaderElect,
-		LeaderElectionID:              "ippool-manager",
+		LeaderElectionID:              leaseName(o.scope),
 		LeaderElectionNamespace:       o.leaseNamespace,
 		LeaderElectionReleaseOnCancel: true,
 		LeaseDuration:                 &o.leaseDuration,
 		RenewDeadline:                 &o.renewDeadline,
 		RetryPeriod:                   &o.retryPeriod,
 	})
+}
+
+// leaseName gives each scope a leader of its own.
+func leaseName(scope plan.Scope) string {
+	if scope == (plan.Scope{}) {
+		return "ippool-manager"
+	}
+	return fmt.Sprintf("ippool-manager-%.4x", sha256.Sum256([]byte(scope.Namespace+"/"+scope.WatchFilter)))
 }

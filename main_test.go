@@ -5,6 +5,9 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 )
 
 func TestTheStandardFlagsHaveClusterAPIsNamesAndDefaults(t *testing.T) {
@@ -19,4 +22,9 @@ func TestTheStandardFlagsHaveClusterAPIsNamesAndDefaults(t *testing.T) {
 	} {
 		NewWithT(t).Expect(fs.Lookup(name)).To(HaveField("DefValue", want), name)
 	}
+}
+
+func TestEachScopeHasItsOwnLease(t *testing.T) {
+	names := sets.New(leaseName(plan.Scope{}), leaseName(plan.Scope{Namespace: "a"}), leaseName(plan.Scope{WatchFilter: "a"}))
+	NewWithT(t).Expect(sets.List(names)).To(And(HaveLen(3), HaveEach(MatchRegexp(`^ippool-manager(-[0-9a-f]{8})?$`))))
 }

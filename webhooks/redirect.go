@@ -91,14 +91,21 @@ func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	plan.Edit{Annotations: plan.Changes{ippoolv1.RedirectedFromAnnotation: &ippool.Name}}.ApplyTo(o.new)
-	if o.old == nil {
+	if o.old == nil && r.isLookedAfter(ctx, ippool.ObjectKey) {
 		plan.MarkNewClaim(refTo(target), o.new).ApplyTo(o.new)
-	} else if equality.Semantic.DeepEqual(timeless(o.old), timeless(o.new)) {
+	} else if o.old != nil && equality.Semantic.DeepEqual(timeless(o.old), timeless(o.new)) {
 		// The API server has stamped the writer's managed fields for a change that is now undone.
 		// That alone could give the claim a new resourceVersion, and its writer another event.
 		o.new = o.old
 	}
 	return o.patched(req)
+}
+
+// isLookedAfter reports whether some manager has taken the IPPool on. Otherwise its claims must get no label,
+// since nothing would release their copies from the fence.
+func (r *redirect) isLookedAfter(ctx context.Context, key client.ObjectKey) bool {
+	ippool := &ippoolv1.IPPool{}
+	return r.cache.Get(ctx, key, ippool, client.UnsafeDisableDeepCopy) == nil && slices.Contains(ippool.Finalizers, ippoolv1.Finalizer)
 }
 
 // timeless returns a copy of obj whose managed fields say who owns what, but not since when.

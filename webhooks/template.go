@@ -83,6 +83,9 @@ func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoo
 
 	warnings, errs = v.dryRun(ctx, parsed, kind)
 	errs = append(errs, checkRoom(parsed)...)
+	if t.Spec.Carve == nil && len(t.Spec.Variables) == 0 && len(parsed.Layout(parsed.Base().Spec).Addresses) > 0 {
+		warnings = append(warnings, "spec.provider.spec gives every Cluster the same addresses: unless each has a network of its own, use spec.carve")
+	}
 	// One that a class owns from the start is a copy. Refusing it would stop a move halfway.
 	if old == nil && slices.ContainsFunc(t.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == clusterv1.ClusterClassKind }) && len(errs) > 0 {
 		return append(warnings, errs.ToAggregate().Error()), nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -55,11 +56,22 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 			return fmt.Errorf("namespace %q does not exist: name the one to move with -n", c.namespace)
 		}
 	}
+	sides := map[string]*cluster{"source": c}
 	var target *ippool.Snapshot
 	if *to.KubeConfig != "" || *to.Context != "" {
 		*to.KubeConfig = cmp.Or(*to.KubeConfig, *a.kube.KubeConfig)
-		if target, err = a.readTarget(ctx, to, c); err != nil {
+		if sides["target"], target, err = a.readTarget(ctx, to, c); err != nil {
 			return fmt.Errorf("reading the target: %w", err)
+		}
+	}
+
+	var unmanaged []plan.Finding
+	for _, name := range slices.Sorted(maps.Keys(sides)) {
+		if installed, err := sides[name].hasManager(ctx); err != nil {
+			return err
+		} else if !installed {
+			unmanaged = append(unmanaged, plan.Finding{Unsafe: true, Reason: "NoManager",
+				Message: "The pool is wrapped, and the IPPool manager is not installed on the " + name + ". Install it, or run kubectl ippool release."})
 		}
 	}
 
@@ -71,6 +83,9 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 		}
 		for _, namespace := range namespaces {
 			findings := plan.Check(pool.Facts, namespace)
+			if len(pool.IPPools) > 0 {
+				findings = append(findings, unmanaged...)
+			}
 			if target != nil && pool.Concrete != nil {
 				findings = append(findings, checkTarget(ctx, pool, namespace, target)...)
 			}
@@ -93,15 +108,16 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 	return nil
 }
 
-func (a *app) readTarget(ctx context.Context, to *genericclioptions.ConfigFlags, source *cluster) (*ippool.Snapshot, error) {
+func (a *app) readTarget(ctx context.Context, to *genericclioptions.ConfigFlags, source *cluster) (*cluster, *ippool.Snapshot, error) {
 	c, err := a.connectTo(to)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if c.config.Host == source.config.Host {
-		return nil, usage("it is the source, %s: give --to-kubeconfig the other management cluster", c.config.Host)
+		return nil, nil, usage("it is the source, %s: give --to-kubeconfig the other management cluster", c.config.Host)
 	}
-	return ippool.TakeSnapshot(ctx, c.config, c, "", c.groups)
+	snapshot, err := ippool.TakeSnapshot(ctx, c.config, c, "", c.groups)
+	return c, snapshot, err
 }
 
 func (a *app) printVerdicts(verdicts []verdict) {

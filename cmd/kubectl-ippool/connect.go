@@ -115,10 +115,18 @@ func (c *cluster) where() string {
 
 // cleanName takes a name as it is typed or pasted, also as cipp/NAME.
 func cleanName(typed string) string {
-	if kind, name, ok := strings.Cut(strings.TrimSpace(typed), "/"); ok && (strings.Contains(strings.ToLower(kind), "ippool") || kind == "cipp") {
-		typed = name
+	typed = strings.ToLower(strings.Trim(typed, " \t\r\n,"))
+	if kind, name, ok := strings.Cut(typed, "/"); ok && (strings.Contains(kind, "ippool") || kind == "cipp") {
+		return name
 	}
-	return strings.ToLower(strings.Trim(typed, " \t\r\n,"))
+	return typed
+}
+
+// hasManager reports whether the manager is installed. Its CRD and its marks can outlast it.
+func (c *cluster) hasManager(ctx context.Context) (bool, error) {
+	var webhooks admissionv1.MutatingWebhookConfigurationList
+	err := c.List(ctx, &webhooks, client.MatchingLabels{clusterv1.ProviderNameLabel: "ipam-ippool"})
+	return len(webhooks.Items) > 0, err
 }
 
 // explain adds the fix to the errors that any command can meet.

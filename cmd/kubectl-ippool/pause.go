@@ -110,10 +110,8 @@ func (s *steering) takeTheWayOut(ctx context.Context) error {
 		return fmt.Errorf("the pool of IPPool %s was not found: give --pool-groups as the manager has it", s.key.Name)
 	}
 	pool := snapshot.Pools[i]
-	if j := slices.IndexFunc(pool.Clusters, func(c plan.Cluster) bool {
-		return c.PausedByClusterctl && slices.Contains(users(pool, ""), c.Namespace)
-	}); j >= 0 {
-		return no("clusterctl has paused Cluster %s, so the pause would be put back. Finish the move, or roll it back.", pool.Clusters[j].Name)
+	if who := plan.StillAsked(pool.Facts); who != "" {
+		return no("%s, so the pause would be put back. Finish that move, or roll it back.", who)
 	}
 	s.say("Ending the hold on %s %s.", pool.Ref.Kind, pool.Ref.Name)
 	unpause := plan.Edit{Annotations: plan.Changes{clusterv1.PausedAnnotation: nil}}

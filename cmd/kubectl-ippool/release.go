@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -57,18 +56,17 @@ func (r *releaser) run(ctx context.Context) error {
 		return err
 	}
 	r.cluster = c
-	var webhooks admissionv1.MutatingWebhookConfigurationList
-	if err := c.List(ctx, &webhooks, client.MatchingLabels{clusterv1.ProviderNameLabel: "ipam-ippool"}); err != nil {
+	installed, err := c.hasManager(ctx)
+	if err != nil {
 		return err
 	}
-	installed := len(webhooks.Items) > 0
 
 	chosen, kept := sets.New[plan.Ref](), 0
 	for _, pool := range snapshot.Pools {
 		if pool.Kind.ClusterScoped && c.namespace != "" && len(users(pool, c.namespace)) == 0 {
 			continue
 		}
-		if why := r.mustKeep(pool, installed); why != "" {
+		if why := r.mustKeep(snapshot, pool, installed); why != "" {
 			r.say("Keeping %s %s: %s", pool.Ref.Kind, pool.Ref.Name, why)
 			kept++
 			continue
@@ -89,7 +87,7 @@ func (r *releaser) run(ctx context.Context) error {
 	}
 	for _, pool := range snapshot.Pools {
 		if chosen.Has(pool.Ref) {
-			if err := r.unmarkPool(ctx, pool); err != nil {
+			if err := r.unmarkPool(ctx, pool, kept == 0); err != nil {
 				return err
 			}
 		}
@@ -101,8 +99,14 @@ func (r *releaser) run(ctx context.Context) error {
 	return nil
 }
 
-func (r *releaser) mustKeep(pool ippool.Sighting, installed bool) string {
-	if plan.HeldByMove(pool.Facts) && !r.force {
+func (r *releaser) mustKeep(snapshot *ippool.Snapshot, pool ippool.Sighting, installed bool) string {
+	switch held := plan.HeldByMove(pool.Facts); {
+	case !snapshot.Catalog.Accepts(schema.GroupKind{Group: pool.Ref.Group, Kind: pool.Ref.Kind}) &&
+		slices.ContainsFunc(pool.IPPools, func(p plan.IPPool) bool { return metav1.HasAnnotation(p.ObjectMeta, ippoolv1.LedgerAnnotation) }):
+		return "it is in another API group. Add --pool-groups=" + pool.Ref.Group + "."
+	case held && r.isShared(pool):
+		return "a move holds it, and another namespace wraps it too. End the hold first, with kubectl ippool resume --force."
+	case held && !r.force:
 		return "a move holds it, and another management cluster may allocate from its range. If none does, add --force."
 	}
 	for _, p := range pool.IPPools {
@@ -116,6 +120,10 @@ func (r *releaser) mustKeep(pool ippool.Sighting, installed bool) string {
 
 func (r *releaser) covers(obj metav1.Object) bool {
 	return r.namespace == "" || obj.GetNamespace() == r.namespace
+}
+
+func (r *releaser) isShared(pool ippool.Sighting) bool {
+	return slices.ContainsFunc(pool.IPPools, func(p plan.IPPool) bool { return !r.covers(p) })
 }
 
 func (r *releaser) report(format string, args ...any) {
@@ -156,7 +164,8 @@ func (r *releaser) awaitManager(ctx context.Context, installed bool) error {
 	})
 }
 
-func (r *releaser) unmarkPool(ctx context.Context, pool ippool.Sighting) error {
+// unmarkPool leaves the marks that other pools may need, unless all pools are being released.
+func (r *releaser) unmarkPool(ctx context.Context, pool ippool.Sighting, all bool) error {
 	var objects []*metav1.PartialObjectMetadata
 	add := func(kind schema.GroupVersionKind, obj metav1.ObjectMeta) {
 		partial := &metav1.PartialObjectMetadata{ObjectMeta: obj}
@@ -169,11 +178,20 @@ func (r *releaser) unmarkPool(ctx context.Context, pool ippool.Sighting) error {
 		}
 	}
 	// A cluster-scoped pool keeps its marks, and all its claims theirs, while another namespace wraps it.
-	if !slices.ContainsFunc(pool.IPPools, func(p plan.IPPool) bool { return !r.covers(p) }) {
+	if !r.isShared(pool) {
 		if pool.Concrete != nil {
 			add(pool.Concrete.GroupVersionKind(), pool.Pool.ObjectMeta)
 			for _, need := range pool.Pool.Needs {
-				add(schema.GroupVersionKind{Version: "v1", Kind: need.Kind}, need.ObjectMeta)
+				if all || !need.Shared {
+					add(schema.GroupVersionKind{Version: "v1", Kind: need.Kind}, need.ObjectMeta)
+				}
+			}
+			if labels := pool.Pool.Labels; all && labels[ippoolv1.TemplateLabel] != "" {
+				cluster := &clusterv1.Cluster{}
+				if err := r.Get(ctx, client.ObjectKey{Namespace: pool.Ref.Namespace, Name: labels[clusterv1.ClusterNameLabel]}, cluster); client.IgnoreNotFound(err) != nil {
+					return err
+				}
+				add(clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), cluster.ObjectMeta)
 			}
 		}
 		for i := range pool.Claims {

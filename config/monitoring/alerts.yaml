@@ -21,8 +21,8 @@ spec:
         summary: 'A claim on IPPool {{ $labels.namespace }}/{{ $labels.name }} has had no address for more than 5 minutes.'
         runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolclaimsstarved
     - alert: IPPoolHeldTooLong
-      expr: max by (namespace, name) (ippool_hold_age_seconds) > 1800
-      for: 1m
+      expr: max by (namespace, name) (ippool_held) == 1
+      for: 30m
       labels: {severity: warning}
       annotations:
         summary: 'A move has held IPPool {{ $labels.namespace }}/{{ $labels.name }} for more than 30 minutes.'

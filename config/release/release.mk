@@ -1,6 +1,7 @@
 # The release. VERSION must be in a series of metadata.yaml.
 VERSION ?= v0.1.0
-IMAGE ?= ippool-manager:$(VERSION)
+# clusterctl accepts only a name that starts with a registry.
+IMAGE ?= localhost/ippool-manager:$(VERSION)
 OUT ?= out
 PLATFORMS ?= linux-amd64 linux-arm64
 PLUGIN_PLATFORMS ?= $(PLATFORMS) darwin-amd64 darwin-arm64 windows-amd64

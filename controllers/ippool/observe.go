@@ -159,6 +159,7 @@ func (v *observer) observeUsers(ctx context.Context, from store, o *observation)
 		if claim := &claims.Items[i]; claim.Spec.PoolRef == named && !provider.NamesIPPool(named) {
 			o.Claims = append(o.Claims, plan.Claim{
 				ObjectMeta: claim.ObjectMeta, Cluster: provider.ClusterOf(claim, claim.Spec.ClusterName), Served: claim.Status.AddressRef.Name != "",
+				NamesCluster: claim.Spec.ClusterName != "" || claim.Labels[clusterv1.ClusterNameLabel] != "",
 			})
 		}
 	}

@@ -31,15 +31,16 @@ const cacheLag = 50 * time.Millisecond
 
 type reconciler struct {
 	observer
-	pools    *provider.Pools
-	client   client.Client
-	caches   caches
-	live     client.Reader
-	recorder events.EventRecorder
-	written  writeLog
-	waits    waitLog
-	gauges   *gauges
-	pacer    pacer
+	pools       *provider.Pools
+	client      client.Client
+	caches      caches
+	live        client.Reader
+	recorder    events.EventRecorder
+	written     writeLog
+	waits       waitLog
+	gauges      *gauges
+	pacer       pacer
+	keepsSlices bool
 	// clusterScoped has the plan.Ref of each cluster-scoped pool, since any Cluster may concern it.
 	clusterScoped sync.Map
 }
@@ -95,7 +96,7 @@ func (r *reconciler) observe(ctx context.Context, ref plan.Ref, fresh bool) (*ob
 	if err != nil {
 		return nil, err
 	}
-	if !o.IsOurs() {
+	if o.KeepsSlices = r.keepsSlices; !o.IsOurs() {
 		r.forget(ref)
 		return nil, nil
 	}

@@ -35,6 +35,8 @@ type Options struct {
 	Catalog *provider.Catalog
 	Pools   *provider.Pools
 	Scope   plan.Scope
+	// Templates is true if the template controllers run.
+	Templates bool
 	// Concurrency is the number of pools that are reconciled at once.
 	Concurrency int
 }
@@ -46,13 +48,14 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		return fmt.Errorf("creating the client for owners: %w", err)
 	}
 	r := &reconciler{
-		observer: newObserver(options.Catalog, options.Scope, options.Pools.All(), metadataClient),
-		pools:    options.Pools,
-		client:   client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
-		caches:   caches{pools: options.Pools, reader: mgr.GetCache()},
-		live:     mgr.GetAPIReader(),
-		recorder: mgr.GetEventRecorder(ippoolv1.FieldManager),
-		gauges:   &gauges{},
+		observer:    newObserver(options.Catalog, options.Scope, options.Pools.All(), metadataClient),
+		pools:       options.Pools,
+		client:      client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
+		caches:      caches{pools: options.Pools, reader: mgr.GetCache()},
+		live:        mgr.GetAPIReader(),
+		recorder:    mgr.GetEventRecorder(ippoolv1.FieldManager),
+		gauges:      &gauges{},
+		keepsSlices: options.Templates,
 	}
 	if err := metrics.Registry.Register(r.gauges); err != nil {
 		return fmt.Errorf("registering the metrics of pools: %w", err)
@@ -136,7 +139,13 @@ func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []plan.R
 	if !r.Catalog.Accepts(kind.GroupKind) && kind.Group != ipamv1.GroupVersion.Group && kind.Kind != ippoolv1.IPPoolKind {
 		return nil
 	}
-	return r.wrappedPools(ctx, "")
+	// A pool's key goes by its kind's scope. One that the CRD has outdated is queued so that it is forgotten.
+	refs := r.wrappedPools(ctx, "")
+	r.gauges.byPool.Range(func(ref, _ any) bool {
+		refs = append(refs, ref.(plan.Ref))
+		return true
+	})
+	return refs
 }
 
 // poolChanged queues a pool, and the pools whose overlap with it may have changed.

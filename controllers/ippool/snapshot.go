@@ -3,9 +3,11 @@ package ippool
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,7 +46,7 @@ type Sighting struct {
 }
 
 // TakeSnapshot reads a namespace, or all if it is empty. The reader's scheme must have CRDs and Cluster API's types.
-func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Reader, namespace string, extraGroups []string) (*Snapshot, error) {
+func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client, namespace string, extraGroups []string) (*Snapshot, error) {
 	dynamicClient, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -69,7 +71,7 @@ func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Reader
 	s.observer = newObserver(s.Catalog, plan.Scope{}, slices.Values(pools), metadataClient)
 	s.observer.thorough = true
 
-	from := &memo{reader: reader, namespace: namespace, pools: map[plan.Ref]*provider.Pool{}, lists: map[memoKey]map[memoSlot][]runtime.Object{}}
+	from := &memo{reader: reader, catalog: s.Catalog, namespace: namespace, pools: map[plan.Ref]*provider.Pool{}, lists: map[memoKey]map[memoSlot][]runtime.Object{}}
 	for _, pool := range pools {
 		from.pools[RefOf(pool)] = pool
 	}
@@ -141,7 +143,8 @@ func (s *Snapshot) Owner(ctx context.Context, obj metav1.Object, kinds ...string
 
 // memo is a store that lists each kind once: in its namespace, and in all if a cluster-scoped pool calls for that.
 type memo struct {
-	reader    client.Reader
+	reader    client.Client
+	catalog   *provider.Catalog
 	namespace string
 	pools     map[plan.Ref]*provider.Pool
 	lists     map[memoKey]map[memoSlot][]runtime.Object
@@ -168,9 +171,8 @@ func (m *memo) list(ctx context.Context, list client.ObjectList, namespace, key 
 		scope = ""
 	}
 	if m.lists[id] == nil {
-		// A kind that is not installed has no objects.
 		all := list.DeepCopyObject().(client.ObjectList)
-		if err := m.reader.List(ctx, all, client.InNamespace(scope)); err != nil && !meta.IsNoMatchError(err) {
+		if err := m.fetch(ctx, all, scope); err != nil {
 			return err
 		}
 		slots := map[memoSlot][]runtime.Object{}
@@ -184,4 +186,20 @@ func (m *memo) list(ctx context.Context, list client.ObjectList, namespace, key 
 		m.lists[id] = slots
 	}
 	return meta.SetList(list, m.lists[id][memoSlot{namespace: namespace, key: key}])
+}
+
+// fetch leaves the list empty if its kind is not installed. A kind that is, but not at our version, is an error.
+func (m *memo) fetch(ctx context.Context, list client.ObjectList, namespace string) error {
+	kind, err := m.reader.GroupVersionKindFor(list)
+	if err != nil {
+		return err
+	}
+	kind.Kind = strings.TrimSuffix(kind.Kind, "List")
+	if _, installed, err := m.catalog.Lookup(ctx, kind.GroupKind()); err != nil || !installed {
+		return err
+	}
+	if err = m.reader.List(ctx, list, client.InNamespace(namespace)); meta.IsNoMatchError(err) {
+		return fmt.Errorf("the cluster does not serve %s at %s: upgrade Cluster API to v1.11 or later", kind.Kind, kind.GroupVersion())
+	}
+	return err
 }

@@ -5,11 +5,13 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
 // How long a claim waits before it gets an event. A move and a burst of claims make for waits that are no news.
@@ -53,7 +55,9 @@ func (r *reconciler) announce(o *observation, waits []plan.Wait) (next time.Dura
 			w.Why = last
 		}
 		if now[w.Claim.UID] = w.Why; before[w.Claim.UID] != w.Why {
-			r.event(&ipamv1.IPAddressClaim{ObjectMeta: w.Claim.ObjectMeta}, true, ippoolv1.WaitingForAddressReason, w.Why)
+			// The recorder folds events into one unless they differ in more than their text.
+			r.recorder.Eventf(&ipamv1.IPAddressClaim{ObjectMeta: w.Claim.ObjectMeta}, nil, corev1.EventTypeWarning,
+				ippoolv1.WaitingForAddressReason, w.Cause, "%s", prose.Clip(w.Why, maxNote))
 		}
 	}
 	if len(now) > 0 {

@@ -19,11 +19,15 @@ import (
 type generic struct{}
 
 func (generic) Observe(pool *unstructured.Unstructured) Observation {
-	spec := read[inclusterv1.InClusterIPPoolSpec](pool, "spec")
-	gateway, _ := iprange.ParseIP(spec.Gateway)
+	// Each field is read on its own, since an unknown kind may give any of them another type.
+	addresses, _, _ := unstructured.NestedStringSlice(pool.Object, "spec", "addresses")
+	excluded, _, _ := unstructured.NestedStringSlice(pool.Object, "spec", "excludedAddresses")
+	prefix, _, _ := unstructured.NestedInt64(pool.Object, "spec", "prefix")
+	text, _, _ := unstructured.NestedString(pool.Object, "spec", "gateway")
+	gateway, _ := iprange.ParseIP(text)
 	return Observation{
 		NotReady: notReady(pool),
-		Layout:   Layout{Addresses: ranges(spec.Addresses...), Excluded: ranges(spec.ExcludedAddresses...), Gateway: gateway, Prefix: spec.Prefix},
+		Layout:   Layout{Addresses: ranges(addresses...), Excluded: ranges(excluded...), Gateway: gateway, Prefix: int(prefix)},
 	}
 }
 

@@ -33,7 +33,8 @@ func TestWhatEachProviderSaysAboutItsPool(t *testing.T) {
 			HaveField("Total", BeNil()), HaveField("IgnoresPause", ContainSubstring("spec.clusterName"))),
 		"apiVersion: infrastructure.cluster.x-k8s.io/v1, kind: OpenStackFloatingIPPool, spec: {maxIPs: 3, identityRef: {name: cloud}}, status: {claimedIPs: [192.0.2.1]}": And(
 			counts(3, 2), HaveField("IgnoresPause", Not(BeEmpty())), HaveField("Needs", HaveLen(1))),
-		ipam + "kind: Unheard, spec: {addresses: 7}, status: none": And(spans(""), HaveField("NotReady", "")),
+		ipam + "kind: Unheard, spec: {addresses: [10.0.0.1], prefix: '24'}": spans("10.0.0.1"),
+		ipam + "kind: Unheard, spec: {addresses: 7}, status: none":          And(spans(""), HaveField("NotReady", "")),
 	} {
 		obj, g := &unstructured.Unstructured{}, NewWithT(t)
 		g.Expect(yaml.Unmarshal([]byte("{metadata: {namespace: home}, "+pool+"}"), obj)).To(Succeed())

@@ -66,6 +66,9 @@ func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructu
 	}
 	spec, _ := pool.Object["spec"].(map[string]any)
 	pool.Object["spec"] = map[string]any(stamp.Spec(spec).WithAddresses(slice))
+	if len(slice.Without(provider.Read(pool).Addresses)) > 0 {
+		return stamp.Problemf(ippoolv1.InvalidTemplateReason, "%s does not take its ranges from spec.addresses. Use a template without carve.", j.kind.Kind)
+	}
 
 	if err = stored(); isRefusal(err) {
 		return err
@@ -77,7 +80,11 @@ func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructu
 
 func (c *carver) carve(ctx context.Context, j *job, pool *provider.Pool, count int64) (iprange.Set, error) {
 	pools := c.Pools.All()
-	if !c.Pools.Synced() || time.Now().Before(c.distrustUntil) {
+	if !c.Pools.Synced() {
+		// The first list may be older than this slice.
+		c.distrustUntil = time.Now().Add(distrustFor)
+	}
+	if time.Now().Before(c.distrustUntil) {
 		all, err := c.Pools.FetchAll(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("looking for the addresses that are taken: %w", err)
@@ -88,8 +95,16 @@ func (c *carver) carve(ctx context.Context, j *job, pool *provider.Pool, count i
 	if err != nil {
 		return nil, err
 	}
-	usable := stamp.Usable(j.parsed.From, pool.Layout)
-	free := usable.Without(taken).Without(j.parsed.Reserved)
+	if pool.Network != j.parsed.Network() {
+		taken = taken.Union(j.parsed.Reserved)
+	}
+	// A live pool may not have the template's latest gateway and exclusions, and must not grow into them.
+	want, err := j.parsed.Render(j.class, j.cluster)
+	if err != nil {
+		return nil, err
+	}
+	asked := j.parsed.Layout(want.Spec)
+	free := stamp.Usable(j.parsed.From, pool.Layout).Without(taken).Without(asked.Excluded).Without(iprange.Single(asked.Gateway))
 	if slice := stamp.Carve(free, pool.Layout, count); len(slice) > 0 {
 		return slice, nil
 	}
@@ -97,12 +112,15 @@ func (c *carver) carve(ctx context.Context, j *job, pool *provider.Pool, count i
 		"Append a range to it, delete a Cluster, or ask for fewer.", count, pool.Prefix)
 }
 
-// taken returns the addresses on a network that a pool has or a template reserves.
+// taken returns the addresses on a network that a pool has or a template reserves, and the gateways of both.
 func (s *shared) taken(ctx context.Context, pools iter.Seq[*provider.Pool], network string) (iprange.Set, error) {
 	var ranges []netipx.IPRange
 	for pool := range pools {
 		if pool.Network == network {
 			ranges = append(ranges, pool.Addresses...)
+			if pool.Gateway.IsValid() {
+				ranges = append(ranges, netipx.IPRangeFrom(pool.Gateway, pool.Gateway))
+			}
 		}
 	}
 	var templates ippoolv1.IPPoolTemplateList
@@ -111,8 +129,8 @@ func (s *shared) taken(ctx context.Context, pools iter.Seq[*provider.Pool], netw
 	}
 	for i := range templates.Items {
 		if t := &templates.Items[i]; t.Spec.Metadata.Labels[ippoolv1.NetworkLabel] == network {
-			reserved, _ := iprange.ParseList(t.Annotations[ippoolv1.ReservedAnnotation])
-			ranges = append(ranges, reserved...)
+			parsed, _ := stamp.Parse(t)
+			ranges = slices.Concat(ranges, parsed.Reserved, iprange.Single(parsed.Layout(parsed.Base().Spec).Gateway))
 		}
 	}
 	return iprange.Of(ranges...), nil

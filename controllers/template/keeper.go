@@ -7,8 +7,10 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -151,15 +153,22 @@ func (r *keeper) endsWithCluster(ctx context.Context, ippool *ippoolv1.IPPool) (
 	if !awaitsUs(ippool) || metav1.HasAnnotation(ippool.ObjectMeta, clusterctlv1.DeleteForMoveAnnotation) {
 		return false, nil
 	}
-	cluster := &clusterv1.Cluster{}
+	// What is deleted during a hold is the copy of a move that was called off, and its slice is in use on the source.
+	if paused := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.PausedCondition); paused != nil && plan.IsHold(paused.Reason) {
+		return false, nil
+	}
+	cluster, namespace := &clusterv1.Cluster{}, &corev1.Namespace{}
 	if err := r.live.Get(ctx, client.ObjectKey{Namespace: ippool.Namespace, Name: ippool.Labels[clusterv1.ClusterNameLabel]}, cluster); err != nil {
 		return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 	}
 	if owner := clusterOwner(ippool); owner != nil && owner.UID != cluster.UID {
 		return true, nil
 	}
-	// The copies of a move that was called off are deleted while they are paused, and the slice is in use on the source.
-	return !cluster.DeletionTimestamp.IsZero() && !annotations.IsPaused(cluster, cluster), nil
+	// A namespace's objects are deleted in no order.
+	if err := r.live.Get(ctx, client.ObjectKey{Name: ippool.Namespace}, namespace); err != nil {
+		return false, err
+	}
+	return (!cluster.DeletionTimestamp.IsZero() || !namespace.DeletionTimestamp.IsZero()) && !annotations.IsPaused(cluster, cluster), nil
 }
 
 func awaitsUs(ippool *ippoolv1.IPPool) bool {

@@ -1,6 +1,7 @@
 package template
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +43,9 @@ func clusterOwner(obj metav1.Object) *metav1.OwnerReference {
 // claim gives a stamped object its identity and its owner. A restore drops owner references, so it is done each time.
 func (j *job) claim(obj metav1.Object) {
 	identity := map[string]string{
-		clusterv1.ClusterNameLabel: j.cluster.Name, ippoolv1.TemplateLabel: j.template, ippoolv1.TemplateNamespaceLabel: j.class.Namespace,
+		clusterv1.ClusterNameLabel: j.cluster.Name, ippoolv1.TemplateLabel: j.template,
+		// A Cluster can change its class, and the slice stays with the template that reserved it.
+		ippoolv1.TemplateNamespaceLabel: cmp.Or(templateOf(obj).Namespace, j.class.Namespace),
 	}
 	if filter, ok := j.cluster.Labels[clusterv1.WatchLabel]; ok {
 		identity[clusterv1.WatchLabel] = filter
@@ -109,7 +112,7 @@ func (r *stamper) createIPPool(ctx context.Context, j *job) error {
 // markIPPool gives the IPPool its identity, and the record of its slice from which the template's reservation follows.
 func (j *job) markIPPool(ippool *ippoolv1.IPPool) {
 	j.claim(ippool)
-	if slice := j.pool.Addresses.Intersect(j.parsed.From); len(slice) > 0 && isStamped(j.pool) {
+	if slice := j.pool.Addresses.Intersect(j.parsed.From).Union(sliceOf(ippool)); len(slice) > 0 && isStamped(j.pool) {
 		metav1.SetMetaDataAnnotation(&ippool.ObjectMeta, ippoolv1.SliceAnnotation, slice.String())
 		controllerutil.AddFinalizer(ippool, ippoolv1.SliceFinalizer)
 	}

@@ -101,9 +101,10 @@ func (r *keeper) users(ctx context.Context, template *ippoolv1.IPPoolTemplate, c
 	for i := range ippools {
 		stamped[types.NamespacedName{Namespace: ippools[i].Namespace, Name: ippools[i].Labels[clusterv1.ClusterNameLabel]}] = true
 	}
-	handMade := func(cluster *clusterv1.Cluster) bool {
+	hasAnother := func(cluster *clusterv1.Cluster) bool {
 		ippool := &ippoolv1.IPPool{}
-		return r.client.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ippoolv1.StampedName(cluster.Name, template.Name)}, ippool) == nil && !isStamped(ippool)
+		return r.client.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ippoolv1.StampedName(cluster.Name, template.Name)}, ippool) == nil &&
+			(!isStamped(ippool) || ippool.Labels[clusterv1.ClusterNameLabel] == cluster.Name)
 	}
 	for i := range classes {
 		if names, _ := stamp.TemplatesOf(&classes[i]); !slices.Contains(names, template.Name) {
@@ -115,7 +116,7 @@ func (r *keeper) users(ctx context.Context, template *ippoolv1.IPPoolTemplate, c
 		}
 		for j := range clusters {
 			switch cluster := &clusters[j]; {
-			case stamped[client.ObjectKeyFromObject(cluster)], handMade(cluster):
+			case stamped[client.ObjectKeyFromObject(cluster)], hasAnother(cluster):
 				served++
 			case cluster.DeletionTimestamp.IsZero():
 				waiting = append(waiting, user{cluster: cluster, class: &classes[i]})

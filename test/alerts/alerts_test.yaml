@@ -33,12 +33,12 @@ tests:
         runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolclaimsstarved
 - interval: 1m
   input_series:
-  - {series: 'ippool_hold_age_seconds{namespace="prod",name="bad"}', values: 1801+0x2}
-  - {series: 'ippool_hold_age_seconds{namespace="prod",name="good"}', values: 1800+0x2}
+  - {series: 'ippool_held{namespace="prod",name="bad"}', values: 1+0x31}
+  - {series: 'ippool_held{namespace="prod",name="good"}', values: 0+0x31}
   alert_rule_test:
-  - {alertname: IPPoolHeldTooLong, eval_time: 0m, exp_alerts: []}
+  - {alertname: IPPoolHeldTooLong, eval_time: 29m, exp_alerts: []}
   - alertname: IPPoolHeldTooLong
-    eval_time: 1m
+    eval_time: 30m
     exp_alerts:
     - exp_labels: {namespace: prod, name: bad, severity: warning}
       exp_annotations:

@@ -80,7 +80,9 @@ var _ = Describe("The manager", Serial, Label("production"), func() {
 	})
 
 	It("refuses templates without the feature gate, and wraps pools as ever", func() {
+		stamped := bareFleet().launch("prod")
 		withoutManager(running.Source)("--feature-gates=ClusterTopology=false")
+		stamped.remove(stamped.ippoolObject())
 		f := emptyFleet()
 		Expect(f.Create(ctx, f.newTemplate("nodes"))).To(MatchError(mention("--feature-gates=ClusterTopology=true")))
 		f.createPool()
@@ -110,6 +112,7 @@ var _ = Describe("A manager with --namespace and --watch-filter", Serial, Label(
 			Expect(get(s, s.ippoolObject())).NotTo(haveAnnotation(clusterctlv1.BlockMoveAnnotation))
 		}
 		Expect(elsewhere.allocate("node", viaIPPool)).To(Equal("10.0.0.10"), "the webhooks serve every namespace")
+		Expect(get(elsewhere, elsewhere.claimObject("node")).Labels).To(BeEmpty(), "a copy of the claim would be fenced")
 	})
 
 	It("leaves no pool outside its scope blocked on the source or fenced on the target", func() {

@@ -28,6 +28,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -124,7 +125,7 @@ var _ = Describe("The release", Label("production"), func() {
 		deployment := get(s, &appsv1.Deployment{ObjectMeta: s.named("capi-ippool-controller-manager")})
 		pod := deployment.Spec.Template
 		Expect(deployment.Spec.Replicas).To(HaveValue(BeEquivalentTo(2)))
-		Expect(pod.Spec.Containers).To(ConsistOf(And(HaveField("Image", "ippool-manager:v0.1.0"), HaveField("Args", ContainElement("--feature-gates=ClusterTopology=true")))))
+		Expect(pod.Spec.Containers).To(ConsistOf(And(HaveField("Image", "localhost/ippool-manager:v0.1.0"), HaveField("Args", ContainElement("--feature-gates=ClusterTopology=true")))))
 		Expect(get(s, &policyv1.PodDisruptionBudget{ObjectMeta: s.named(deployment.Name)}).Spec.Selector).To(Equal(deployment.Spec.Selector))
 		By("having its pod admitted under the restricted profile")
 		pod.Name, pod.Namespace = "manager", s.namespace
@@ -133,7 +134,7 @@ var _ = Describe("The release", Label("production"), func() {
 		Expect(s.Create(ctx, &corev1.Pod{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec}, client.DryRunAll)).To(MatchError(ContainSubstring("restricted")))
 
 		clusterctl("upgrade", "apply", "--ipam", "ippool:v0.1.1")
-		Expect(get(s, deployment).Spec.Template.Spec.Containers[0].Image).To(Equal("ippool-manager:v0.1.1"))
+		Expect(get(s, deployment).Spec.Template.Spec.Containers[0].Image).To(Equal("localhost/ippool-manager:v0.1.1"))
 		webhooks := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-mutating-webhook-configuration"}}
 		Expect(get(s, webhooks).Annotations).To(HaveKeyWithValue("cert-manager.io/inject-ca-from", "capi-ippool-system/capi-ippool-webhook"))
 
@@ -199,6 +200,11 @@ var _ = Describe("The release", Label("production"), func() {
 		Expect(s.kubectl("check")).To(exitWith(3, "ClaimStaysBehind"))
 
 		By("serving as the target of a check")
-		Expect(clusterSite(namespaced).kubectl("check", "--to-kubeconfig", m.Kubeconfig)).To(exitWith(3, "MissingCRD", "IPPool.cluster.x-k8s.io"))
+		Expect(clusterSite(namespaced).kubectl("check", "--to-kubeconfig", m.Kubeconfig)).To(exitWith(3, "MissingCRD", "IPPool.cluster.x-k8s.io", "NoManager"))
+
+		By("having a Cluster API that is too old")
+		Expect(s.Patch(ctx, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ipaddressclaims." + ipamGroup}},
+			client.RawPatch(types.JSONPatchType, []byte(`[{"op":"test","path":"/spec/versions/2/name","value":"v1beta2"},{"op":"replace","path":"/spec/versions/2/served","value":false}]`)))).To(Succeed())
+		Eventually(s.kubectl).WithArguments("check").Should(exitWith(1, "upgrade Cluster API"))
 	})
 })

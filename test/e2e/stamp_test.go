@@ -112,18 +112,18 @@ var _ = Describe("Carving", Label("class"), func() {
 		Expect(all.Count()).To(BeEquivalentTo(50 * 8))
 	})
 
-	It("goes around other pools on its network, wrapped or not, and around no others", func() {
+	It("goes around the other pools and gateways on its network, and around no others", func() {
 		f := bareFleet()
 		f.createPoolOf("10.0.0.2-10.0.0.20", 16)
 		f.patch(f.poolObject(), `{"metadata":{"finalizers":["example.com/hold"]}}`)
 		Expect(f.Delete(ctx, f.poolObject())).To(Succeed())
 		emptySite(namespaced).createPoolOf("10.0.0.0/24", 16)
-		Expect(f.Create(ctx, f.newTemplate("storage"))).To(Succeed())
-		Eventually(stored(f.site, f.template("nodes"))).Should(HaveField("Status.Addresses.Used", HaveValue(BeEquivalentTo(19))))
+		Expect(f.Create(ctx, f.newTemplate("storage", withSpec(`{"prefix":16,"gateway":"10.0.0.22"}`)))).To(Succeed())
+		Eventually(stored(f.site, f.template("nodes"))).Should(HaveField("Status.Addresses.Used", HaveValue(BeEquivalentTo(20))))
 		f.annotate(f.classObject(), ippoolv1.TemplatesAnnotation, " Nodes,\n storage , nodes, ")
 
-		Expect(f.launch("prod").slice()).To(ConsistOf("10.0.0.21-10.0.0.28"))
-		Eventually(f.stamped("prod-storage").slice).Should(ConsistOf("10.0.0.29-10.0.0.36"))
+		Expect(f.launch("prod").slice()).To(ConsistOf("10.0.0.23-10.0.0.30"))
+		Eventually(f.stamped("prod-storage").slice).Should(ConsistOf("10.0.0.31-10.0.0.38"))
 	})
 
 	It("reports an exhausted range, and heals when a range is appended or a Cluster is deleted", func() {
@@ -287,6 +287,20 @@ var _ = Describe("A move of a class", Label("class", "move"), func() {
 		t := f.move()
 		t.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
 		Expect(t.awaitIP("node")).To(Equal(ip))
+	})
+
+	It("that is called off leaves its slices reserved on the target", func() {
+		needsControllerManager()
+		f := bareFleet()
+		s := f.launch("prod")
+		s.moving().eagerly().killedAt(1, http.MethodDelete, "ippools").interrupt()
+		t, copied := f.on(target), s.on(target)
+		copied.expect(paused, isTrue(ippoolv1.ArrivingReason))
+
+		t.discard(t.cluster("prod"))
+
+		copied.expectEmpty()
+		t.expectTemplate(ippoolv1.SlicesReclaimedCondition, isFalse(ippoolv1.ReservedElsewhereReason, "10.0.0.2-10.0.0.9"))
 	})
 
 	It("in another namespace needs allowedNamespaces, and keeps slices reserved on both sides", func() {

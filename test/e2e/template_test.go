@@ -68,6 +68,11 @@ var _ = Describe("An IPPoolTemplate", Label("class"), func() {
 		f.expectCluster("prod", isFalse(ippoolv1.InvalidVariableReason, "has no variable net"))
 	})
 
+	It("is warned of if it gives every Cluster the same addresses", func() {
+		f := emptyFleet()
+		Expect(f.createWithWarnings(f.newTemplate("nodes", uncarved, withSpec(`{"prefix":24,"addresses":["10.0.0.1"]}`)))).To(ConsistOf(mention("use spec.carve")))
+	})
+
 	It("takes ranges as people type them, and never lets one be taken away", func() {
 		f := bareFleet(withSpec(`{"prefix":64}`), withRanges(" FD00::A ", "fd00::b - FD00::F", "fd00::10/127,"))
 		Expect(f.launch("prod").slice()).To(ConsistOf("fd00::a-fd00::11"))

@@ -95,7 +95,7 @@ func (v *view) checkUnwrapped(s *space) []Finding {
 	}
 	// A provider pauses a claim with its pool or with its Cluster, and clusterctl pauses only the Cluster.
 	running := s.claimNames(func(c *Claim) bool {
-		return !isPaused(v.Pool) && (c.Owners.Fate != NeedsLabel || hasMoveLabel(c)) && !slices.Contains(s.liveClusters(), c.Cluster)
+		return !isPaused(v.Pool) && (c.Owners.Fate != NeedsLabel || hasMoveLabel(c)) && (!c.NamesCluster || !slices.Contains(s.liveClusters(), c.Cluster))
 	})
 	if len(running) > 0 {
 		findings = append(findings, unsafe(claimNotPausedReason,

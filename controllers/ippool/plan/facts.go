@@ -14,8 +14,10 @@ type Facts struct {
 	Now time.Time
 	// Scope is that of the manager that decides.
 	Scope Scope
-	Ref   Ref
-	Kind  Kind
+	// KeepsSlices is true if the template controllers run, which take the slice finalizer off stamped IPPools.
+	KeepsSlices bool
+	Ref         Ref
+	Kind        Kind
 	// Pool is nil if the concrete pool does not exist or cannot be read.
 	Pool *Pool
 	// IPPools are all those whose providerRef names the pool.
@@ -103,8 +105,10 @@ type IPPool struct {
 type Claim struct {
 	metav1.ObjectMeta
 	Owners Owners
-	// Cluster is the name of the claim's Cluster, if it has one.
-	Cluster string
+	// Cluster is the name of the claim's Cluster, if it has one. NamesCluster is true if the claim names it by its
+	// spec or label, and not by an owner alone. Only then does a provider pause the claim with the Cluster.
+	Cluster      string
+	NamesCluster bool
 	// Served is true if the claim's status names an address.
 	Served bool
 }

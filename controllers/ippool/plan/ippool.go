@@ -46,12 +46,14 @@ func (d *decision) markIPPool(ippool *IPPool) Edit {
 	}
 
 	out := e.done()
-	has := slices.Contains(ippool.Finalizers, ippoolv1.Finalizer)
+	isOurs := func(finalizer string) bool {
+		return finalizer == ippoolv1.Finalizer || finalizer == ippoolv1.SliceFinalizer && (!d.KeepsSlices || ippool.Labels[ippoolv1.TemplateLabel] == "")
+	}
 	switch {
-	case !has && !isDeleting(ippool):
+	case !isDeleting(ippool) && !slices.Contains(ippool.Finalizers, ippoolv1.Finalizer):
 		out.Finalizers = new(append(slices.Clone(ippool.Finalizers), ippoolv1.Finalizer))
-	case has && isDeleting(ippool) && d.mayGo(ippool):
-		out.Finalizers = new(slices.DeleteFunc(slices.Clone(ippool.Finalizers), func(f string) bool { return f == ippoolv1.Finalizer }))
+	case isDeleting(ippool) && slices.ContainsFunc(ippool.Finalizers, isOurs) && d.mayGo(ippool):
+		out.Finalizers = new(slices.DeleteFunc(slices.Clone(ippool.Finalizers), isOurs))
 	}
 	return out
 }

@@ -31,6 +31,8 @@ type marker struct {
 	Arrived arrival `json:"arrived,omitzero"`
 	// Resumed is when a pause last ended, in Unix milliseconds, for providers that must be told.
 	Resumed int64 `json:"resumed,omitempty"`
+	// Asleep is true while somebody else pauses the pool of such a provider.
+	Asleep bool `json:"asleep,omitempty"`
 	// Scope is that of the manager that has taken the pool on, if it has one.
 	Scope Scope `json:"scope,omitzero"`
 }

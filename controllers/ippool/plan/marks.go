@@ -21,7 +21,8 @@ func (d *decision) markPool() {
 		slices.ContainsFunc(d.spaces, func(s *space) bool {
 			return d.pausedByCluster(s) || d.pausedByHeir(s) || d.next.holdOf(s.name) != nil && d.asksForHold(s)
 		})
-	if !d.Kind.WakesClaims && !d.pause && (pausedByUs(d.Pool) || d.marker.holding() || len(d.marker.Holds) > 0) {
+	d.next.Asleep = !d.Kind.WakesClaims && isPaused(d.Pool) && !pausedByUs(d.Pool)
+	if !d.Kind.WakesClaims && !d.pause && (pausedByUs(d.Pool) || d.marker.holding() || len(d.marker.Holds) > 0 || d.marker.Asleep && !d.next.Asleep) {
 		d.next.Resumed = d.Now.UnixMilli()
 	}
 	d.marked = d.wrapped() || d.next.remembers() || d.hasSleepers()

@@ -35,8 +35,21 @@ func Release(obj metav1.Object) Edit {
 // A pause that an IPPool merely asks for is no such hold.
 func HeldByMove(f Facts) bool {
 	v := survey(f)
-	return v.marker.Standby || slices.ContainsFunc(v.marker.Holds, func(h hold) bool {
-		s := v.byName[h.Namespace]
-		return !h.Ending && (s.moving() || s.record.state == copied || len(v.missingOfNamespace(&h)) > 0)
+	arriving := slices.ContainsFunc(v.spaces, func(s *space) bool { return s.record.state >= unreadable || len(s.fenced()) > 0 })
+	return arriving || v.marker.Standby || slices.ContainsFunc(v.marker.Holds, func(h hold) bool {
+		return !h.Ending && (v.byName[h.Namespace].moving() || len(v.missingOfNamespace(&h)) > 0)
 	})
+}
+
+// StillAsked says what would put the pause back on a pool if an operator took the way out, or returns nothing.
+func StillAsked(f Facts) string {
+	v := survey(f)
+	for _, s := range v.spaces {
+		if clusters := s.movingClusters(); v.asksForHold(s) && len(clusters) > 0 {
+			return "clusterctl has paused Cluster " + s.name + "/" + clusters[0]
+		} else if v.asksForHold(s) {
+			return "IPPool " + s.name + "/" + s.ippool.Name + " is paused or being moved"
+		}
+	}
+	return ""
 }

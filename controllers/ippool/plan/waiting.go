@@ -13,7 +13,8 @@ import (
 // Wait is a claim without an address, and the reason for that.
 type Wait struct {
 	Claim *Claim
-	Why   string
+	// Cause is one word for Why.
+	Cause, Why string
 	// Unexplained is true if nothing is in the way, and the provider may just not have got to the claim.
 	Unexplained bool
 }
@@ -36,31 +37,33 @@ func Waits(f Facts) []Wait {
 }
 
 func (v *view) explain(s *space, claim *Claim) Wait {
-	because := func(format string, args ...any) Wait { return Wait{Claim: claim, Why: fmt.Sprintf(format, args...)} }
+	because := func(cause, format string, args ...any) Wait {
+		return Wait{Claim: claim, Cause: cause, Why: fmt.Sprintf(format, args...)}
+	}
 	cluster := slices.IndexFunc(s.clusters, func(c Cluster) bool { return c.Name == claim.Cluster })
 	switch {
 	case v.Kind.Problem != nil:
-		return because("%s", v.Kind.Problem.Message)
+		return because("InvalidPool", "%s", v.Kind.Problem.Message)
 	case v.Pool == nil:
-		return because("%s does not exist. Create it.", v.poolName())
+		return because("PoolNotFound", "%s does not exist. Create it.", v.poolName())
 	case isPaused(v.Pool) && s.ippool != nil:
-		return because("%s is paused. The Paused condition of IPPool %s says why, and how to resume.", v.poolName(), s.ippool.Name)
+		return because("PoolPaused", "%s is paused. The Paused condition of IPPool %s says why, and how to resume.", v.poolName(), s.ippool.Name)
 	case isPaused(v.Pool):
-		return because("%s is paused. If no move holds it, resume it with: %s", v.poolName(), v.unpauseCommand())
+		return because("PoolPaused", "%s is paused. If no move holds it, resume it with: %s", v.poolName(), v.unpauseCommand())
 	case pausedByUs(claim):
-		return because("The claim is a copy. Restore its IPAddress, or remove its cluster.x-k8s.io/paused annotation to give it a new IP.")
+		return because("ClaimFenced", "The claim is a copy. Restore its IPAddress, or remove its cluster.x-k8s.io/paused annotation to give it a new IP.")
 	case isPaused(claim):
-		return because("The claim is paused. Remove its cluster.x-k8s.io/paused annotation.")
-	case cluster >= 0 && s.clusters[cluster].Paused:
-		return because("Cluster %s is paused. Unpause it.", claim.Cluster)
-	case cluster < 0 && claim.Cluster != "":
-		return because("Cluster %s, which the claim names, does not exist. Create it, or delete the claim.", claim.Cluster)
+		return because("ClaimPaused", "The claim is paused. Remove its cluster.x-k8s.io/paused annotation.")
+	case claim.NamesCluster && cluster >= 0 && s.clusters[cluster].Paused:
+		return because("ClusterPaused", "Cluster %s is paused. Unpause it.", claim.Cluster)
+	case claim.NamesCluster && cluster < 0:
+		return because("ClusterNotFound", "Cluster %s, which the claim names, does not exist. Create it, or delete the claim.", claim.Cluster)
 	case v.Pool.Free != nil && *v.Pool.Free <= 0:
-		return because("%s has no free address. Add addresses to it, or delete claims that are not in use.", v.poolName())
+		return because("Exhausted", "%s has no free address. Add addresses to it, or delete claims that are not in use.", v.poolName())
 	case v.Pool.NotReady != "":
-		return because("%s is not ready: %.500s", v.poolName(), v.Pool.NotReady)
+		return because("PoolNotReady", "%s is not ready: %.500s", v.poolName(), v.Pool.NotReady)
 	default:
-		return Wait{Claim: claim, Unexplained: true, Why: "The provider of " + v.poolName() + " has not answered yet. Check that it is running."}
+		return Wait{Claim: claim, Unexplained: true, Cause: "NoAnswer", Why: "The provider of " + v.poolName() + " has not answered yet. Check that it is running."}
 	}
 }
 

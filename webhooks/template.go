@@ -77,7 +77,7 @@ func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoo
 	if err := v.checkAuthor(ctx, t); err != nil {
 		return nil, err
 	}
-	if wrongKind != nil || len(warnings) > 0 || old != nil && equality.Semantic.DeepEqual(old.Spec, t.Spec) {
+	if kind.Empty() || old != nil && equality.Semantic.DeepEqual(old.Spec, t.Spec) {
 		return warnings, nil
 	}
 

@@ -154,7 +154,7 @@ func (r *keeper) endsWithCluster(ctx context.Context, ippool *ippoolv1.IPPool) (
 		return false, nil
 	}
 	// What is deleted during a hold is the copy of a move that was called off, and its slice is in use on the source.
-	if paused := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.PausedCondition); paused != nil && plan.IsHold(paused.Reason) {
+	if paused := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.PausedCondition); paused != nil && plan.IsHold(paused.Reason) || plan.IsArriving(ippool) {
 		return false, nil
 	}
 	cluster, namespace := &clusterv1.Cluster{}, &corev1.Namespace{}

@@ -85,6 +85,12 @@ func readRecord(ref Ref, ippool *IPPool) record {
 	}
 }
 
+// IsArriving reports whether an IPPool is a copy whose ledger has yet to be satisfied.
+func IsArriving(ippool *ippoolv1.IPPool) bool {
+	l, err := ledger.Decode(ippool.Annotations[ippoolv1.LedgerAnnotation])
+	return err == nil && l.IPPool == ippool.Name && l.IPPoolUID != ippool.UID
+}
+
 func survey(f Facts) *view {
 	v := &view{Facts: f, byName: map[string]*space{}}
 	if f.Pool != nil {

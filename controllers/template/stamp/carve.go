@@ -64,7 +64,7 @@ func CountHosts(set iprange.Set, prefix int) int64 {
 		multiples := func(shift int64) *big.Int {
 			subnetAt := func(ip netip.Addr, offset int64) *big.Int {
 				n := iprange.Number(ip)
-				return n.Rsh(n.Add(n, big.NewInt(offset)), uint(ip.BitLen()-prefix)) //nolint:gosec // Positive, as checked above.
+				return n.Rsh(n.Add(n, big.NewInt(offset)), uint(ip.BitLen()-prefix))
 			}
 			last := subnetAt(r.To(), shift)
 			return last.Sub(last, subnetAt(r.From(), shift-1))

@@ -24,8 +24,10 @@ const (
 	gatherBase     = 50 * time.Millisecond
 	gatherPerClaim = 50 * time.Microsecond
 	gatherLimit    = 500 * time.Millisecond
-	// countsInterval is the least time between two writes of a status that change nothing but counts.
-	countsInterval = 2 * time.Second
+	// Likewise for the least time between two writes of a status that change nothing but counts.
+	countsBase     = time.Second
+	countsPerClaim = 50 * time.Millisecond
+	countsLimit    = 10 * time.Second
 	// countsPriority is below that of pauses and moves, and above that of a resync.
 	countsPriority = handler.LowPriority / 2
 )
@@ -113,7 +115,8 @@ func (p *pacer) statusWait(o *observation, decided plan.Plan, step plan.IPPoolEd
 	}
 	written := p.of(o.Ref).countsWritten
 	if before.Addresses, before.Claims = after.Addresses, after.Claims; equality.Semantic.DeepEqual(before, after) {
-		if wait := written[step.IPPool.Namespace].Add(countsInterval).Sub(o.Now); wait > 0 {
+		interval := min(countsBase+time.Duration(len(o.Claims))*countsPerClaim, countsLimit)
+		if wait := written[step.IPPool.Namespace].Add(interval).Sub(o.Now); wait > 0 {
 			return wait
 		}
 		written[step.IPPool.Namespace] = o.Now

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	goruntime "runtime"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -43,6 +44,9 @@ import (
 // The diagnostics endpoint authenticates and authorizes its callers.
 // +kubebuilder:rbac:groups=authentication.k8s.io,resources=tokenreviews,verbs=create
 // +kubebuilder:rbac:groups=authorization.k8s.io,resources=subjectaccessreviews,verbs=create
+
+// gcPercent trades CPU for memory. The heap is mostly caches, and Go's default would leave as much again unused.
+const gcPercent = 33
 
 // options is the command line. Flags that Cluster API's managers have carry the same names and defaults.
 type options struct {
@@ -125,6 +129,9 @@ func run(ctx context.Context, o *options) error {
 	groups, err := provider.ParseGroups(o.poolGroups)
 	if err != nil {
 		return fmt.Errorf("--pool-groups: %w", err)
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	if o.contentionProfiling {
 		goruntime.SetBlockProfileRate(1)

@@ -30,6 +30,7 @@ rules:
   - '*'
   verbs:
   - get
+  - list
 - apiGroups:
   - apiextensions.k8s.io
   resources:

@@ -2,10 +2,9 @@ package ippool
 
 import (
 	"encoding/json"
-	"maps"
 	"slices"
+	"unique"
 
-	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -46,27 +45,57 @@ func Trim(in any) (any, error) {
 		}
 	case *ipamv1.IPAddressClaim:
 		trimMeta(&obj.ObjectMeta)
+		obj.TypeMeta, obj.Spec.PoolRef = metav1.TypeMeta{}, sharedRef(obj.Spec.PoolRef)
 		obj.Status = ipamv1.IPAddressClaimStatus{AddressRef: obj.Status.AddressRef}
-	case *ipamv1.IPAddress:
-		trimMeta(&obj.ObjectMeta)
-		obj.Spec = ipamv1.IPAddressSpec{ClaimRef: obj.Spec.ClaimRef, PoolRef: obj.Spec.PoolRef, Address: obj.Spec.Address}
-		// All that matters about an address's owners is whether it has any.
-		obj.OwnerReferences = make([]metav1.OwnerReference, min(len(obj.OwnerReferences), 1))
-		if maps.DeleteFunc(obj.Labels, func(key, _ string) bool { return key != clusterctlv1.ClusterctlMoveLabel }); len(obj.Labels) == 0 {
-			obj.Labels = nil
+		for i := range obj.OwnerReferences {
+			owner := &obj.OwnerReferences[i]
+			*owner = metav1.OwnerReference{APIVersion: shared(owner.APIVersion), Kind: shared(owner.Kind), Name: owner.Name, UID: owner.UID}
 		}
+	case *ipamv1.IPAddress:
+		delete(obj.Labels, clusterv1.ClusterNameLabel)
+		trimMeta(&obj.ObjectMeta)
+		obj.TypeMeta = metav1.TypeMeta{}
+		obj.Spec = ipamv1.IPAddressSpec{ClaimRef: obj.Spec.ClaimRef, PoolRef: sharedRef(obj.Spec.PoolRef), Address: obj.Spec.Address}
+		// All that matters about an address's owners is whether it has any.
+		obj.OwnerReferences = someOwner[:min(len(obj.OwnerReferences), 1)]
 	case metav1.Object:
 		obj.SetManagedFields(nil)
 	}
 	return in, nil
 }
 
-// trimMeta is for claims and addresses, of which there are many.
+var someOwner = []metav1.OwnerReference{{}}
+
+// keysRead are the labels and annotations of claims and addresses that a plan goes by.
+var keysRead = []string{
+	clusterv1.ClusterNameLabel, clusterv1.PausedAnnotation,
+	clusterctlv1.ClusterctlMoveLabel, clusterctlv1.ClusterctlMoveHierarchyLabel, clusterctlv1.DeleteForMoveAnnotation,
+	ippoolv1.ClaimLabel, ippoolv1.FencedAnnotation, ippoolv1.WokenAnnotation,
+}
+
+// trimMeta is for claims and addresses, which make up most of the manager's memory.
 func trimMeta(obj *metav1.ObjectMeta) {
-	obj.ManagedFields, obj.Finalizers = nil, nil
-	if delete(obj.Annotations, corev1.LastAppliedConfigAnnotation); len(obj.Annotations) == 0 {
-		obj.Annotations = nil
+	onlyRead := func(all map[string]string) (kept map[string]string) {
+		for _, key := range keysRead {
+			if value, ok := all[key]; ok && kept == nil {
+				kept = map[string]string{key: value}
+			} else if ok {
+				kept[key] = value
+			}
+		}
+		return kept
 	}
+	obj.ManagedFields, obj.Finalizers, obj.Namespace = nil, nil, shared(obj.Namespace)
+	obj.Labels, obj.Annotations = onlyRead(obj.Labels), onlyRead(obj.Annotations)
+}
+
+// shared returns one copy of a text that many objects have.
+func shared(text string) string {
+	return unique.Make(text).Value()
+}
+
+func sharedRef(ref ipamv1.IPPoolReference) ipamv1.IPPoolReference {
+	return ipamv1.IPPoolReference{APIGroup: shared(ref.APIGroup), Kind: shared(ref.Kind), Name: shared(ref.Name)}
 }
 
 func clusterFacts(cluster *clusterv1.Cluster) plan.Cluster {

@@ -59,7 +59,7 @@ func grow(ctx context.Context, m *lab.ManagementCluster, seed func(from, to int)
 		if err := m.StartManager(ctx); err != nil {
 			return costs, err
 		}
-		if _, err := until(ctx, m, 500*time.Millisecond, func(r reading) bool { return r.sum("ippool_claims", "bound") == float64(size[1]) }); err != nil {
+		if _, err := until(ctx, m, time.Second, func(r reading) bool { return r.sum("ippool_claims", "bound") == float64(size[1]) }); err != nil {
 			return costs, err
 		}
 		costs[i].start = time.Since(begin)

@@ -43,7 +43,7 @@ linters:
     # Ginkgo and Gomega are made to be dot-imported.
     - {path: _test\.go, text: dot-imports, linters: [revive]}
     # Tests use seeded randomness, and run and read what the Makefile points them at.
-    - {path: (^test/|_test\.go), text: "G(115|204|304|306|404|70[0-9])", linters: [gosec]}
+    - {path: ((^|/)test/|_test\.go), text: "G(115|204|304|306|404|70[0-9])", linters: [gosec]}
 
 formatters:
   enable: [gci, gofmt]

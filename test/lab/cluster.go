@@ -2,11 +2,13 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -134,6 +136,11 @@ func (c *Cluster) CheckProvisioned(ctx context.Context, namespace string, wantMa
 		if done.InfrastructureProvisioned == nil || done.ControlPlaneInitialized == nil ||
 			!meta.IsStatusConditionTrue(cluster.Status.Conditions, clusterv1.ClusterControlPlaneInitializedCondition) {
 			return fmt.Errorf("the Cluster %s is not provisioned", cluster.Name)
+		}
+		// The topology controller deletes this Secret soon after. clusterctl would list it, and then stick on not finding it.
+		shim := client.ObjectKey{Namespace: namespace, Name: cluster.Name + "-shim"}
+		if err := c.Get(ctx, shim, &corev1.Secret{}); !apierrors.IsNotFound(err) {
+			return errors.Join(fmt.Errorf("the Cluster %s still has its shim", cluster.Name), err)
 		}
 	}
 	if len(machines.Items) != wantMachines {

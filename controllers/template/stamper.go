@@ -124,6 +124,9 @@ func (r *stamper) serve(ctx context.Context, j *job) error {
 	if _, explained := errors.AsType[*stamp.Problem](err); explained && j.ippool != nil {
 		// A live pool does not depend on its template.
 		return cmp.Or(r.writeUpToDate(ctx, j.ippool, unknown(err)), readiness(j.ippool))
+	} else if explained && reasonOf(err) == ippoolv1.TemplateNotFoundReason && j.wasStamped() {
+		return stamp.Problemf(ippoolv1.PoolMissingReason, "IPPool %s was stamped before, and neither it nor its template is here. "+
+			"If a move or a restore is under way, finish it. Otherwise create the template again.", j.name)
 	} else if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -15,6 +16,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
 // poolsNamedBy returns the pools that a Cluster's stand-in objects of a kind name, one entry for each object.
@@ -278,7 +280,13 @@ var _ = Describe("A move of a class", Label("class", "move"), func() {
 		s := f.launch("prod")
 		ip := s.allocate("node", viaTemplate("prod"), ownedByCluster)
 
-		s.moving().eagerly().killedAt(1, http.MethodDelete, "clusters").interrupt()
+		// The Cluster and the class's templates are deleted in random order, after all that the Cluster owns.
+		m := s.moving().eagerly()
+		m.hooks = append(m.hooks, func(req lab.Request) bool {
+			next := req.Is(http.MethodPatch, "clusters") || req.Method == http.MethodPatch && strings.Contains(req.Path, "templates/")
+			return !next || s.has(s.poolObject())
+		})
+		m.interrupt()
 		s.rollBack()
 		f.removePause(f.classObject())
 

@@ -13,10 +13,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
@@ -96,5 +99,22 @@ func (m *ManagementCluster) install(ctx context.Context, objects []unstructured.
 			return fmt.Errorf("creating %s %s: %w", manifest.GetKind(), manifest.GetName(), err)
 		}
 	}
-	return envtest.WaitForCRDs(m.Config, crds, envtest.CRDInstallOptions{MaxTime: startTimeout, PollInterval: pollInterval})
+	return m.awaitDiscovery(ctx, crds)
+}
+
+// awaitDiscovery waits until a client that starts now would find every version of the CRDs. A provider exits if it does not.
+func (m *ManagementCluster) awaitDiscovery(ctx context.Context, crds []*apiextensionsv1.CustomResourceDefinition) error {
+	httpClient, err := rest.HTTPClientFor(m.Config)
+	if err != nil {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, pollInterval, startTimeout, true, func(context.Context) (bool, error) {
+		mapper, err := apiutil.NewDynamicRESTMapper(m.Config, httpClient)
+		return err == nil && !slices.ContainsFunc(crds, func(crd *apiextensionsv1.CustomResourceDefinition) bool {
+			return slices.ContainsFunc(crd.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
+				_, err := mapper.RESTMapping(schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind}, version.Name)
+				return version.Served && err != nil
+			})
+		}), err
+	})
 }

@@ -88,7 +88,8 @@ func tether(dir, name, binary string) (string, error) {
 func (p *process) died() error {
 	select {
 	case <-p.exited:
-		return fmt.Errorf("a process ended with %v; see %s", p.cmd.ProcessState, p.log)
+		log, _ := os.ReadFile(p.log)
+		return fmt.Errorf("a process ended with %v; %s ends in:\n%s", p.cmd.ProcessState, p.log, log[max(len(log)-2000, 0):])
 	default:
 		return nil
 	}
@@ -134,16 +135,19 @@ func address(port int) string {
 	return net.JoinHostPort(loopback, strconv.Itoa(port))
 }
 
-var takenPorts sync.Map
+// reservations keeps a UDP socket open on each port that freePort has given out, which labs in other processes see too.
+var reservations sync.Map
 
 // freePort returns an unused port below the range that the kernel gives to outgoing connections,
 // so that it is still free when its server starts or restarts.
 func freePort() int {
 	for {
 		port := 10000 + rand.IntN(20000)
-		if _, taken := takenPorts.LoadOrStore(port, true); taken {
+		reservation, err := net.ListenPacket("udp", address(port))
+		if err != nil {
 			continue
 		}
+		reservations.Store(port, reservation)
 		if listener, err := net.Listen("tcp", address(port)); err == nil && listener.Close() == nil {
 			return port
 		}

@@ -10,6 +10,8 @@ import (
 	"slices"
 
 	"go4.org/netipx"
+
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 )
 
 // Set is an immutable set of IPs, kept as ranges. The zero value is empty.
@@ -17,7 +19,7 @@ import (
 // A set too large for the annotation comes back from Decode as a summary: its size and a digest.
 // A summary can be recognised in full, but cannot tell which of its members is missing.
 type Set struct {
-	ranges  []netipx.IPRange // sorted, and neither overlapping nor adjacent
+	ranges  iprange.Set
 	summary summary
 }
 
@@ -66,14 +68,7 @@ func (s Set) Count() int64 {
 
 // Ranges returns the members as text, each range a single IP or "first-last".
 func (s Set) Ranges() []string {
-	out := make([]string, len(s.ranges))
-	for i, r := range s.ranges {
-		out[i] = r.String()
-		if r.From() == r.To() {
-			out[i] = r.From().String()
-		}
-	}
-	return out
+	return s.ranges.Strings()
 }
 
 // Equal reports whether both sets have the same members.
@@ -92,11 +87,7 @@ func (s Set) Union(other Set) Set {
 		}
 		return other
 	}
-	var b netipx.IPSetBuilder
-	for _, r := range slices.Concat(s.ranges, other.ranges) {
-		b.AddRange(r)
-	}
-	return build(&b)
+	return Set{ranges: s.ranges.Union(other.ranges)}
 }
 
 // Without returns the members of s that other lacks. A summary is taken away by an equal set only.
@@ -107,17 +98,7 @@ func (s Set) Without(other Set) Set {
 		}
 		return s
 	}
-	if s.IsEmpty() || other.IsEmpty() {
-		return s
-	}
-	var b netipx.IPSetBuilder
-	for _, r := range s.ranges {
-		b.AddRange(r)
-	}
-	for _, r := range other.ranges {
-		b.RemoveRange(r)
-	}
-	return build(&b)
+	return Set{ranges: s.ranges.Without(other.ranges)}
 }
 
 func (s Set) summarise() summary {

@@ -3,11 +3,6 @@ package plan
 import (
 	"fmt"
 	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
 // Wait is a claim without an address, and the reason for that.
@@ -65,27 +60,4 @@ func (v *view) explain(s *space, claim *Claim) Wait {
 	default:
 		return Wait{Claim: claim, Unexplained: true, Cause: "NoAnswer", Why: "The provider of " + v.poolName() + " has not answered yet. Check that it is running."}
 	}
-}
-
-// overlapping returns the Overlapping condition.
-func (v *view) overlapping(s *space) metav1.Condition {
-	if v.Pool == nil || len(v.Pool.Overlaps) == 0 {
-		return isFalse(ippoolv1.NotOverlappingReason)
-	}
-	return isTrue(ippoolv1.OverlappingReason, DescribeOverlaps(v.Pool.Overlaps, s.name))
-}
-
-// DescribeOverlaps says, for a reader in the namespace, which addresses a pool shares with others.
-func DescribeOverlaps(overlaps []Overlap, namespace string) string {
-	var shares []string
-	for _, o := range overlaps {
-		other := "a pool in another namespace"
-		if o.With.Namespace == "" || o.With.Namespace == namespace {
-			other = o.With.Kind + " " + o.With.Name
-		}
-		shares = append(shares, prose.List(o.Ranges)+" with "+other)
-	}
-	slices.Sort(shares)
-	return "The pool shares " + prose.List(slices.Compact(shares)) + ". Change the ranges, or, if they are on different networks, " +
-		"give the concrete pools different values of the label " + ippoolv1.NetworkLabel + "."
 }

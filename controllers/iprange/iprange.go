@@ -14,14 +14,17 @@ import (
 )
 
 // Set is a set of IPs: sorted ranges that neither overlap nor touch. No function here modifies one.
+// netipx.IPSet is the same, but sorts its ranges again for every operation, which would be most of the cost of carving.
 type Set []netipx.IPRange
 
 // ParseIP reads an IP in any ordinary spelling: in either letter case, in brackets, with a prefix length or a zone,
 // or mapped into IPv6.
 func ParseIP(text string) (netip.Addr, error) {
 	bare := strings.Trim(text, " \t\r\n[],")
-	if prefix, err := netip.ParsePrefix(bare); err == nil {
-		bare = prefix.Addr().String()
+	if strings.Contains(bare, "/") {
+		if prefix, err := netip.ParsePrefix(bare); err == nil {
+			return prefix.Addr().Unmap(), nil
+		}
 	}
 	ip, err := netip.ParseAddr(bare)
 	if err != nil {
@@ -86,7 +89,18 @@ func ParseList(text string) (Set, error) {
 
 // Of returns the set of the valid ranges given.
 func Of(ranges ...netipx.IPRange) Set {
-	return combine(ranges, nil)
+	sorted := slices.DeleteFunc(append(Set{}, ranges...), func(r netipx.IPRange) bool { return !r.IsValid() })
+	slices.SortFunc(sorted, func(a, b netipx.IPRange) int { return a.From().Compare(b.From()) })
+	set := sorted[:0]
+	for _, r := range sorted {
+		switch last := len(set) - 1; {
+		case last < 0 || set[last].To().Less(r.From()) && set[last].To().Next() != r.From():
+			set = append(set, r)
+		case set[last].To().Less(r.To()):
+			set[last] = netipx.IPRangeFrom(set[last].From(), r.To())
+		}
+	}
+	return slices.Clip(set)
 }
 
 // Single returns the set of one IP, or the empty set if the IP is invalid.
@@ -94,22 +108,9 @@ func Single(ip netip.Addr) Set {
 	return Of(netipx.IPRangeFrom(ip, ip))
 }
 
-func combine(add, remove []netipx.IPRange) Set {
-	var b netipx.IPSetBuilder
-	for _, r := range add {
-		b.AddRange(r)
-	}
-	for _, r := range remove {
-		b.RemoveRange(r)
-	}
-	// The builder reports invalid ranges, and returns the set of the others with them.
-	set, _ := b.IPSet()
-	return set.Ranges()
-}
-
 // Union returns the IPs in s or other.
 func (s Set) Union(other Set) Set {
-	return combine(slices.Concat(s, other), nil)
+	return Of(slices.Concat(s, other)...)
 }
 
 // Without returns the IPs in s that other lacks.
@@ -117,7 +118,27 @@ func (s Set) Without(other Set) Set {
 	if !s.Overlaps(other) {
 		return s
 	}
-	return combine(s, other)
+	out := make(Set, 0, len(s)+1)
+	for _, r := range s {
+		for r.IsValid() && len(other) > 0 && !r.To().Less(other[0].From()) {
+			cut := other[0]
+			if r.From().Less(cut.From()) {
+				out = append(out, netipx.IPRangeFrom(r.From(), cut.From().Prev()))
+			}
+			if !cut.To().Less(r.To()) {
+				// The rest of cut may reach into the next range.
+				r = netipx.IPRange{}
+				break
+			}
+			if other = other[1:]; !cut.To().Less(r.From()) {
+				r = netipx.IPRangeFrom(cut.To().Next(), r.To())
+			}
+		}
+		if r.IsValid() {
+			out = append(out, r)
+		}
+	}
+	return slices.Clip(out)
 }
 
 // Intersect returns the IPs in both s and other.

@@ -75,3 +75,33 @@ func TestSetsBehaveLikeSetsOfSingleIPs(t *testing.T) {
 		g.Expect(ParseList(a.String())).To(Equal(a))
 	})
 }
+
+func TestSetsAgreeWithNetipxAtTheEdgesOfBothFamilies(t *testing.T) {
+	var edges []netip.Addr
+	for _, all := range []string{"0.0.0.0/0", "::/0"} {
+		r := netipx.RangeOfPrefix(netip.MustParsePrefix(all))
+		for low, high, n := r.From(), r.To(), 0; n < 6; low, high, n = low.Next(), high.Prev(), n+1 {
+			edges = append(edges, low, high)
+		}
+	}
+	ranges := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) netipx.IPRange {
+		return netipx.IPRangeFrom(rapid.SampledFrom(edges).Draw(t, "from"), rapid.SampledFrom(edges).Draw(t, "to"))
+	}), 0, 12)
+	rapid.Check(t, func(t *rapid.T) {
+		g, a, b := NewWithT(t), ranges.Draw(t, "a"), ranges.Draw(t, "b")
+		var builder netipx.IPSetBuilder
+		want := func() Set {
+			// The builder reports the invalid ranges, and returns the set of the others.
+			set, _ := builder.IPSet()
+			return set.Ranges()
+		}
+		for _, r := range a {
+			builder.AddRange(r)
+		}
+		g.Expect(Of(a...)).To(Equal(want()))
+		for _, r := range b {
+			builder.RemoveRange(r)
+		}
+		g.Expect(Of(a...).Without(Of(b...))).To(Equal(want()))
+	})
+}

@@ -31,15 +31,16 @@ func Carve(free iprange.Set, l provider.Layout, count int64) iprange.Set {
 	if len(free) == 0 || hostsOf(subnetOf(free[0].From(), l.Prefix), l.Prefix).Count() < count {
 		return nil
 	}
-	var gathered, scattered iprange.Set
+	var hosts, gathered, scattered iprange.Set
 	var subnet netipx.IPRange
 	var size int64
 	for _, r := range free {
 		for from := r.From(); r.Contains(from); from = subnet.To().Next() {
 			if !subnet.Contains(from) {
 				subnet, gathered, size = subnetOf(from, l.Prefix), nil, 0
+				hosts = hostsOf(subnet, l.Prefix)
 			}
-			run := hostsOf(subnet, l.Prefix).Intersect(iprange.Set{netipx.IPRangeFrom(from, r.To())})
+			run := hosts.Intersect(iprange.Set{netipx.IPRangeFrom(from, r.To())})
 			if run.Count() >= count {
 				return first(run, count)
 			}

@@ -22,7 +22,7 @@ import (
 // CacheOptions returns the options of the cache that the controllers expect. A namespace limits the claims and
 // addresses only, which are most of it. The rest is needed to look after the pools of other namespaces.
 func CacheOptions(scope plan.Scope) cache.Options {
-	options := cache.Options{DefaultTransform: Trim}
+	options := cache.Options{DefaultTransform: Trim, NewInformer: newInformer}
 	if scope.Namespace != "" {
 		one := func() cache.ByObject { return cache.ByObject{Namespaces: map[string]cache.Config{scope.Namespace: {}}} }
 		options.ByObject = map[client.Object]cache.ByObject{&ipamv1.IPAddressClaim{}: one(), &ipamv1.IPAddress{}: one()}
@@ -30,7 +30,7 @@ func CacheOptions(scope plan.Scope) cache.Options {
 	return options
 }
 
-// Trim drops what is large and never read.
+// Trim drops what is large and never read. It changes the object in place, and may be given one twice.
 func Trim(in any) (any, error) {
 	switch obj := in.(type) {
 	case *clusterv1.Cluster:
@@ -47,10 +47,7 @@ func Trim(in any) (any, error) {
 		trimMeta(&obj.ObjectMeta)
 		obj.TypeMeta, obj.Spec.PoolRef = metav1.TypeMeta{}, sharedRef(obj.Spec.PoolRef)
 		obj.Status = ipamv1.IPAddressClaimStatus{AddressRef: obj.Status.AddressRef}
-		for i := range obj.OwnerReferences {
-			owner := &obj.OwnerReferences[i]
-			*owner = metav1.OwnerReference{APIVersion: shared(owner.APIVersion), Kind: shared(owner.Kind), Name: owner.Name, UID: owner.UID}
-		}
+		obj.OwnerReferences = trimOwners(obj.OwnerReferences)
 	case *ipamv1.IPAddress:
 		delete(obj.Labels, clusterv1.ClusterNameLabel)
 		trimMeta(&obj.ObjectMeta)
@@ -65,6 +62,13 @@ func Trim(in any) (any, error) {
 }
 
 var someOwner = []metav1.OwnerReference{{}}
+
+func trimOwners(owners []metav1.OwnerReference) []metav1.OwnerReference {
+	for i, owner := range owners {
+		owners[i] = metav1.OwnerReference{APIVersion: shared(owner.APIVersion), Kind: shared(owner.Kind), Name: owner.Name, UID: owner.UID}
+	}
+	return owners
+}
 
 // keysRead are the labels and annotations of claims and addresses that a plan goes by.
 var keysRead = []string{

@@ -39,14 +39,15 @@ type observer struct {
 	allPools iter.Seq[*provider.Pool]
 	metadata metadata.Interface
 	owners   *ownerWalker
+	derived  *derived
 	// thorough is true if pools that are not wrapped are to be looked at as closely as the others.
 	thorough bool
 }
 
 func newObserver(catalog *provider.Catalog, scope plan.Scope, allPools iter.Seq[*provider.Pool], client metadata.Interface) observer {
 	return observer{
-		Catalog: catalog, Scope: scope, allPools: allPools, metadata: client,
-		owners: &ownerWalker{catalog: catalog, metadata: client, lists: &ownerLists{metadata: client}, fates: cache.NewExpiring()},
+		Catalog: catalog, Scope: scope, allPools: allPools, metadata: client, derived: newDerived(),
+		owners: &ownerWalker{catalog: catalog, metadata: client, lists: &ownerLists{metadata: client, started: time.Now()}, fates: cache.NewExpiring()},
 	}
 }
 
@@ -59,6 +60,11 @@ type observation struct {
 	recheck bool
 	// statusDue is when a status that was put off is to be written, or zero.
 	statusDue time.Duration
+}
+
+// isBare reports whether the pool has neither an IPPool nor our marks.
+func (o *observation) isBare() bool {
+	return len(o.IPPools) == 0 && o.Pool != nil && o.Pool.Annotations[ippoolv1.MarkerAnnotation] == ""
 }
 
 // glance reads the kind, the concrete pool and its IPPools, which is enough to tell whose business the pool is.
@@ -88,17 +94,19 @@ func (v *observer) complete(ctx context.Context, from store, o *observation) err
 	if err := v.observeUsers(ctx, from, o); err != nil {
 		return err
 	}
-	var clusters clusterv1.ClusterList
-	if err := from.list(ctx, &clusters, o.Ref.Namespace, ""); err != nil {
+	var err error
+	if _, live := from.(server); live {
+		o.Clusters, err = listClusters(ctx, from, o.Ref.Namespace)
+	} else {
+		o.Clusters, err = v.derived.clustersIn(ctx, from, o.Ref.Namespace)
+	}
+	if err != nil {
 		return err
 	}
-	for i := range clusters.Items {
-		o.Clusters = append(o.Clusters, clusterFacts(&clusters.Items[i]))
-	}
-	if o.Pool == nil || len(o.IPPools) == 0 && o.Pool.Annotations[ippoolv1.MarkerAnnotation] == "" && !v.thorough {
+	if o.Pool == nil || o.isBare() && !v.thorough {
 		return nil
 	}
-	o.Pool.Overlaps = Overlaps(o.pool, v.allPools)
+	o.Pool.Overlaps = v.derived.overlapsOf(o.pool, v.searchOverlaps)
 	v.observeNeeds(ctx, o)
 	return v.observeMovability(ctx, o)
 }
@@ -215,6 +223,10 @@ func (v *observer) observeMovability(ctx context.Context, o *observation) error 
 		o.Claims[i].Owners = walk(&o.Claims[i])
 	}
 	return nil
+}
+
+func (v *observer) searchOverlaps(pool *provider.Pool) []plan.Overlap {
+	return Overlaps(pool, v.allPools)
 }
 
 // Overlaps returns what a pool shares with those of the others that are wrapped.

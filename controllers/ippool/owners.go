@@ -57,7 +57,7 @@ func (w *ownerWalker) walk(ctx context.Context, obj metav1.Object, below ...type
 		remembered, _ := w.fates.Get(key)
 		owners, ok := remembered.(plan.Owners)
 		if !ok {
-			owners = w.through(ctx, key.namespace, ref, below)
+			owners = w.through(ctx, obj, ref, below)
 			ttl := recheckInterval / 2
 			if owners.Fate == plan.Carried {
 				ttl = carriedFor
@@ -72,7 +72,7 @@ func (w *ownerWalker) walk(ctx context.Context, obj metav1.Object, below ...type
 }
 
 // through returns what one owner means for the objects that it owns.
-func (w *ownerWalker) through(ctx context.Context, namespace string, ref metav1.OwnerReference, below []types.UID) plan.Owners {
+func (w *ownerWalker) through(ctx context.Context, dependent metav1.Object, ref metav1.OwnerReference, below []types.UID) plan.Owners {
 	stays := plan.Owners{Fate: plan.StaysBehind, Culprit: ref.Kind + " " + ref.Name}
 	unknown := plan.Owners{Fate: plan.Unknown, Culprit: stays.Culprit}
 
@@ -83,10 +83,14 @@ func (w *ownerWalker) through(ctx context.Context, namespace string, ref metav1.
 	if !kind.Discoverable || slices.Contains(below, ref.UID) {
 		return stays
 	}
-	namespace, below = kind.Scoped(namespace), append(slices.Clone(below), ref.UID)
+	namespace := kind.Scoped(dependent.GetNamespace())
+	below = append(slices.Clone(below), ref.UID)
 	// A list is good enough to say that all is well. Anything else is checked.
-	if listed, found := w.lists.find(ctx, kind.Resource, namespace, ref.UID); found && w.walk(ctx, listed, below...).Fate == plan.Carried {
-		return plan.Owners{Fate: plan.Carried}
+	carries := kind.MovesHierarchy || slices.Contains(alwaysMoved, kind.GroupKind)
+	if listed, found := w.lists.find(ctx, dependent, kind.Resource, namespace, ref.UID); found {
+		if above := w.walk(ctx, listed, below...).Fate; above == plan.Carried || above == plan.NeedsLabel && carries {
+			return plan.Owners{Fate: plan.Carried}
+		}
 	}
 	owner, err := w.metadata.Resource(kind.Resource).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 	switch {
@@ -100,7 +104,7 @@ func (w *ownerWalker) through(ctx context.Context, namespace string, ref metav1.
 	switch {
 	case above.Fate >= plan.Carried:
 		return above
-	case kind.MovesHierarchy, slices.Contains(alwaysMoved, kind.GroupKind), metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveHierarchyLabel):
+	case carries, metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveHierarchyLabel):
 		return plan.Owners{Fate: plan.Carried}
 	case kind.Moves, metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveLabel):
 		return plan.Owners{Fate: plan.NeedsLabel}

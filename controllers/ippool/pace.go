@@ -30,6 +30,8 @@ const (
 	countsLimit    = 10 * time.Second
 	// countsPriority is below that of pauses and moves, and above that of a resync.
 	countsPriority = handler.LowPriority / 2
+	// specPriority puts one IPPool's pause ahead of an event that concerns a whole namespace.
+	specPriority = 1
 )
 
 // pacer puts pauses and moves ahead of counting. It delays no write that a promise depends on
@@ -60,10 +62,15 @@ func (p *pacer) later(q queue, ref plan.Ref) {
 	if stored, ok := p.paces.Load(ref); ok {
 		delay = min(delay+time.Duration(stored.(*pace).claims.Load())*gatherPerClaim, gatherLimit)
 	}
+	enqueue(q, ref, delay, countsPriority)
+}
+
+// enqueue ignores the priority if the PriorityQueue feature gate is off.
+func enqueue(q queue, ref plan.Ref, after time.Duration, priority int) {
 	if prioritised, ok := q.(priorityqueue.PriorityQueue[plan.Ref]); ok {
-		prioritised.AddWithOpts(priorityqueue.AddOpts{After: delay, Priority: new(countsPriority)}, ref)
+		prioritised.AddWithOpts(priorityqueue.AddOpts{After: after, Priority: &priority}, ref)
 	} else {
-		q.AddAfter(ref, delay)
+		q.AddAfter(ref, after)
 	}
 }
 
@@ -85,6 +92,12 @@ func (p *pacer) handler(poolOf handler.TypedMapFunc[client.Object, plan.Ref]) ha
 		},
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
 			_, isIPPool := e.ObjectNew.(*ippoolv1.IPPool)
+			if isIPPool && e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() {
+				for _, ref := range poolOf(ctx, e.ObjectNew) {
+					enqueue(q, ref, 0, specPriority)
+				}
+				return
+			}
 			add(ctx, e.ObjectNew, e.ObjectNew.GetDeletionTimestamp() != nil || isIPPool && !onlyStatusDiffers(e.ObjectOld, e.ObjectNew), q)
 		},
 		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { add(ctx, e.Object, true, q) },

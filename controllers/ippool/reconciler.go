@@ -6,7 +6,6 @@ package ippool
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,13 +39,13 @@ type reconciler struct {
 	waits       waitLog
 	gauges      *gauges
 	pacer       pacer
+	roster      roster
 	keepsSlices bool
-	// clusterScoped has the plan.Ref of each cluster-scoped pool, since any Cluster may concern it.
-	clusterScoped sync.Map
 }
 
 // Reconcile takes one concrete pool one step further.
 func (r *reconciler) Reconcile(ctx context.Context, ref plan.Ref) (ctrl.Result, error) {
+	r.roster.put(ref, plan.Attention{})
 	o, err := r.observe(ctx, ref, false)
 	if err != nil || o == nil {
 		return ctrl.Result{}, err
@@ -69,6 +68,11 @@ func (r *reconciler) Reconcile(ctx context.Context, ref plan.Ref) (ctrl.Result, 
 	r.gauges.set(ref, p, waits)
 	if err := r.apply(ctx, o, p); err != nil {
 		return ctrl.Result{}, err
+	}
+	if o.isBare() {
+		r.roster.forget(ref)
+	} else {
+		r.roster.put(ref, p.Attention)
 	}
 	after := sooner(sooner(p.After, o.statusDue), r.announce(o, waits))
 	if o.recheck {
@@ -100,9 +104,6 @@ func (r *reconciler) observe(ctx context.Context, ref plan.Ref, fresh bool) (*ob
 		r.forget(ref)
 		return nil, nil
 	}
-	if o.Kind.ClusterScoped {
-		r.clusterScoped.Store(ref, struct{}{})
-	}
 	if !cached {
 		from, o.recheck = live, o.Pool != nil && metav1.HasAnnotation(o.Pool.ObjectMeta, clusterv1.PausedAnnotation)
 	}
@@ -110,11 +111,12 @@ func (r *reconciler) observe(ctx context.Context, ref plan.Ref, fresh bool) (*ob
 }
 
 func (r *reconciler) forget(ref plan.Ref) {
-	r.clusterScoped.Delete(ref)
+	r.roster.forget(ref)
 	r.written.forget(ref)
 	r.waits.Delete(ref)
 	r.pacer.paces.Delete(ref)
 	r.gauges.forget(ref)
+	r.derived.dropOverlaps(ref)
 }
 
 // sooner returns the shorter of two waits, of which zero stands for never.

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,8 +11,9 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+	toolscache "k8s.io/client-go/tools/cache"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -79,7 +81,7 @@ func (e *RefError) Error() string {
 // Catalog looks kinds up in the CRDs.
 type Catalog struct {
 	// crds returns the CRDs that have the key of lookupKey, or all for an empty key.
-	crds   func(ctx context.Context, key string) ([]apiextensionsv1.CustomResourceDefinition, error)
+	crds   func(ctx context.Context, key string) ([]*apiextensionsv1.CustomResourceDefinition, error)
 	groups []string
 }
 
@@ -96,31 +98,47 @@ func lookupKeyOf(crd *apiextensionsv1.CustomResourceDefinition) string {
 // NewCatalog returns a catalog of the cached CRDs. It accepts pools in Cluster API's and Metal3's IPAM groups,
 // and in extraGroups.
 func NewCatalog(ctx context.Context, c cluster.Cluster, extraGroups []string) (*Catalog, error) {
-	err := c.GetFieldIndexer().IndexField(ctx, &apiextensionsv1.CustomResourceDefinition{}, kindIndex, func(obj client.Object) []string {
-		return []string{"", lookupKeyOf(obj.(*apiextensionsv1.CustomResourceDefinition))}
-	})
+	informer, err := c.GetCache().GetInformer(ctx, &apiextensionsv1.CustomResourceDefinition{}, cache.BlockUntilSynced(false))
+	if err != nil {
+		return nil, fmt.Errorf("watching CRDs: %w", err)
+	}
+	// Every event has its kind looked up. The index is read directly, because the cache's List copies each CRD.
+	crds, ok := informer.(toolscache.SharedIndexInformer)
+	if !ok {
+		return nil, errors.New("watching CRDs: the cache's informer has no index")
+	}
+	err = crds.AddIndexers(toolscache.Indexers{kindIndex: func(obj any) ([]string, error) {
+		return []string{"", lookupKeyOf(obj.(*apiextensionsv1.CustomResourceDefinition))}, nil
+	}})
 	if err != nil {
 		return nil, fmt.Errorf("indexing CRDs: %w", err)
 	}
 	catalog := FixedCatalog(nil, extraGroups)
-	catalog.crds = func(ctx context.Context, key string) ([]apiextensionsv1.CustomResourceDefinition, error) {
-		var list apiextensionsv1.CustomResourceDefinitionList
-		err := c.GetCache().List(ctx, &list, client.MatchingFields{kindIndex: key}, client.UnsafeDisableDeepCopy)
-		return list.Items, err
+	catalog.crds = func(ctx context.Context, key string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
+		if !crds.HasSynced() && !toolscache.WaitForCacheSync(ctx.Done(), crds.HasSynced) {
+			return nil, ctx.Err()
+		}
+		objects, err := crds.GetIndexer().ByIndex(kindIndex, key)
+		found := make([]*apiextensionsv1.CustomResourceDefinition, len(objects))
+		for i, obj := range objects {
+			found[i] = obj.(*apiextensionsv1.CustomResourceDefinition)
+		}
+		return found, err
 	}
 	return catalog, nil
 }
 
 // FixedCatalog is NewCatalog for CRDs that were read once.
 func FixedCatalog(crds []apiextensionsv1.CustomResourceDefinition, extraGroups []string) *Catalog {
-	byKey := map[string][]apiextensionsv1.CustomResourceDefinition{"": crds}
+	byKey := map[string][]*apiextensionsv1.CustomResourceDefinition{}
 	for i := range crds {
-		key := lookupKeyOf(&crds[i])
-		byKey[key] = append(byKey[key], crds[i])
+		for _, key := range []string{"", lookupKeyOf(&crds[i])} {
+			byKey[key] = append(byKey[key], &crds[i])
+		}
 	}
 	return &Catalog{
 		groups: append([]string{ipamGroup, metal3Group}, extraGroups...),
-		crds: func(_ context.Context, key string) ([]apiextensionsv1.CustomResourceDefinition, error) {
+		crds: func(_ context.Context, key string) ([]*apiextensionsv1.CustomResourceDefinition, error) {
 			return byKey[key], nil
 		},
 	}
@@ -154,8 +172,8 @@ func (c *Catalog) Lookup(ctx context.Context, name schema.GroupKind) (Kind, bool
 	if err != nil {
 		return Kind{}, false, fmt.Errorf("looking for the CRD of %s: %w", name, err)
 	}
-	for i := range crds {
-		if kind, served := KindOf(&crds[i]); served {
+	for _, crd := range crds {
+		if kind, served := KindOf(crd); served {
 			return kind, true, nil
 		}
 	}
@@ -169,8 +187,8 @@ func (c *Catalog) PoolKinds(ctx context.Context) ([]Kind, error) {
 		return nil, fmt.Errorf("listing CRDs: %w", err)
 	}
 	var kinds []Kind
-	for i := range crds {
-		if kind, served := KindOf(&crds[i]); served && c.Accepts(kind.GroupKind) {
+	for _, crd := range crds {
+		if kind, served := KindOf(crd); served && c.Accepts(kind.GroupKind) {
 			kinds = append(kinds, kind)
 		}
 	}

@@ -7,12 +7,14 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -204,6 +206,13 @@ func (p *Pools) Synced() bool {
 	crdsSynced := p.crdsSynced
 	p.mu.RUnlock()
 	return crdsSynced != nil && crdsSynced() && !slices.ContainsFunc(p.running(), func(w *watch) bool { return !w.informer.HasSynced() })
+}
+
+// WaitForSync gives the watches a moment to sync, which saves a controller that starts from reading pools one by one.
+// It does not insist, since a kind that may not be listed never syncs.
+func (p *Pools) WaitForSync(ctx context.Context) {
+	const patience = 3 * time.Second
+	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, patience, true, func(context.Context) (bool, error) { return p.Synced(), nil })
 }
 
 // Get returns a pool from the cache. Until that has synced it asks the API server,

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 
@@ -9,6 +10,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	inclusterv1 "sigs.k8s.io/cluster-api-ipam-provider-in-cluster/api/v1alpha2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -107,5 +109,22 @@ var _ = Describe("An IPPool", func() {
 		withoutManager(running.Source)("--sync-period=1s")
 
 		Consistently(versions, "3s").Should(Equal(before))
+	})
+
+	It("counts every claim after a restart, although they are listed in pages", Serial, func() {
+		const count = 520
+		s := wrappedSite(namespaced)
+		DeferCleanup(func() {
+			Expect(s.DeleteAllOf(ctx, &ipamv1.IPAddressClaim{}, client.InNamespace(s.namespace))).To(Succeed())
+		})
+		// The provider leaves a claim alone whose Cluster does not exist.
+		for i := range count - 1 {
+			s.request(fmt.Sprint("node-", i), viaIPPool, withClusterName)
+		}
+		restart := withoutManager(running.Source)
+		s.request("the-last", withClusterName)
+		restart()
+
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Claims.Pending", HaveValue(BeEquivalentTo(count))))
 	})
 })

@@ -136,12 +136,33 @@ func (d *decision) freshLedger(s *space) ledger.Ledger {
 	for _, other := range d.spaces {
 		rest = rest.Without(other.releasing)
 	}
-	clusters := s.liveClusters()
 	return ledger.Ledger{
 		IPPool: s.ippool.Name, IPPoolUID: s.ippool.UID, Pool: d.Ref.String(), PoolUID: d.Pool.UID, Written: d.Now, Standby: d.next.Standby,
-		Clusters: clusters[:min(len(clusters), maxClusters)], Others: d.userTokens(d.others(s)),
+		Clusters: s.clustersToName(), Others: d.userTokens(d.others(s)),
 		Own: s.own.Without(s.releasing), Rest: rest,
 	}
+}
+
+// clustersToName returns the live Clusters, in order. Of too many, it prefers those that the ledger has,
+// so that a new Cluster does not rewrite every ledger in its namespace.
+func (s *space) clustersToName() []string {
+	live := s.liveClusters()
+	if len(live) <= maxClusters {
+		return live
+	}
+	names := make([]string, 0, maxClusters)
+	for _, candidates := range [][]string{s.record.Clusters, live} {
+		for _, name := range candidates {
+			if len(names) == maxClusters {
+				break
+			}
+			if _, isLive := slices.BinarySearch(live, name); isLive && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // departureLedger follows the pool until block-move goes. From then on clusterctl may delete, and the ledger is

@@ -33,6 +33,8 @@ type Plan struct {
 	Irreversible bool
 	// After, if not zero, is when to decide again although nothing has changed.
 	After time.Duration
+	// Attention says for which Clusters to decide again.
+	Attention Attention
 }
 
 // NeedEdit is a change to an object that the pool needs.
@@ -91,6 +93,7 @@ func Decide(f Facts) Plan {
 			IPPool: ippool.IPPool, Edit: d.markIPPool(ippool), Status: d.status(ippool), Duplicates: len(d.duplicated(d.byName[ippool.Namespace])),
 		})
 	}
+	d.plan.Attention = d.attention()
 	return d.plan
 }
 

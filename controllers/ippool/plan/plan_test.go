@@ -66,6 +66,19 @@ var _ = Describe("At rest", func() {
 		Expect(f.settle().ledger().Clusters).To(HaveLen(maxClusters))
 	})
 
+	It("a full list of Clusters changes only when one on it goes", func() {
+		f := newFixture(false)
+		for i := range 2 * maxClusters {
+			f.Clusters = append(f.Clusters, Cluster{Namespace: home, Name: string(rune('一' + i))})
+		}
+		named := f.settle().ledger().Clusters
+		f.Clusters = append(f.Clusters, Cluster{Namespace: home, Name: "a"})
+		Expect(f.settle().ledger().Clusters).To(Equal(named))
+
+		f.Clusters[0].Deleting = true
+		Expect(f.settle().ledger().Clusters).To(Equal(append([]string{"a"}, named[1:]...)))
+	})
+
 	It("counts are capped, and never negative", func() {
 		f := newFixture(false)
 		f.Pool.Total, f.Pool.Free = new(int64(math.MaxInt64)), new(int64(-2))

@@ -107,6 +107,9 @@ func survey(f Facts) *view {
 		s.claims = append(s.claims, &f.Claims[i])
 	}
 	v.sortAddresses()
+	if s, ok := v.byName[f.Ref.Namespace]; ok {
+		s.clusters = make([]Cluster, 0, len(f.Clusters))
+	}
 	for _, cluster := range f.Clusters {
 		if s, ok := v.byName[cluster.Namespace]; ok {
 			s.clusters = append(s.clusters, cluster)

@@ -1,0 +1,102 @@
+package ippool
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+)
+
+// derived remembers what takes a search of a whole cache, so that reconciling every pool is not quadratic.
+//
+// An event drops what it outdates before it queues anything. A cache changes before its event is sent, and a search
+// holds the lock, so nothing that was found in an older cache outlives the event.
+type derived struct {
+	mu sync.Mutex
+	// clusters is by namespace. The empty one has all.
+	clusters map[string][]plan.Cluster
+	overlaps map[plan.Ref]knownOverlaps
+}
+
+type knownOverlaps struct {
+	of       layoutVersion
+	overlaps []plan.Overlap
+}
+
+// layoutVersion is the same for two states of a pool only if they overlap the same others.
+type layoutVersion struct {
+	uid        types.UID
+	generation int64
+	network    string
+	wrapped    bool
+}
+
+func layoutVersionOf(pool *provider.Pool) layoutVersion {
+	return layoutVersion{uid: pool.GetUID(), generation: pool.GetGeneration(), network: pool.Network, wrapped: pool.Wrapped}
+}
+
+func newDerived() *derived {
+	return &derived{clusters: map[string][]plan.Cluster{}, overlaps: map[plan.Ref]knownOverlaps{}}
+}
+
+func (d *derived) clustersIn(ctx context.Context, from store, namespace string) ([]plan.Cluster, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if clusters, ok := d.clusters[namespace]; ok {
+		return clusters, nil
+	}
+	clusters, err := listClusters(ctx, from, namespace)
+	// Nothing would drop the entry of a namespace without Clusters.
+	if len(clusters) > 0 {
+		d.clusters[namespace] = clusters
+	}
+	return clusters, err
+}
+
+func (d *derived) dropClusters(namespace string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.clusters, namespace)
+	delete(d.clusters, "")
+}
+
+// listClusters returns them in order, which saves each plan from sorting them.
+func listClusters(ctx context.Context, from store, namespace string) ([]plan.Cluster, error) {
+	var list clusterv1.ClusterList
+	if err := from.list(ctx, &list, namespace, ""); err != nil {
+		return nil, err
+	}
+	clusters := make([]plan.Cluster, len(list.Items))
+	for i := range list.Items {
+		clusters[i] = clusterFacts(&list.Items[i])
+	}
+	slices.SortFunc(clusters, func(a, b plan.Cluster) int { return cmp.Compare(a.Name, b.Name) })
+	return clusters, nil
+}
+
+// overlapsOf keeps the answer for wrapped pools only, since a change to a pool finds only those among its neighbours.
+func (d *derived) overlapsOf(pool *provider.Pool, search func(*provider.Pool) []plan.Overlap) []plan.Overlap {
+	if !pool.Wrapped {
+		return search(pool)
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	known, version := d.overlaps[RefOf(pool)], layoutVersionOf(pool)
+	if known.of != version {
+		known = knownOverlaps{of: version, overlaps: search(pool)}
+		d.overlaps[RefOf(pool)] = known
+	}
+	return known.overlaps
+}
+
+func (d *derived) dropOverlaps(ref plan.Ref) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.overlaps, ref)
+}

@@ -1,0 +1,105 @@
+package ippool
+
+import (
+	"cmp"
+	"context"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+)
+
+// poolOf returns the concrete pool that an IPPool, a claim or an address concerns.
+func (r *reconciler) poolOf(ctx context.Context, obj client.Object) []plan.Ref {
+	named := namedPool(obj)
+	if name, stranded := strandedOn(obj); stranded {
+		ippool := &ippoolv1.IPPool{}
+		if err := r.client.Get(ctx, client.ObjectKey{Namespace: obj.GetNamespace(), Name: name}, ippool); err != nil {
+			return nil
+		}
+		named = namedPool(ippool)
+	}
+	ref, err := r.refTo(ctx, schema.GroupKind{Group: named.APIGroup, Kind: named.Kind}, obj.GetNamespace(), named.Name)
+	if err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Failed to find the pool of an object", "object", klog.KObj(obj))
+		return nil
+	}
+	return []plan.Ref{ref}
+}
+
+// clusterHandler queues the pools that heed a Cluster.
+func (r *reconciler) clusterHandler() handler.TypedEventHandler[client.Object, plan.Ref] {
+	facts := func(obj client.Object) plan.Cluster { return clusterFacts(obj.(*clusterv1.Cluster)) }
+	add := func(before, after plan.Cluster, q queue) {
+		r.derived.dropClusters(after.Namespace)
+		for _, ref := range r.roster.heeding(before, after) {
+			q.Add(ref)
+		}
+	}
+	return handler.TypedFuncs[client.Object, plan.Ref]{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { add(facts(e.Object), facts(e.Object), q) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+			if before, after := facts(e.ObjectOld), facts(e.ObjectNew); before != after {
+				add(before, after, q)
+			}
+		},
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { add(facts(e.Object), facts(e.Object), q) },
+	}
+}
+
+// poolsOfCRD returns all wrapped pools if the CRD can concern them.
+func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []plan.Ref {
+	kind, _ := provider.KindOf(crd.(*apiextensionsv1.CustomResourceDefinition))
+	if !r.Catalog.Accepts(kind.GroupKind) && kind.Group != ipamv1.GroupVersion.Group && kind.Kind != ippoolv1.IPPoolKind {
+		return nil
+	}
+	// A pool's key goes by its kind's scope. One that the CRD has outdated is queued so that it is forgotten.
+	refs := r.roster.all()
+	var ippools ippoolv1.IPPoolList
+	if err := r.caches.list(ctx, &ippools, "", ""); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPPools")
+	}
+	for i := range ippools.Items {
+		refs = append(refs, r.poolOf(ctx, &ippools.Items[i])...)
+	}
+	// A watch that ends with its CRD does not report its pools as deleted.
+	for _, ref := range refs {
+		r.derived.dropOverlaps(ref)
+	}
+	return refs
+}
+
+// poolChanged queues a pool, and the pools whose overlap with it may have changed.
+func (r *reconciler) poolChanged(before, after *provider.Pool, q queue) {
+	ref := RefOf(cmp.Or(after, before))
+	if before != nil && after != nil && layoutVersionOf(before) == layoutVersionOf(after) {
+		if onlyStatusDiffers(before, after) {
+			r.pacer.later(q, ref)
+		} else {
+			q.Add(ref)
+		}
+		return
+	}
+	affected := []plan.Ref{ref}
+	for _, pool := range []*provider.Pool{before, after} {
+		if pool != nil && pool.Wrapped {
+			for _, overlap := range r.searchOverlaps(pool) {
+				affected = append(affected, overlap.With)
+			}
+		}
+	}
+	for _, ref := range affected {
+		r.derived.dropOverlaps(ref)
+		q.Add(ref)
+	}
+}

@@ -130,7 +130,8 @@ func (s *shared) taken(ctx context.Context, pools iter.Seq[*provider.Pool], netw
 	for i := range templates.Items {
 		if t := &templates.Items[i]; t.Spec.Metadata.Labels[ippoolv1.NetworkLabel] == network {
 			parsed, _ := stamp.Parse(t)
-			ranges = slices.Concat(ranges, parsed.Reserved, iprange.Single(parsed.Layout(parsed.Base().Spec).Gateway))
+			gateway := parsed.Layout(parsed.Base().Spec).Gateway
+			ranges = append(append(ranges, parsed.Reserved...), netipx.IPRangeFrom(gateway, gateway))
 		}
 	}
 	return iprange.Of(ranges...), nil

@@ -32,7 +32,16 @@ import (
 type keeper struct {
 	*shared
 	live client.Reader
+	// surveyed is when each template's status was last worked out. The keeper has one worker.
+	surveyed map[client.ObjectKey]time.Time
 }
+
+// A status takes a look at every pool. So it is renewed at most once in statusPerPool for each of the template's pools,
+// up to statusLimit, unless the spec has changed.
+const (
+	statusPerPool = 2 * time.Millisecond
+	statusLimit   = 10 * time.Second
+)
 
 // Reconcile looks after one template, or after the IPPools of one that is gone.
 func (r *keeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -44,12 +53,12 @@ func (r *keeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	err := r.client.Get(ctx, req.NamespacedName, template)
 	switch {
 	case apierrors.IsNotFound(err):
-		forgetMetrics(req.NamespacedName)
+		r.forget(req.NamespacedName)
 		return r.letGo(ctx, ippools.Items)
 	case err != nil:
 		return ctrl.Result{}, err
 	case !r.Scope.Covers(template):
-		forgetMetrics(req.NamespacedName)
+		r.forget(req.NamespacedName)
 		return ctrl.Result{}, nil
 	}
 
@@ -61,10 +70,22 @@ func (r *keeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 		return retried(err)
 	}
 	result, err := r.letGo(ctx, ippools.Items)
-	if err := errors.Join(err, r.writeStatus(ctx, template, classes.Items, ippools.Items)); err != nil {
+	wait := min(time.Duration(len(ippools.Items))*statusPerPool, statusLimit) - time.Since(r.surveyed[req.NamespacedName])
+	if wait <= 0 || template.Status.ObservedGeneration != template.Generation {
+		err = errors.Join(err, r.writeStatus(ctx, template, classes.Items, ippools.Items))
+		r.surveyed[req.NamespacedName] = time.Now()
+	} else if result.RequeueAfter == 0 || wait < result.RequeueAfter {
+		result.RequeueAfter = wait
+	}
+	if err != nil {
 		return retried(err)
 	}
 	return result, nil
+}
+
+func (r *keeper) forget(template client.ObjectKey) {
+	delete(r.surveyed, template)
+	forgetMetrics(template)
 }
 
 func retried(err error) (ctrl.Result, error) {

@@ -83,7 +83,8 @@ func (r *stamper) createPool(ctx context.Context, j *job) error {
 		return err
 	}
 	j.pool = provider.Read(pool)
-	r.recorder.Eventf(j.cluster, nil, corev1.EventTypeNormal, "PoolStamped", "Stamp", "Created %s %s %.900s", j.kind.Kind, j.name, j.pool.Addresses)
+	// Without the pool as the related object, the recorder would fold the events of a Cluster's pools into the first.
+	r.recorder.Eventf(j.cluster, pool, corev1.EventTypeNormal, "PoolStamped", "Stamp", "Created %s %s %.900s", j.kind.Kind, j.name, j.pool.Addresses)
 	return nil
 }
 

@@ -74,7 +74,10 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	); err != nil {
 		return fmt.Errorf("setting up the template controllers: %w", err)
 	}
-	return errors.Join((&stamper{shared: s, carver: carver{shared: s}}).setup(mgr), (&keeper{shared: s, live: mgr.GetAPIReader()}).setup(mgr))
+	return errors.Join(
+		(&stamper{shared: s, carver: carver{shared: s}}).setup(mgr),
+		(&keeper{shared: s, live: mgr.GetAPIReader(), surveyed: map[client.ObjectKey]time.Time{}}).setup(mgr),
+	)
 }
 
 func controllerOptions(workers int) controller.Options {
@@ -114,7 +117,11 @@ func (r *stamper) setup(mgr ctrl.Manager) error {
 
 func (r *keeper) setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).Named("ippooltemplate").WithOptions(controllerOptions(1)).
-		For(&ippoolv1.IPPoolTemplate{}).
+		For(&ippoolv1.IPPoolTemplate{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		// Most other changes are the keeper's own, and would keep it running without a break while Clusters come in.
+		Watches(&ippoolv1.IPPoolTemplate{}, tallied(func(_ context.Context, template client.Object) []ctrl.Request {
+			return []ctrl.Request{{NamespacedName: client.ObjectKeyFromObject(template)}}
+		})).
 		Watches(&clusterv1.ClusterClass{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, class client.Object) []ctrl.Request {
 			return r.templatesIn(ctx, class.GetNamespace())
 		})).
@@ -169,6 +176,7 @@ func sliceChanged(e event.UpdateEvent) bool {
 // poolEvents calls changed for each change to a pool. moved is true if it may have taken or freed addresses.
 func poolEvents(pools *provider.Pools, changed func(ctx context.Context, pool *provider.Pool, moved bool, q queue)) source.Source {
 	return source.Func(func(ctx context.Context, q queue) error {
+		pools.WaitForSync(ctx)
 		pools.Subscribe(func(before, after *provider.Pool) {
 			moved := before == nil || after == nil || before.Network != after.Network || !slices.Equal(before.Addresses, after.Addresses)
 			changed(ctx, cmp.Or(after, before), moved, q)

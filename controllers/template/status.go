@@ -135,9 +135,19 @@ func countAddresses(t *stamp.Template, taken iprange.Set) ippoolv1.AddressCounts
 
 // countStarved returns the number of waiting Clusters for which there is no room.
 func countStarved(t *stamp.Template, taken iprange.Set, waiting []user) (starved int) {
+	// Most Clusters ask for the same.
+	fits := map[string]bool{}
 	for _, u := range waiting {
 		want, err := t.Render(u.class, u.cluster)
-		if layout := t.Layout(want.Spec); err == nil && len(stamp.Carve(stamp.Usable(t.From, layout).Without(taken), layout, want.Count)) == 0 {
+		if err != nil {
+			continue
+		}
+		key := want.Encode()
+		if _, known := fits[key]; !known {
+			layout := t.Layout(want.Spec)
+			fits[key] = len(stamp.Carve(stamp.Usable(t.From, layout).Without(taken), layout, want.Count)) > 0
+		}
+		if !fits[key] {
 			starved++
 		}
 	}

@@ -10,8 +10,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	eventsv1 "k8s.io/api/events/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
@@ -75,9 +73,8 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 		s.allocate("first")
 		s.request("starved")
 		notes := func() (notes []string, err error) {
-			var events eventsv1.EventList
-			err = s.List(ctx, &events, client.InNamespace(s.namespace))
-			for _, e := range events.Items {
+			events, err := s.allEvents()
+			for _, e := range events {
 				if e.Regarding.Kind == "IPAddressClaim" {
 					notes = append(notes, e.Regarding.Name+" "+e.Reason+" "+e.Note)
 				}

@@ -246,12 +246,17 @@ func marksOn(obj client.Object) []string {
 	return marks
 }
 
-// events returns the reasons of the events about the IPPool.
-func (s site) events() ([]string, error) {
+func (s site) allEvents() ([]eventsv1.Event, error) {
 	var events eventsv1.EventList
 	err := s.List(ctx, &events, client.InNamespace(s.namespace))
+	return events.Items, err
+}
+
+// events returns the reasons of the events about the IPPool.
+func (s site) events() ([]string, error) {
+	events, err := s.allEvents()
 	var reasons []string
-	for _, e := range events.Items {
+	for _, e := range events {
 		if e.Regarding.Kind == ippoolv1.IPPoolKind && e.Regarding.Name == s.ippool {
 			reasons = append(reasons, e.Reason)
 		}

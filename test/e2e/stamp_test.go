@@ -53,6 +53,10 @@ var _ = Describe("A Cluster of a sample class", Label("class"), func() {
 		Eventually(f.ipsOf("prod-nodes")).Should(Equal([]string{"10.30.1.0", "10.30.1.1"}))
 		Eventually(f.ipsOf("prod-nodes-v6")).Should(Equal([]string{"fd00:30::100", "fd00:30::101"}))
 
+		Eventually(f.allEvents).Should(ContainElements(
+			HaveField("Note", "Created InClusterIPPool prod-nodes 10.30.1.0-10.30.1.31"),
+			HaveField("Note", "Created InClusterIPPool prod-nodes-v6 fd00:30::100-fd00:30::1ff")))
+
 		s := f.stamped("prod-nodes")
 		Expect(s.slice()).To(ConsistOf("10.30.1.0-10.30.1.31"))
 		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))

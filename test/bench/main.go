@@ -25,7 +25,9 @@ type figure struct {
 }
 
 type bench struct {
+	// Lab is for the stages that compare with the provider.
 	*lab.Lab
+	start   time.Time
 	figures []figure
 }
 
@@ -35,30 +37,69 @@ func (b *bench) record(what, format string, got, limit, aim float64, detail stri
 	fmt.Printf("    %s: "+format+" (%s)\n", what, got, f.detail)
 }
 
+type stage struct {
+	name string
+	run  func(context.Context) error
+}
+
 func main() {
 	only := flag.String("only", "", "The stages to run, separated by commas. The default is all of them.")
 	flag.Parse()
-	lab.Main(func(ctx context.Context, l *lab.Lab) error {
-		b, start := &bench{Lab: l}, time.Now()
-		// The stages that compare with the provider come first, while the clusters are small.
-		names := []string{"claims", "burst", "move", "departure", "fleet", "one-pool", "carve"}
-		stages := []func(context.Context) error{b.claims, b.burst, b.move, b.departure, b.fleet, b.onePool, b.carve}
-		chosen := strings.Fields(strings.ToLower(strings.ReplaceAll(*only, ",", " ")))
-		if slices.ContainsFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }) {
-			return fmt.Errorf("ONLY: the stages are %s", strings.Join(names, ", "))
+	lab.Command(func(ctx context.Context) error {
+		b := &bench{start: time.Now()}
+		// The stages that compare with the provider share a lab, which is gone before each of the others starts its own.
+		paired := []stage{{"claims", b.claims}, {"burst", b.burst}, {"move", b.move}, {"departure", b.departure}}
+		single := []stage{{"fleet", b.fleet}, {"one-pool", b.onePool}, {"carve", b.carve}}
+		if err := choose(*only, &paired, &single); err != nil {
+			return err
 		}
-		for i, name := range names {
-			if len(chosen) == 0 || slices.Contains(chosen, name) {
-				fmt.Printf("==> %s (%.0f s in)\n", name, time.Since(start).Seconds())
-				if err := stages[i](ctx); err != nil {
-					l.KeepFiles = ctx.Err() == nil
-					return fmt.Errorf("%s: %w (the logs are in %s)", name, err, l.Dir)
+		if len(paired) > 0 {
+			err := lab.With(ctx, func(ctx context.Context, l *lab.Lab) error {
+				b.Lab = l
+				err := b.run(ctx, paired)
+				if l.KeepFiles = err != nil && ctx.Err() == nil; l.KeepFiles {
+					return fmt.Errorf("%w (the logs are in %s)", err, l.Dir)
 				}
+				return err
+			})
+			if err != nil {
+				return err
 			}
 		}
-		fmt.Printf("\n%.1f minutes on %d cores\n\n", time.Since(start).Minutes(), runtime.NumCPU())
+		if err := b.run(ctx, single); err != nil {
+			return err
+		}
+		fmt.Printf("\n%.1f minutes on %d cores\n\n", time.Since(b.start).Minutes(), runtime.NumCPU())
 		return b.print()
 	})
+}
+
+// choose leaves in each list the stages that the text names, or all if it names none.
+func choose(text string, lists ...*[]stage) error {
+	chosen := strings.Fields(strings.ToLower(strings.ReplaceAll(text, ",", " ")))
+	var names []string
+	for _, list := range lists {
+		for _, s := range *list {
+			names = append(names, s.name)
+		}
+		*list = slices.DeleteFunc(*list, func(s stage) bool { return len(chosen) > 0 && !slices.Contains(chosen, s.name) })
+	}
+	for _, name := range chosen {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("ONLY: %q is no stage: choose from %s", name, strings.Join(names, ", "))
+		}
+	}
+	return nil
+}
+
+func (b *bench) run(ctx context.Context, stages []stage) error {
+	for _, s := range stages {
+		fmt.Printf("==> %s (%.0f s in)\n", s.name, time.Since(b.start).Seconds())
+		if err := s.run(ctx); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+	}
+	return nil
 }
 
 func (b *bench) print() error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -25,16 +26,22 @@ type cost struct {
 }
 
 // alone runs a stage in a management cluster of its own, without Cluster API's validation, which only slows seeding.
-func (b *bench) alone(ctx context.Context, name string, stage func(*lab.ManagementCluster) error) error {
-	m, err := lab.StartOne(ctx, b.Dir+"/"+name)
+func alone(ctx context.Context, stage func(*lab.ManagementCluster) error, clusterAPIFlags ...string) error {
+	dir, err := os.MkdirTemp("", "ippool-lab-")
 	if err != nil {
 		return err
 	}
-	err = m.Delete(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-validating-webhook-configuration"}})
+	m, err := lab.StartOneWith(ctx, dir, clusterAPIFlags...)
 	if err == nil {
-		err = stage(m)
+		if err = m.Delete(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-validating-webhook-configuration"}}); err == nil {
+			err = stage(m)
+		}
+		err = errors.Join(err, m.Stop())
 	}
-	return errors.Join(err, m.Stop())
+	if err != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w (the logs are in %s)", err, dir)
+	}
+	return errors.Join(err, os.RemoveAll(dir))
 }
 
 // grow has the manager take in 1,000 claims and then 9,000 more, and restarts it at each size.
@@ -81,7 +88,7 @@ func (b *bench) recordGrowth(how string, c [2]cost) {
 }
 
 func (b *bench) onePool(ctx context.Context) error {
-	return b.alone(ctx, "one-pool", func(m *lab.ManagementCluster) error {
+	return alone(ctx, func(m *lab.ManagementCluster) error {
 		s, err := newSpace(ctx, m.Cluster, "one-pool")
 		if err != nil {
 			return err
@@ -100,7 +107,7 @@ func (b *bench) onePool(ctx context.Context) error {
 
 // fleet has 1,000 pools in 20 namespaces, with ten claims each.
 func (b *bench) fleet(ctx context.Context) error {
-	return b.alone(ctx, "fleet", func(m *lab.ManagementCluster) (err error) {
+	return alone(ctx, func(m *lab.ManagementCluster) (err error) {
 		spaces, pools := make([]space, 20), make([]pool, 1000)
 		for i := range spaces {
 			if spaces[i], err = newSpace(ctx, m.Cluster, fmt.Sprint("fleet-", i)); err != nil {

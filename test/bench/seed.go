@@ -100,7 +100,7 @@ func (p pool) claim(ctx context.Context, i int) error {
 }
 
 // seed creates a machine, its claim and its address without the provider, which would take 20 minutes for 10,000.
-// The claim is paused, so that the provider leaves it alone.
+// The claim names a Cluster that does not exist, which is what makes the provider leave it alone.
 func (p pool) seed(ctx context.Context, i int, ip netip.Addr) error {
 	machine := &unstructured.Unstructured{}
 	machine.SetAPIVersion("infrastructure.cluster.x-k8s.io/v1")
@@ -111,14 +111,14 @@ func (p pool) seed(ctx context.Context, i int, ip netip.Addr) error {
 		return err
 	}
 	claim, err := p.newClaim(i, machine)
-	claim.Annotations, claim.Finalizers = map[string]string{clusterv1.PausedAnnotation: ""}, []string{"ipam.cluster.x-k8s.io/ReleaseAddress"}
+	claim.Labels[clusterv1.ClusterNameLabel], claim.Finalizers = "seeded", []string{"ipam.cluster.x-k8s.io/ReleaseAddress"}
 	if err := errors.Join(err, p.Create(ctx, claim)); err != nil {
 		return err
 	}
 	address := &ipamv1.IPAddress{ObjectMeta: p.named(claim.Name), Spec: ipamv1.IPAddressSpec{
 		ClaimRef: ipamv1.IPAddressClaimReference{Name: claim.Name}, PoolRef: p.direct(), Address: ip.String(), Prefix: new(int32(8)),
 	}}
-	address.Labels, address.Finalizers = map[string]string{clusterv1.ClusterNameLabel: standin.ClusterName}, []string{"ipam.cluster.x-k8s.io/ProtectAddress"}
+	address.Labels, address.Finalizers = map[string]string{clusterv1.ClusterNameLabel: "seeded"}, []string{"ipam.cluster.x-k8s.io/ProtectAddress"}
 	return errors.Join(controllerutil.SetControllerReference(claim, address, p.Scheme()), controllerutil.SetOwnerReference(p.object, address, p.Scheme()), p.Create(ctx, address))
 }
 

@@ -56,8 +56,14 @@ func Start(ctx context.Context) (*Lab, error) {
 	return l, nil
 }
 
-// StartOne returns one more management cluster, for a spec that must have one to itself.
+// StartOne returns a management cluster for a spec or a measurement that must have one to itself.
 func StartOne(ctx context.Context, dir string) (*ManagementCluster, error) {
+	return StartOneWith(ctx, dir)
+}
+
+// StartOneWith is StartOne with more flags for Cluster API's manager.
+func StartOneWith(ctx context.Context, dir string, clusterAPIFlags ...string) (*ManagementCluster, error) {
+	quiet()
 	tools, err := FindTools()
 	if err != nil {
 		return nil, err
@@ -67,7 +73,7 @@ func StartOne(ctx context.Context, dir string) (*ManagementCluster, error) {
 		return nil, err
 	}
 	m := newManagementCluster(tools, dir)
-	if err := m.start(ctx, components); err != nil {
+	if err := m.start(ctx, components, clusterAPIFlags...); err != nil {
 		return nil, errors.Join(err, m.Stop())
 	}
 	return m, nil

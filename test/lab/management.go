@@ -45,7 +45,7 @@ func newManagementCluster(tools Tools, dir string) *ManagementCluster {
 	return &ManagementCluster{tools: tools, dir: dir, managerPorts: newPorts()}
 }
 
-func (m *ManagementCluster) start(ctx context.Context, c components) error {
+func (m *ManagementCluster) start(ctx context.Context, c components, clusterAPIFlags ...string) error {
 	if err := m.startAPIServer(); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (m *ManagementCluster) start(ctx context.Context, c components) error {
 		func() error { return m.writeManagerKubeconfig(ctx, c.ippool) },
 		func() error {
 			return m.startProvider(ctx, "cluster-api", m.tools.ClusterAPI, core,
-				"--health-addr="+address(core.health), "--diagnostics-address=0", "--feature-gates=ClusterTopology=true")
+				append(clusterAPIFlags, "--health-addr="+address(core.health), "--diagnostics-address=0", "--feature-gates=ClusterTopology=true")...)
 		},
 		func() error {
 			return m.startProvider(ctx, "in-cluster", m.tools.InCluster, ipam,

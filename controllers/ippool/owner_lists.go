@@ -56,8 +56,8 @@ func (l *ownerLists) find(ctx context.Context, dependent metav1.Object, resource
 		list.items = map[types.UID]listedOwner{}
 		// What a failure leaves out is read one by one.
 		_ = pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return l.metadata.Resource(resource).List(ctx, options)
-		}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+			return l.metadata.Resource(resource).List(ctx, paged(options))
+		}).EachListItem(ctx, metav1.ListOptions{ResourceVersion: anyVersion}, func(item runtime.Object) error {
 			obj := item.(*metav1.PartialObjectMetadata)
 			list.items[obj.UID] = listedOwner{namespace: shared(obj.Namespace), owners: trimOwners(obj.OwnerReferences)}
 			return nil

@@ -10,8 +10,12 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 )
 
-// pageSize is the number of objects that are in memory untrimmed while a kind is listed.
-const pageSize = 500
+const (
+	// pageSize is the number of objects that are in memory untrimmed while a kind is listed.
+	pageSize = 500
+	// anyVersion is the resource version for a list that may be out of date.
+	anyVersion = "0"
+)
 
 // newInformer returns an informer that lists in pages, and trims each page before it reads the next.
 //
@@ -22,9 +26,7 @@ func newInformer(source toolscache.ListerWatcher, obj runtime.Object, resync tim
 	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
 		WatchFuncWithContext: whole.WatchWithContext,
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			// The latest version is at least as new as any that the informer may ask for.
-			options.ResourceVersion, options.ResourceVersionMatch, options.Limit = "", "", pageSize
-			page, err := whole.ListWithContext(ctx, options)
+			page, err := whole.ListWithContext(ctx, paged(options))
 			if err != nil {
 				return nil, err
 			}
@@ -34,4 +36,19 @@ func newInformer(source toolscache.ListerWatcher, obj runtime.Object, resync tim
 			})
 		},
 	}, obj, resync, indexers)
+}
+
+// paged asks for the same list in pages, which the API server may still serve from its own cache.
+func paged(options metav1.ListOptions) metav1.ListOptions {
+	options.Limit = pageSize
+	switch {
+	case options.Continue != "", options.ResourceVersion == "":
+		options.ResourceVersion, options.ResourceVersionMatch = "", ""
+	case options.ResourceVersion == anyVersion:
+		// This means the same, but for that version the limit is ignored.
+		options.ResourceVersion, options.ResourceVersionMatch = "1", metav1.ResourceVersionMatchNotOlderThan
+	default:
+		options.ResourceVersionMatch = metav1.ResourceVersionMatchNotOlderThan
+	}
+	return options
 }

@@ -44,8 +44,9 @@ type pacer struct {
 
 type pace struct {
 	claims atomic.Int64
-	// countsWritten belongs to the pool's reconcile.
+	// The rest belongs to the pool's reconcile.
 	countsWritten map[string]time.Time
+	recall        plan.Recall
 }
 
 func (p *pacer) of(ref plan.Ref) *pace {

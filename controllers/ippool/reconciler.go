@@ -63,7 +63,9 @@ func (r *reconciler) Reconcile(ctx context.Context, ref plan.Ref) (ctrl.Result, 
 		p = plan.Decide(o.Facts)
 	}
 
-	r.pacer.of(ref).claims.Store(int64(len(o.Claims)))
+	pace := r.pacer.of(ref)
+	pace.claims.Store(int64(len(o.Claims)))
+	pace.recall = p.Recall
 	waits := waitsOf(o, p)
 	r.gauges.set(ref, p, waits)
 	if err := r.apply(ctx, o, p); err != nil {
@@ -104,6 +106,7 @@ func (r *reconciler) observe(ctx context.Context, ref plan.Ref, fresh bool) (*ob
 		r.forget(ref)
 		return nil, nil
 	}
+	o.Recall = new(r.pacer.of(ref).recall)
 	if !cached {
 		from, o.recheck = live, o.Pool != nil && metav1.HasAnnotation(o.Pool.ObjectMeta, clusterv1.PausedAnnotation)
 	}

@@ -16,8 +16,10 @@ type Facts struct {
 	Scope Scope
 	// KeepsSlices is true if the template controllers run, which take the slice finalizer off stamped IPPools.
 	KeepsSlices bool
-	Ref         Ref
-	Kind        Kind
+	// Recall is that of the last plan. If it is nil, the marker takes its place, at the cost of one more write for a hold.
+	Recall *Recall
+	Ref    Ref
+	Kind   Kind
 	// Pool is nil if the concrete pool does not exist or cannot be read.
 	Pool *Pool
 	// IPPools are all those whose providerRef names the pool.

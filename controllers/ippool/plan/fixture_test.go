@@ -23,7 +23,7 @@ const home = "home"
 // newFixture returns a pool at rest, with an IPPool, a Cluster and two claims in the namespace home.
 func newFixture(clusterScoped bool) *fixture {
 	f := &fixture{Facts{
-		Now: time.Unix(1e9, 0), Ref: Ref{Group: "ipam", Kind: "Pool", Namespace: home, Name: "range"},
+		Now: time.Unix(1e9, 0), Recall: &Recall{}, Ref: Ref{Group: "ipam", Kind: "Pool", Namespace: home, Name: "range"},
 		Kind: Kind{Resource: "pools.ipam", ClusterScoped: clusterScoped, MovesHierarchy: true, WakesClaims: true, AddressesAreTheRecord: true},
 		Pool: &Pool{ObjectMeta: metav1.ObjectMeta{Name: "range", UID: "pool-uid"}},
 	}}
@@ -56,6 +56,9 @@ func (f *fixture) allocate(namespace, ip string) {
 // step applies one plan, and reports whether that changed any metadata.
 func (f *fixture) step() (Plan, bool) {
 	p := Decide(f.Facts)
+	if f.Recall != nil {
+		f.Recall = &p.Recall
+	}
 	changed := !p.Pool.IsEmpty() || len(p.Claims) > 0 || len(p.DeleteAddresses) > 0
 	if f.Pool != nil {
 		p.Pool.ApplyTo(f.Pool)

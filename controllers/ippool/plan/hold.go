@@ -69,7 +69,7 @@ func (d *decision) startHolds() {
 		}
 		// A pool that GitOps made ahead of the move has passed no fence.
 		d.next.Standby = d.next.Standby || d.fromElsewhere(s)
-		if h.Seen == 0 && isPaused(d.Pool) {
+		if d.Recall == nil && h.Seen == 0 && isPaused(d.Pool) {
 			h.Seen = d.Now.UnixMilli()
 		}
 	}

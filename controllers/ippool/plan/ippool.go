@@ -93,7 +93,8 @@ func (d *decision) blocksMove(s *space) bool {
 		return false
 	default:
 		// The provider may still be working from a view of the pool that predates the pause.
-		return h.Seen == 0 || !d.reached(time.UnixMilli(h.Seen).Add(providerLag))
+		since, seen := d.pauseSeen(h)
+		return !seen || !d.reached(since.Add(providerLag))
 	}
 }
 

@@ -52,7 +52,7 @@ type hold struct {
 	// Others names the other namespaces that used the pool when the hold began. The target waits for
 	// them and the source goes on only for them, so that the two sides never both allocate.
 	Others []string `json:"others,omitempty"`
-	// Seen is when the pause was first read back from the pool, in Unix milliseconds.
+	// Seen is when the pause was first read back from the pool, in Unix milliseconds, unless a Recall has that.
 	Seen int64 `json:"seen,omitempty"`
 	// Ending is true once it is decided that the hold is over, until its claims and ledger are back at rest.
 	Ending bool `json:"ending,omitempty"`

@@ -35,6 +35,8 @@ type Plan struct {
 	After time.Duration
 	// Attention says for which Clusters to decide again.
 	Attention Attention
+	// Recall is for the next facts.
+	Recall Recall
 }
 
 // NeedEdit is a change to an object that the pool needs.
@@ -93,7 +95,7 @@ func Decide(f Facts) Plan {
 			IPPool: ippool.IPPool, Edit: d.markIPPool(ippool), Status: d.status(ippool), Duplicates: len(d.duplicated(d.byName[ippool.Namespace])),
 		})
 	}
-	d.plan.Attention = d.attention()
+	d.plan.Attention, d.plan.Recall = d.attention(), d.recall()
 	return d.plan
 }
 

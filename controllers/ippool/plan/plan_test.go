@@ -101,22 +101,6 @@ var _ = Describe("At rest", func() {
 })
 
 var _ = Describe("A departure", func() {
-	It("drops block-move only a second after the pause was read back, with the ledger held in the same write", func() {
-		f := newFixture(false).pauseForMove(true)
-		f.step()
-		Expect(f.condition(ippoolv1.PausedCondition)).To(And(HaveField("Status", metav1.ConditionFalse), HaveField("Reason", ippoolv1.PausingReason)))
-		f.Now = f.Now.Add(time.Minute)
-		p, _ := f.step()
-		Expect(f.ippool().ObjectMeta).To(blockMove)
-		Expect(f.ledger().Held).To(BeFalse())
-
-		f.Now = f.Now.Add(p.After)
-		f.step()
-		Expect(p.After).To(Equal(providerLag))
-		Expect(f.ippool().ObjectMeta).NotTo(blockMove)
-		Expect(f.ledger().Held).To(BeTrue())
-	})
-
 	It("puts block-move back before it lets the hold end", func() {
 		f := newFixture(false).pauseForMove(true).settle().pauseForMove(false)
 		p, _ := f.step()

@@ -18,6 +18,7 @@ type manager struct {
 	dirty  bool
 	due    time.Time
 	writes []write
+	recall plan.Recall
 }
 
 // write is one request of a plan. If it is locked, it fails once the object has changed.
@@ -54,7 +55,7 @@ func (s *side) stepManager() bool {
 	facts := s.facts()
 	p := plan.Decide(facts)
 	s.checkExplained(facts, p)
-	*m = manager{writes: s.writesOf(p)}
+	*m = manager{writes: s.writesOf(p), recall: p.Recall}
 	if p.After > 0 {
 		m.due = s.now.Add(p.After)
 	}
@@ -109,7 +110,7 @@ func sameConditions(a, b ippoolv1.IPPoolStatus) bool {
 }
 
 func (s *side) facts() plan.Facts {
-	f := plan.Facts{Now: s.now, Ref: s.ref, Kind: plan.Kind{
+	f := plan.Facts{Now: s.now, Recall: new(s.manager.recall), Ref: s.ref, Kind: plan.Kind{
 		Resource: "pools", ClusterScoped: s.ClusterScoped, MovesHierarchy: true, WakesClaims: true, AddressesAreTheRecord: true,
 	}}
 	for _, o := range s.objects {

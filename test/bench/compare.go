@@ -36,23 +36,26 @@ func (b *bench) pair(ctx context.Context, name string) (pools [2]pool, addresses
 
 // claims times single claims, at a pace that the provider's rate limit does not slow.
 func (b *bench) claims(ctx context.Context) error {
-	const count = 300
+	// The first claims open connections, and are not counted.
+	const warmUp, count = 10, 440
 	pools, addresses, err := b.pair(ctx, "claims")
 	if err != nil {
 		return err
 	}
 	defer addresses.stop()
 	var took [2]samples
-	pace := time.NewTicker(210 * time.Millisecond)
+	pace := time.NewTicker(140 * time.Millisecond)
 	defer pace.Stop()
-	for i := range count {
+	for i := range warmUp + count {
 		for _, side := range []int{i % 2, 1 - i%2} {
 			<-pace.C
 			d, err := addresses.measure(ctx, func() error { return pools[side].claim(ctx, i) }, pools[side].claimKey(i))
 			if err != nil {
 				return err
 			}
-			took[side].add(d)
+			if i >= warmUp {
+				took[side].add(d)
+			}
 		}
 	}
 	for _, p := range []float64{50, 99} {
@@ -89,13 +92,13 @@ func (b *bench) burst(ctx context.Context) error {
 	plain, _, plainErr := run(pools[0], 0, 500)
 	wrapped, redirectedWrites, wrappedErr := run(pools[1], 0, 500)
 	pools[1].ref = pools[1].direct()
-	_, directWrites, err := run(pools[1], 500, 700)
+	_, directWrites, err := run(pools[1], 500, 600)
 	if err := errors.Join(plainErr, wrappedErr, err); err != nil {
 		return err
 	}
 	b.record("Burst of 500 claims", "%.2fx", wrapped/plain, 1.10, 1.02, "%.1f s against %.1f s", wrapped, plain)
 	b.record("Writes per redirected claim", "%.2f", redirectedWrites, 1.2, 0.1, "in that burst")
-	b.record("Writes per direct claim", "%.2f", directWrites, 1.2, 1.2, "in a burst of 200 on the wrapped pool")
+	b.record("Writes per direct claim", "%.2f", directWrites, 1.2, 1.2, "in a burst of 100 on the wrapped pool")
 	return nil
 }
 

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,25 +20,6 @@ type cost struct {
 	usage
 	start  time.Duration
 	writes float64
-}
-
-// alone runs a stage in a management cluster of its own, without Cluster API's validation, which only slows seeding.
-func alone(ctx context.Context, stage func(*lab.ManagementCluster) error, clusterAPIFlags ...string) error {
-	dir, err := os.MkdirTemp("", "ippool-lab-")
-	if err != nil {
-		return err
-	}
-	m, err := lab.StartOneWith(ctx, dir, clusterAPIFlags...)
-	if err == nil {
-		if err = m.Delete(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-validating-webhook-configuration"}}); err == nil {
-			err = stage(m)
-		}
-		err = errors.Join(err, m.Stop())
-	}
-	if err != nil && ctx.Err() == nil {
-		return fmt.Errorf("%w (the logs are in %s)", err, dir)
-	}
-	return errors.Join(err, os.RemoveAll(dir))
 }
 
 // grow has the manager take in 1,000 claims and then 9,000 more, and restarts it at each size.
@@ -90,7 +68,8 @@ func (b *bench) recordGrowth(how string, c [2]cost) {
 func (b *bench) onePool(ctx context.Context) error {
 	return alone(ctx, func(m *lab.ManagementCluster) error {
 		s, err := newSpace(ctx, m.Cluster, "one-pool")
-		if err != nil {
+		// The provider reads v1beta1, and would count all of the pool's addresses again for each new one.
+		if err := errors.Join(err, dropVersion(ctx, m, "v1beta1", "ipaddressclaims", "ipaddresses")); err != nil {
 			return err
 		}
 		p, err := s.addPool(ctx, "pool", "10.0.0.0/16", true)

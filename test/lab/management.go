@@ -96,8 +96,8 @@ func (m *ManagementCluster) writeCertificate() error {
 
 func (m *ManagementCluster) startAPIServer() error {
 	errs := []error{os.MkdirAll(m.path("etcd"), 0o700), os.MkdirAll(m.path("apiserver"), 0o700), m.writeCertificate()}
-	binary := func(name string) (string, *os.File) {
-		path, tetherErr := tether(m.dir, name, filepath.Join(m.tools.Kubernetes, name))
+	binary := func(name string, env ...string) (string, *os.File) {
+		path, tetherErr := tether(m.dir, name, filepath.Join(m.tools.Kubernetes, name), env...)
 		log, logErr := openLog(m.dir, name)
 		m.logs, errs = append(m.logs, log), append(errs, tetherErr, logErr)
 		return path, log
@@ -106,7 +106,8 @@ func (m *ManagementCluster) startAPIServer() error {
 	etcd.Path, etcd.Err = binary("etcd")
 	etcd.Configure().Set("listen-peer-urls", "http://"+address(freePort()))
 	server := &envtest.APIServer{CertDir: m.path("apiserver")}
-	server.Path, server.Err = binary("kube-apiserver")
+	// It is the busiest process, and with fewer collections leaves more of a small machine to the others.
+	server.Path, server.Err = binary("kube-apiserver", "GOGC=300")
 	server.Address, server.Port = loopback, strconv.Itoa(freePort())
 	server.Configure().Set("advertise-address", loopback).Set("endpoint-reconciler-type", "none")
 	if err := errors.Join(errs...); err != nil {

@@ -69,19 +69,19 @@ func openLog(dir, name string) (*os.File, error) {
 var scripts = &syscall.ForkLock
 
 // tether returns a script that runs the binary so that it dies with this process, even if this one is killed.
-// It has to be a script because envtest starts its processes itself. Without setpriv it returns the binary.
-func tether(dir, name, binary string) (string, error) {
-	setpriv, err := exec.LookPath("setpriv")
-	if errors.Is(err, exec.ErrNotFound) {
-		return binary, nil
-	} else if err != nil {
+// It has to be a script because envtest starts its processes itself. Without setpriv it only sets env.
+func tether(dir, name, binary string, env ...string) (string, error) {
+	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+	command := quote(binary)
+	if setpriv, err := exec.LookPath("setpriv"); err == nil {
+		command = quote(setpriv) + " --pdeathsig KILL " + command
+	} else if !errors.Is(err, exec.ErrNotFound) {
 		return "", err
 	}
-	quote := func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 	script := filepath.Join(dir, name+".sh")
 	scripts.RLock()
 	defer scripts.RUnlock()
-	return script, os.WriteFile(script, fmt.Appendf(nil, "#!/bin/sh\nexec %s --pdeathsig KILL %s \"$@\"\n", quote(setpriv), quote(binary)), 0o700)
+	return script, os.WriteFile(script, fmt.Appendf(nil, "#!/bin/sh\n%s exec %s \"$@\"\n", strings.Join(env, " "), command), 0o700)
 }
 
 // died returns an error if the process has ended.

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 )
 
 const (
@@ -23,17 +24,23 @@ const (
 // resource version, gets the whole kind in one answer, and trims only afterwards. That would be the peak of our memory.
 func newInformer(source toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	whole := toolscache.ToListerWatcherWithContext(source)
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := whole.ListWithContext(ctx, paged(options))
+		if err != nil {
+			return nil, err
+		}
+		return page, meta.EachListItem(page, func(item runtime.Object) error {
+			_, err := Trim(item)
+			return err
+		})
+	})
+	// The pager would take the next answer for the whole list. Given the error, the informer starts again.
+	pages.FullListIfExpired = false
 	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
 		WatchFuncWithContext: whole.WatchWithContext,
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			page, err := whole.ListWithContext(ctx, paged(options))
-			if err != nil {
-				return nil, err
-			}
-			return page, meta.EachListItem(page, func(item runtime.Object) error {
-				_, err := Trim(item)
-				return err
-			})
+			list, _, err := pages.ListWithAlloc(ctx, options)
+			return list, err
 		},
 	}, obj, resync, indexers)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,6 +27,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
 )
@@ -95,11 +97,11 @@ func (r *stamper) setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).Named("stamper").WithOptions(controllerOptions(r.Concurrency)).
 		For(&clusterv1.Cluster{}, builder.WithPredicates(clusterChanged)).
 		Watches(&clusterv1.ClusterClass{}, each(r.requestsOfClass)).
-		Watches(&ippoolv1.IPPoolTemplate{}, ofTemplate, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}))).
+		Watches(&ippoolv1.IPPoolTemplate{}, ofTemplate, builder.WithPredicates(predicate.Or(
+			predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}, predicate.Funcs{UpdateFunc: readabilityChanged}))).
 		Watches(&ippoolv1.IPPoolTemplate{}, each(func(context.Context, client.Object) []ctrl.Request { return r.starving() }),
 			builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
-		// A template's Ready condition changes when its kind is installed, or when its annotation is mended.
-		Watches(&ippoolv1.IPPoolTemplate{}, ofTemplate, builder.WithPredicates(predicate.Funcs{UpdateFunc: readyChanged})).
+		Watches(&apiextensionsv1.CustomResourceDefinition{}, each(r.clustersStamping)).
 		Watches(&ippoolv1.IPPool{}, each(func(_ context.Context, ippool client.Object) []ctrl.Request { return possibleClusters(ippool) })).
 		Watches(&corev1.Namespace{}, each(r.clustersIn), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		WatchesRawSource(poolEvents(r.Pools, func(_ context.Context, pool *provider.Pool, moved bool, q queue) {
@@ -155,16 +157,14 @@ var clusterChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool 
 		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) || !equality.Semantic.DeepEqual(before.Status, after.Status)
 }}
 
-func readyChanged(e event.UpdateEvent) bool {
-	reason := func(obj client.Object) string {
-		for _, c := range obj.(*ippoolv1.IPPoolTemplate).Status.Conditions {
-			if c.Type == ippoolv1.ReadyCondition && c.Reason != ippoolv1.ExhaustedReason && c.Reason != ippoolv1.ReadyReason {
-				return c.Reason
-			}
-		}
-		return ""
+// readabilityChanged reports whether a template's list of reservations has become readable, or has ceased to be.
+func readabilityChanged(e event.UpdateEvent) bool {
+	before, after := e.ObjectOld.GetAnnotations()[ippoolv1.ReservedAnnotation], e.ObjectNew.GetAnnotations()[ippoolv1.ReservedAnnotation]
+	readable := func(list string) bool {
+		_, err := iprange.ParseList(list)
+		return err == nil
 	}
-	return reason(e.ObjectOld) != reason(e.ObjectNew)
+	return before != after && readable(before) != readable(after)
 }
 
 func sliceChanged(e event.UpdateEvent) bool {
@@ -240,6 +240,21 @@ func (r *stamper) clustersUsing(ctx context.Context, template client.Object) (re
 	for i := range classes.Items {
 		if names, _ := stamp.TemplatesOf(&classes.Items[i]); slices.Contains(names, template.GetName()) {
 			requests = append(requests, r.requestsOfClass(ctx, &classes.Items[i])...)
+		}
+	}
+	return requests
+}
+
+// clustersStamping returns the Clusters whose templates name a CRD's kind, in whatever letter case.
+func (r *stamper) clustersStamping(ctx context.Context, crd client.Object) (requests []ctrl.Request) {
+	kind, _ := provider.KindOf(crd.(*apiextensionsv1.CustomResourceDefinition))
+	var templates ippoolv1.IPPoolTemplateList
+	if err := r.client.List(ctx, &templates, client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPPoolTemplates")
+	}
+	for i := range templates.Items {
+		if template := &templates.Items[i]; strings.EqualFold(template.Spec.Provider.GroupKind().String(), kind.GroupKind.String()) {
+			requests = append(requests, r.clustersUsing(ctx, template)...)
 		}
 	}
 	return requests

@@ -1,4 +1,4 @@
-# The webhooks fail closed, so these conditions are the exact list of writes that need the manager.
+# The webhooks fail closed, so these conditions keep them from the writes that do not need the manager.
 # controller-gen has no markers for them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

@@ -2,6 +2,7 @@ package ippool
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -127,13 +128,24 @@ func (p *pacer) statusWait(o *observation, decided plan.Plan, step plan.IPPoolEd
 	if paused && (!step.Edit.IsEmpty() || decided.After > 0) && q != nil && (*q).Len() > 0 {
 		return time.Second
 	}
-	written := p.of(o.Ref).countsWritten
-	if before.Addresses, before.Claims = after.Addresses, after.Claims; equality.Semantic.DeepEqual(before, after) {
-		interval := min(countsBase+time.Duration(len(o.Claims))*countsPerClaim, countsLimit)
-		if wait := written[step.IPPool.Namespace].Add(interval).Sub(o.Now); wait > 0 {
-			return wait
-		}
-		written[step.IPPool.Namespace] = o.Now
+	var interval time.Duration
+	switch before.Addresses, before.Claims = after.Addresses, after.Claims; {
+	case equality.Semantic.DeepEqual(before, after):
+		interval = min(countsBase+time.Duration(len(o.Claims))*countsPerClaim, countsLimit)
+	case paused && slices.EqualFunc(before.Conditions, after.Conditions, sameButForMessage):
+		// The messages of a hold count what has arrived.
+		interval = countsBase
+	default:
+		return 0
 	}
+	written := p.of(o.Ref).countsWritten
+	if wait := written[step.IPPool.Namespace].Add(interval).Sub(o.Now); wait > 0 {
+		return wait
+	}
+	written[step.IPPool.Namespace] = o.Now
 	return 0
+}
+
+func sameButForMessage(a, b metav1.Condition) bool {
+	return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.ObservedGeneration == b.ObservedGeneration
 }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -14,7 +15,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
-// How long a claim waits before it gets an event. A move and a burst of claims make for waits that are no news.
+// How long a claim waits before it gets an event. A burst of claims makes for waits that are no news.
 const (
 	explainedWait   = 3 * time.Second
 	unexplainedWait = 2 * time.Minute
@@ -40,8 +41,17 @@ func waitsOf(o *observation, p plan.Plan) []plan.Wait {
 func (r *reconciler) announce(o *observation, waits []plan.Wait) (next time.Duration) {
 	stored, _ := r.waits.LoadAndDelete(o.Ref)
 	before, _ := stored.(told)
-	now := told{}
+	now, moving := told{}, sets.New[string]()
+	for _, cluster := range o.Clusters {
+		if cluster.PausedByClusterctl {
+			moving.Insert(cluster.Namespace)
+		}
+	}
 	for _, w := range waits {
+		// clusterctl parts every claim from its address for a while, on both sides.
+		if moving.Has(w.Claim.Namespace) {
+			continue
+		}
 		patience := explainedWait
 		if w.Unexplained {
 			patience = unexplainedWait

@@ -1,0 +1,44 @@
+package ippool
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+)
+
+func TestAHoldsProgressIsWrittenOnceASecondAndANewReasonAtOnce(t *testing.T) {
+	g, p := NewWithT(t), &pacer{}
+	o := &observation{Facts: plan.Facts{Now: time.Unix(1e9, 0), Pool: &plan.Pool{}}}
+	o.Pool.Annotations = map[string]string{clusterv1.PausedAnnotation: ""}
+	status := func(reason, message string) ippoolv1.IPPoolStatus {
+		return ippoolv1.IPPoolStatus{Conditions: []metav1.Condition{{Type: ippoolv1.PausedCondition, Reason: reason, Message: message}}}
+	}
+	wait := func(next ippoolv1.IPPoolStatus) time.Duration {
+		return p.statusWait(o, plan.Plan{}, plan.IPPoolEdit{IPPool: &ippoolv1.IPPool{Status: status(ippoolv1.ArrivingReason, "1 of 9")}, Status: next})
+	}
+
+	g.Expect(wait(status(ippoolv1.ArrivingReason, "2 of 9"))).To(BeZero())
+	g.Expect(wait(status(ippoolv1.ArrivingReason, "3 of 9"))).To(Equal(time.Second))
+	g.Expect(wait(status(ippoolv1.ResumingReason, ""))).To(BeZero())
+}
+
+func TestAClaimGetsNoEventWhileClusterctlMovesItsNamespace(t *testing.T) {
+	recorder := events.NewFakeRecorder(2)
+	o := &observation{Facts: plan.Facts{Now: time.Unix(1e9, 0), Clusters: []plan.Cluster{{Namespace: "moving", PausedByClusterctl: true}}}}
+	var waits []plan.Wait
+	for _, namespace := range []string{"moving", "staying"} {
+		waits = append(waits, plan.Wait{Claim: &plan.Claim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}}, Why: namespace})
+	}
+	waits[1].Claim.UID = "other"
+
+	(&reconciler{recorder: recorder}).announce(o, waits)
+
+	NewWithT(t).Expect(recorder.Events).To(And(HaveLen(1), Receive(ContainSubstring("staying"))))
+}

@@ -37,7 +37,7 @@ func (b *bench) pair(ctx context.Context, name string) (pools [2]pool, addresses
 // claims times single claims, at a pace that the provider's rate limit does not slow.
 func (b *bench) claims(ctx context.Context) error {
 	// The first claims open connections, and are not counted.
-	const warmUp, count = 10, 440
+	const warmUp, count = 10, 350
 	pools, addresses, err := b.pair(ctx, "claims")
 	if err != nil {
 		return err
@@ -113,28 +113,56 @@ func (b *bench) move(ctx context.Context) error {
 			return err
 		}
 	}
+	// Each pool goes there and back, in an order that cancels a drift in the machine's speed.
 	var took [2]float64
-	for i, p := range pools {
-		if err := wait.PollUntilContextTimeout(ctx, time.Second, patience, true, func(ctx context.Context) (bool, error) {
-			return p.CheckProvisioned(ctx, p.name, 0) == nil, nil
-		}); err != nil {
+	var writes float64
+	for i, side := range []int{0, 1, 1, 0} {
+		from, to := b.Source, b.Target
+		if i >= 2 {
+			from, to = to, from
+		}
+		seconds, written, err := timeMove(ctx, pools[side].name, from, to)
+		if err != nil {
 			return err
 		}
-		before, err := p.Allocations(ctx, p.name)
-		if err := errors.Join(err, quiet(ctx, b.Source, b.Target)); err != nil {
-			return err
-		}
-		start := time.Now()
-		if output, err := (lab.Move{Namespace: p.name, From: b.Source.Cluster, To: b.Target.Cluster}).Run(ctx); err != nil {
-			return fmt.Errorf("%w\n%s", err, output)
-		}
-		took[i] = time.Since(start).Seconds()
-		if after, err := b.Target.Allocations(ctx, p.name); err != nil || !maps.Equal(before, after) {
-			return errors.Join(err, errors.New("a move changed an IP"))
-		}
+		fmt.Printf("    %s: %.1f s\n", [2]string{"unwrapped", "wrapped"}[side], seconds)
+		took[side], writes = took[side]+seconds/2, writes+written/2
 	}
-	b.record("Move of 100 addresses", "%+.1f s", took[1]-took[0], 6, 1, "%.1f s against %.1f s", took[1], took[0])
+	b.record("Move of 100 addresses", "%+.1f s", took[1]-took[0], 6, 1, "%.1f s against %.1f s, with %.0f writes of ours", took[1], took[0], writes)
 	return nil
+}
+
+// timeMove runs clusterctl once both sides are calm. It counts the managers' writes meanwhile, and checks every IP.
+func timeMove(ctx context.Context, namespace string, from, to *lab.ManagementCluster) (seconds, writes float64, err error) {
+	if err := wait.PollUntilContextTimeout(ctx, time.Second, patience, true, func(ctx context.Context) (bool, error) {
+		return from.CheckProvisioned(ctx, namespace, 0) == nil, nil
+	}); err != nil {
+		return 0, 0, err
+	}
+	written := func() (float64, error) {
+		here, hereErr := from.Manager.Metrics(ctx)
+		there, thereErr := to.Manager.Metrics(ctx)
+		return reading(here).writes() + reading(there).writes(), errors.Join(hereErr, thereErr)
+	}
+	before, err := from.Allocations(ctx, namespace)
+	if err := errors.Join(err, quiet(ctx, from, to)); err != nil {
+		return 0, 0, err
+	}
+	writtenBefore, err := written()
+	if err != nil {
+		return 0, 0, err
+	}
+	start := time.Now()
+	if output, err := (lab.Move{Namespace: namespace, From: from.Cluster, To: to.Cluster}).Run(ctx); err != nil {
+		return 0, 0, fmt.Errorf("%w\n%s", err, output)
+	}
+	seconds = time.Since(start).Seconds()
+	writtenAfter, writesErr := written()
+	after, err := to.Allocations(ctx, namespace)
+	if err == nil && !maps.Equal(before, after) {
+		err = errors.New("a move changed an IP")
+	}
+	return seconds, writtenAfter - writtenBefore, errors.Join(err, writesErr)
 }
 
 // departure pauses a Cluster as clusterctl does, in a namespace with 200 pools.

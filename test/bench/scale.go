@@ -137,7 +137,7 @@ func (b *bench) pauses(ctx context.Context, m *lab.ManagementCluster, pools []po
 		return err
 	}
 	defer seen.stop()
-	pace := time.NewTicker(100 * time.Millisecond)
+	pace := time.NewTicker(75 * time.Millisecond)
 	defer pace.Stop()
 	run := func(when string, pools []pool) error {
 		var took samples

@@ -55,7 +55,7 @@ func TestACacheIsWholeAlthoughItsListExpiresHalfway(t *testing.T) {
 
 	g.Expect(toolscache.WaitForCacheSync(t.Context().Done(), informer.HasSynced)).To(BeTrue())
 	g.Expect(server.compacted.Load()).To(BeTrue())
-	g.Expect(len(informer.GetStore().ListKeys())).To(Equal(server.count))
+	g.Expect(informer.GetStore().ListKeys()).To(HaveLen(server.count))
 	g.Expect(informer.GetStore().List()).To(HaveEach(HaveField("Finalizers", BeEmpty())))
 	g.Expect(server.unpaged.Load()).To(BeFalse())
 }

@@ -253,7 +253,7 @@ func (r *stamper) clustersStamping(ctx context.Context, crd client.Object) (requ
 		ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPPoolTemplates")
 	}
 	for i := range templates.Items {
-		if template := &templates.Items[i]; strings.EqualFold(template.Spec.Provider.GroupKind().String(), kind.GroupKind.String()) {
+		if template := &templates.Items[i]; strings.EqualFold(template.Spec.Provider.GroupKind().String(), kind.String()) {
 			requests = append(requests, r.clustersUsing(ctx, template)...)
 		}
 	}

@@ -1,7 +1,7 @@
 // Package webhooks has the admission webhooks: the redirect of claims, the fence around copies,
-// the validation of IPPools and templates, and the check of their authors' rights.
+// the validation of IPPools and templates, the check of their authors' rights, and a move's head start.
 //
-// All fail closed. The match conditions in config/webhook keep every other write away from them.
+// All but the last fail closed. The match conditions in config/webhook keep every other write away from them.
 package webhooks
 
 import (
@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -35,6 +36,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	server.Register("/fence-claim", &admission.Webhook{Handler: claimFence()})
 	server.Register("/fence-ippool", &admission.Webhook{Handler: ippoolFence()})
 	server.Register("/redirect-claim", &admission.Webhook{Handler: &redirect{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog}})
+	server.Register("/head-start", &admission.Webhook{Handler: &headStart{client: client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager), live: mgr.GetAPIReader()}})
 	server.Register("/access-ippool", &admission.Webhook{Handler: rights})
 	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), catalog: o.Catalog, pools: o.Pools}))
 	server.Register("/validate-template", admission.WithValidator[*ippoolv1.IPPoolTemplate](mgr.GetScheme(), &templateValidator{access: rights, enabled: o.Templates}))

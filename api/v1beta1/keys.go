@@ -72,6 +72,9 @@ const (
 	// RedirectedFromAnnotation on an IPAddressClaim is the name of the IPPool that its poolRef named.
 	RedirectedFromAnnotation = "ippool.cluster.x-k8s.io/redirected-from"
 
+	// PausingAnnotation on a Cluster is the time, in RFC 3339, at which clusterctl asked for a pause that is not stored yet.
+	PausingAnnotation = "ippool.cluster.x-k8s.io/pausing"
+
 	// WokenAnnotation on an IPAddressClaim changes after a pause, for providers that do not watch their pools.
 	WokenAnnotation = "ippool.cluster.x-k8s.io/woken"
 )

@@ -72,6 +72,27 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /head-start
+  failurePolicy: Ignore
+  matchPolicy: Equivalent
+  name: head-start.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - UPDATE
+    resources:
+    - clusters
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 4
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /redirect-claim
   failurePolicy: Fail
   matchPolicy: Equivalent

@@ -1,4 +1,4 @@
-# The webhooks fail closed, so these conditions keep them from the writes that do not need the manager.
+# All webhooks but the head start fail closed, so these conditions keep them from the writes that do not need the manager.
 # controller-gen has no markers for them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -41,6 +41,14 @@ webhooks:
       && (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].hasValue()
       || object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
       || oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue()))
+- name: head-start.ippool.cluster.x-k8s.io
+  matchConditions:
+  # clusterctl's requests name no field manager. The API server takes it from the user agent, into managedFields.
+  - name: clusterctl-pauses
+    expression: >-
+      object.?spec.paused.orValue(false) && !oldObject.?spec.paused.orValue(false)
+      && object.metadata.?managedFields.orValue([]).exists(entry,
+      entry.?manager.orValue('') == 'clusterctl' && entry.?fieldsV1['f:spec']['f:paused'].hasValue())
 - name: redirect-claim.ippool.cluster.x-k8s.io
   matchConditions:
   - name: names-an-ippool-or-a-template

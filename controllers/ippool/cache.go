@@ -110,6 +110,7 @@ func clusterFacts(cluster *clusterv1.Cluster) plan.Cluster {
 		PausedByClusterctl: paused && slices.ContainsFunc(cluster.ManagedFields, isClusterctlPause),
 		Deleting:           !cluster.DeletionTimestamp.IsZero(),
 		DeletedForMove:     metav1.HasAnnotation(cluster.ObjectMeta, clusterctlv1.DeleteForMoveAnnotation),
+		PausingSince:       plan.PausingSince(cluster),
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -41,15 +40,10 @@ func waitsOf(o *observation, p plan.Plan) []plan.Wait {
 func (r *reconciler) announce(o *observation, waits []plan.Wait) (next time.Duration) {
 	stored, _ := r.waits.LoadAndDelete(o.Ref)
 	before, _ := stored.(told)
-	now, moving := told{}, sets.New[string]()
-	for _, cluster := range o.Clusters {
-		if cluster.PausedByClusterctl {
-			moving.Insert(cluster.Namespace)
-		}
-	}
+	now := told{}
 	for _, w := range waits {
 		// clusterctl parts every claim from its address for a while, on both sides.
-		if moving.Has(w.Claim.Namespace) {
+		if w.Moving {
 			continue
 		}
 		patience := explainedWait

@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -88,9 +90,10 @@ func (m *ManagementCluster) KillManager() error {
 
 // Replicas is several managers in place of the one, behind a stand-in for their Service.
 type Replicas struct {
-	All      []*Replica
-	listener net.Listener
-	relays   sync.WaitGroup
+	All       []*Replica
+	listener  net.Listener
+	relays    sync.WaitGroup
+	preferred atomic.Pointer[Replica]
 }
 
 // StartReplicas runs managers that elect a leader. The single manager must not be running.
@@ -115,10 +118,15 @@ func (m *ManagementCluster) StartReplicas(ctx context.Context, count int, flags 
 	return r, nil
 }
 
+// Prefer sends new connections to that replica, while it answers.
+func (r *Replicas) Prefer(replica *Replica) {
+	r.preferred.Store(replica)
+}
+
 // relay connects a caller to the first replica that answers.
 func (r *Replicas) relay(caller net.Conn) {
 	defer caller.Close()
-	for _, replica := range r.All {
+	for _, replica := range append([]*Replica{cmp.Or(r.preferred.Load(), r.All[0])}, r.All...) {
 		if server, err := net.Dial("tcp", address(replica.ports.webhook)); err == nil {
 			r.relays.Go(func() { _, _ = io.Copy(server, caller); _ = server.Close() })
 			_, _ = io.Copy(caller, server)

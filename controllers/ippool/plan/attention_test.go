@@ -32,7 +32,9 @@ var _ = Describe("In a namespace with many Clusters", func() {
 			}
 			other := cluster(r.IntN(50))
 			other.Paused, other.Deleting = r.IntN(8) == 0, r.IntN(4) == 0
-			other.PausedByClusterctl = other.Paused
+			if other.PausedByClusterctl = other.Paused; r.IntN(8) == 0 {
+				other.PausingSince = f.Now
+			}
 			mishaps := []func(){
 				func() { claim := f.request(home); claim.Cluster, claim.NamesCluster = other.Name, true },
 				func() { f.pauseForMove(r.IntN(2) == 0) },

@@ -137,6 +137,8 @@ type Cluster struct {
 	Deleting           bool
 	// DeletedForMove is true if it is clusterctl that deletes the Cluster.
 	DeletedForMove bool
+	// PausingSince is when clusterctl asked for a pause that admission keeps waiting, or zero.
+	PausingSince time.Time
 }
 
 // Owners is what an object's owner references mean for a move.

@@ -89,6 +89,7 @@ func Decide(f Facts) Plan {
 		d.deleteOrphans()
 	}
 	d.markClaims()
+	d.awaitPausing()
 	for i := range f.IPPools {
 		ippool := &f.IPPools[i]
 		d.plan.IPPools = append(d.plan.IPPools, IPPoolEdit{

@@ -112,6 +112,7 @@ func survey(f Facts) *view {
 	}
 	for _, cluster := range f.Clusters {
 		if s, ok := v.byName[cluster.Namespace]; ok {
+			cluster.PausedByClusterctl = cluster.PausedByClusterctl || cluster.IsPausing(f.Now)
 			s.clusters = append(s.clusters, cluster)
 		}
 	}

@@ -12,6 +12,8 @@ type Wait struct {
 	Cause, Why string
 	// Unexplained is true if nothing is in the way, and the provider may just not have got to the claim.
 	Unexplained bool
+	// Moving is true while clusterctl is at work in the claim's namespace.
+	Moving bool
 }
 
 // Waits returns the claims that have no address, in order.
@@ -22,9 +24,12 @@ func Waits(f Facts) []Wait {
 	v := survey(f)
 	var waits []Wait
 	for _, s := range v.spaces {
+		moving := len(s.movingClusters()) > 0
 		for _, claim := range s.claims {
 			if !s.hasAddress(claim) && !isDeleting(claim) {
-				waits = append(waits, v.explain(s, claim))
+				wait := v.explain(s, claim)
+				wait.Moving = moving
+				waits = append(waits, wait)
 			}
 		}
 	}

@@ -3,10 +3,12 @@ package model
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 )
 
 // run is one run of clusterctl move. Each step is one request, and is repeated until it succeeds.
@@ -16,6 +18,8 @@ type run struct {
 	steps    []func() bool
 	// listed has the objects in the order in which they are created.
 	listed []*object
+	// admitted is when the head start gives up waiting.
+	admitted time.Time
 }
 
 // list finds what moves, as clusterctl does once at the start, in random order within each depth of ownership.
@@ -64,6 +68,7 @@ func (w *world) startMove(t *tenant) {
 	w.run, t.unfinished = r, true
 	w.log("clusterctl moves %s from %s", t.namespace, r.from.name)
 
+	r.headStart()
 	r.pauseCluster(r.from, true)
 	for _, o := range r.listed {
 		if o.has(clusterctlv1.BlockMoveAnnotation) && w.without != blockMove {
@@ -138,11 +143,35 @@ func (r *run) read(k key) *object {
 	return o
 }
 
+// headStart is the webhook on the Cluster's pause. It may be skipped, give up at any time, and have a clock that is off.
+func (r *run) headStart() {
+	s, cluster := r.from, clusterIn(r.namespace)
+	if s.get(cluster) == nil || s.order.IntN(3) == 0 {
+		return
+	}
+	skew, patience := time.Duration(s.order.IntN(13)-10)*time.Second, time.Duration(s.order.IntN(4))*time.Second
+	r.then(func() bool {
+		s.log("%s: admission marks %s as pausing, with a clock that is off by %s", s.name, cluster, skew)
+		s.change(cluster, func(o *object) { plan.MarkPausing(o, s.now.Add(skew)).ApplyTo(o) })
+		r.admitted = s.now.Add(patience)
+		return true
+	})
+	r.then(func() bool {
+		ippool := s.get(ippoolIn(r.namespace))
+		return ippool == nil || !ippool.has(clusterctlv1.BlockMoveAnnotation) || !s.now.Before(r.admitted)
+	})
+}
+
 func (r *run) pauseCluster(s *side, paused bool) {
 	if slices.ContainsFunc(r.listed, func(o *object) bool { return o.kind == clusterKind }) {
 		r.then(func() bool {
 			s.log("%s: clusterctl sets paused=%t on %s", s.name, paused, clusterIn(r.namespace))
-			s.change(clusterIn(r.namespace), func(o *object) { o.paused, o.byClusterctl = paused, paused })
+			s.change(clusterIn(r.namespace), func(o *object) {
+				// The annotation stays if the webhook is out of reach.
+				if o.paused, o.byClusterctl = paused, paused; paused && s.order.IntN(4) > 0 {
+					plan.MarkPausing(o, time.Time{}).ApplyTo(o)
+				}
+			})
 			return true
 		})
 	}

@@ -135,6 +135,7 @@ func (s *side) facts() plan.Facts {
 			f.Clusters = append(f.Clusters, plan.Cluster{
 				Namespace: o.Namespace, Name: o.Name, Paused: o.paused, PausedByClusterctl: o.paused && o.byClusterctl,
 				Deleting: o.DeletionTimestamp != nil, DeletedForMove: o.has(clusterctlv1.DeleteForMoveAnnotation),
+				PausingSince: plan.PausingSince(o),
 			})
 		}
 	}

@@ -293,7 +293,9 @@ func (w *world) settle() {
 		s.restartManager()
 		steps = append(steps, s.stepManager, func() bool { s.syncProvider(); return s.stepProvider() })
 	}
-	w.exhaust(func() bool { return slices.ContainsFunc(w.sides[:], (*side).managerWaits) }, append(steps, w.stepClusterctl)...)
+	w.exhaust(func() bool {
+		return slices.ContainsFunc(w.sides[:], (*side).managerWaits) || w.run != nil && w.now.Before(w.run.admitted)
+	}, append(steps, w.stepClusterctl)...)
 }
 
 // windUp finishes every move that was begun, and checks where that ends.

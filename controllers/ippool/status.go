@@ -18,9 +18,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
-// maxNote is the API server's limit on an event's text, in bytes.
-const maxNote = 1024
-
 // writeStatus stores a status if it differs, then records an event for each condition whose reason changed.
 func (r *reconciler) writeStatus(ctx context.Context, ref plan.Ref, before *ippoolv1.IPPool, status ippoolv1.IPPoolStatus) error {
 	if equality.Semantic.DeepEqual(before.Status, status) {
@@ -88,5 +85,5 @@ func (r *reconciler) event(obj runtime.Object, warning bool, reason, note string
 	if warning {
 		eventType = corev1.EventTypeWarning
 	}
-	r.recorder.Eventf(obj, nil, eventType, reason, "Reconcile", "%s", prose.Clip(note, maxNote))
+	r.recorder.Eventf(obj, nil, eventType, reason, "Reconcile", "%s", prose.Note(note))
 }

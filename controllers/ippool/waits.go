@@ -61,7 +61,7 @@ func (r *reconciler) announce(o *observation, waits []plan.Wait) (next time.Dura
 		if now[w.Claim.UID] = w.Why; before[w.Claim.UID] != w.Why {
 			// The recorder folds events into one unless they differ in more than their text.
 			r.recorder.Eventf(&ipamv1.IPAddressClaim{ObjectMeta: w.Claim.ObjectMeta}, nil, corev1.EventTypeWarning,
-				ippoolv1.WaitingForAddressReason, w.Cause, "%s", prose.Clip(w.Why, maxNote))
+				ippoolv1.WaitingForAddressReason, w.Cause, "%s", prose.Note(w.Why))
 		}
 	}
 	if len(now) > 0 {

@@ -6,8 +6,12 @@ import (
 	"strings"
 )
 
-// maxListed bounds the names in one sentence.
-const maxListed = 8
+const (
+	// maxListed bounds the names in one sentence.
+	maxListed = 8
+	// maxNote is the API server's limit on an event's text, in bytes.
+	maxNote = 1024
+)
 
 // List joins names with commas. It counts those past the first few.
 func List(names []string) string {
@@ -15,6 +19,11 @@ func List(names []string) string {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListed], ", "), len(names)-maxListed)
 	}
 	return strings.Join(names, ", ")
+}
+
+// Note returns text, cut to fit in an event.
+func Note(text string) string {
+	return Clip(text, maxNote)
 }
 
 // Clip returns text, cut to at most limit bytes.

@@ -19,11 +19,8 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
 )
 
-// The limits of a condition's message, as Cluster API has it, and of an event's.
-const (
-	maxMessage = 10000
-	maxNote    = 1024
-)
+// maxMessage is the limit of a condition's message, as Cluster API has it.
+const maxMessage = 10000
 
 func isFalse(reason, message string) metav1.Condition {
 	return metav1.Condition{Status: metav1.ConditionFalse, Reason: reason, Message: prose.Clip(message, maxMessage)}
@@ -82,7 +79,7 @@ func (r *stamper) writeCondition(ctx context.Context, cluster *clusterv1.Cluster
 	}
 	// Every new Cluster passes through IPPoolNotReady, and the IPPool has events of its own.
 	if c != nil && c.Status == metav1.ConditionFalse && c.Reason != ippoolv1.IPPoolNotReadyReason && (len(was) == 0 || was[0].Reason != c.Reason) {
-		r.recorder.Eventf(cluster, nil, corev1.EventTypeWarning, c.Reason, "Stamp", "%s", prose.Clip(c.Message, maxNote))
+		r.recorder.Eventf(cluster, nil, corev1.EventTypeWarning, c.Reason, "Stamp", "%s", prose.Note(c.Message))
 	}
 	return nil
 }

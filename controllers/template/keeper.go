@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -74,8 +75,8 @@ func (r *keeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	if wait <= 0 || template.Status.ObservedGeneration != template.Generation {
 		err = errors.Join(err, r.writeStatus(ctx, template, classes.Items, ippools.Items))
 		r.surveyed[req.NamespacedName] = time.Now()
-	} else if result.RequeueAfter == 0 || wait < result.RequeueAfter {
-		result.RequeueAfter = wait
+	} else {
+		result = util.LowestNonZeroResult(result, ctrl.Result{RequeueAfter: wait})
 	}
 	if err != nil {
 		return retried(err)

@@ -151,18 +151,24 @@ func (s *space) clustersToName() []string {
 	if len(live) <= maxClusters {
 		return live
 	}
-	names := make([]string, 0, maxClusters)
-	for _, candidates := range [][]string{s.record.Clusters, live} {
-		for _, name := range candidates {
-			if len(names) == maxClusters {
-				break
-			}
-			if _, isLive := slices.BinarySearch(live, name); isLive && !slices.Contains(names, name) {
-				names = append(names, name)
-			}
+	names := fillUp(slices.DeleteFunc(slices.Clone(s.record.Clusters), func(name string) bool {
+		_, isLive := slices.BinarySearch(live, name)
+		return !isLive
+	}), live)
+	slices.Sort(names)
+	return names
+}
+
+// fillUp adds to a ledger's Clusters those that it lacks, as far as there is room.
+func fillUp(names, more []string) []string {
+	for _, name := range more {
+		if len(names) >= maxClusters {
+			break
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
-	slices.Sort(names)
 	return names
 }
 
@@ -180,12 +186,7 @@ func (d *decision) departureLedger(s *space, h *hold, blocks bool) ledger.Ledger
 
 	deleted := s.clusterNames(func(c Cluster) bool { return c.Deleting && !c.DeletedForMove && !c.PausedByClusterctl })
 	clusters := slices.DeleteFunc(slices.Clone(s.record.Clusters), func(name string) bool { return slices.Contains(deleted, name) })
-	for _, name := range next.Clusters {
-		if len(clusters) < maxClusters && !slices.Contains(clusters, name) {
-			clusters = append(clusters, name)
-		}
-	}
-	next.Clusters = clusters
+	next.Clusters = fillUp(clusters, next.Clusters)
 	return next
 }
 

@@ -158,6 +158,7 @@ var _ = Describe("A move also completes", Label("move"), func() {
 		t.allocate("fresh", viaIPPool)
 		changed := must(t.allocations())
 		Expect(changed["vip-1"]).NotTo(Equal(before["vip-1"]))
+		Eventually(s.addresses).Should(BeEmpty(), "the runbook moves back only once these are gone")
 
 		t.moving().eagerly().complete().expectLive(changed)
 		Eventually(t.addresses).Should(BeEmpty())

@@ -170,12 +170,13 @@ func (s site) createPool() {
 }
 
 // createPoolOf creates the concrete pool, on a network that the site has to itself.
-func (s site) createPoolOf(addresses string, prefix int) {
+// A finalizer that is added later could be lost to the provider, which writes its own with no lock.
+func (s site) createPoolOf(addresses string, prefix int, finalizers ...string) {
 	GinkgoHelper()
 	Expect(s.EnsureNamespace(ctx, s.namespace)).To(Succeed())
 	Expect(s.ApplyYAML(ctx, s.poolObject().GetNamespace(), fmt.Appendf(nil,
-		"apiVersion: %s/v1alpha2\nkind: %s\nmetadata: {name: %s, labels: {%s: %s}}\nspec: {addresses: [%q], prefix: %d}",
-		ipamGroup, s.pool.Kind, s.pool.Name, ippoolv1.NetworkLabel, s.namespace, addresses, prefix))).To(Succeed())
+		"apiVersion: %s/v1alpha2\nkind: %s\nmetadata: {name: %s, labels: {%s: %s}, finalizers: [%s]}\nspec: {addresses: [%q], prefix: %d}",
+		ipamGroup, s.pool.Kind, s.pool.Name, ippoolv1.NetworkLabel, s.namespace, strings.Join(finalizers, ","), addresses, prefix))).To(Succeed())
 }
 
 func (s site) wrap() {

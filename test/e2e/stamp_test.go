@@ -120,8 +120,7 @@ var _ = Describe("Carving", Label("class"), func() {
 
 	It("goes around the other pools and gateways on its network, and around no others", func() {
 		f := bareFleet()
-		f.createPoolOf("10.0.0.2-10.0.0.20", 16)
-		f.patch(f.poolObject(), `{"metadata":{"finalizers":["example.com/hold"]}}`)
+		f.createPoolOf("10.0.0.2-10.0.0.20", 16, "example.com/hold")
 		Expect(f.Delete(ctx, f.poolObject())).To(Succeed())
 		emptySite(namespaced).createPoolOf("10.0.0.0/24", 16)
 		Expect(f.Create(ctx, f.newTemplate("storage", withSpec(`{"prefix":16,"gateway":"10.0.0.22"}`)))).To(Succeed())

@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-	"sync/atomic"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -90,10 +88,9 @@ func (m *ManagementCluster) KillManager() error {
 
 // Replicas is several managers in place of the one, behind a stand-in for their Service.
 type Replicas struct {
-	All       []*Replica
-	listener  net.Listener
-	relays    sync.WaitGroup
-	preferred atomic.Pointer[Replica]
+	All      []*Replica
+	listener net.Listener
+	relays   sync.WaitGroup
 }
 
 // StartReplicas runs managers that elect a leader. The single manager must not be running.
@@ -118,15 +115,10 @@ func (m *ManagementCluster) StartReplicas(ctx context.Context, count int, flags 
 	return r, nil
 }
 
-// Prefer sends new connections to that replica, while it answers.
-func (r *Replicas) Prefer(replica *Replica) {
-	r.preferred.Store(replica)
-}
-
 // relay connects a caller to the first replica that answers.
 func (r *Replicas) relay(caller net.Conn) {
 	defer caller.Close()
-	for _, replica := range append([]*Replica{cmp.Or(r.preferred.Load(), r.All[0])}, r.All...) {
+	for _, replica := range r.All {
 		if server, err := net.Dial("tcp", address(replica.ports.webhook)); err == nil {
 			r.relays.Go(func() { _, _ = io.Copy(server, caller); _ = server.Close() })
 			_, _ = io.Copy(caller, server)

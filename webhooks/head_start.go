@@ -35,7 +35,8 @@ const (
 // the Clusters, so the last of those pauses is kept waiting until block-move has gone.
 //
 // Meanwhile the pausing annotation tells the leader to hold the pools. Writing it makes the API server admit the
-// request again, and the annotation then goes in the write that stores the pause. No promise rests on any of this.
+// request again, and the annotation then goes in the write that stores the pause.
+// A request that names a resourceVersion gets a conflict instead, and passes when clusterctl repeats it.
 type headStart struct {
 	client client.Client
 	live   client.Reader

@@ -19,11 +19,13 @@ import (
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
+var shortLease = []string{"--leader-elect", "--leader-elect-lease-duration=5s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"}
+
 // withReplicas runs two managers on a side for the rest of the spec, and returns the function that kills the leader.
 func withReplicas(m *lab.ManagementCluster) (killLeader func() bool) {
 	GinkgoHelper()
 	withoutManager(m)
-	replicas := must(m.StartReplicas(ctx, 2, "--leader-elect-lease-duration=5s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"))
+	replicas := must(m.StartReplicas(ctx, 2, shortLease...))
 	DeferCleanup(replicas.Stop)
 	Eventually(replicas.Leader).WithArguments(ctx).ShouldNot(BeNil())
 	return func() bool { return Expect(must(replicas.Leader(ctx)).Kill()).To(Succeed()) }

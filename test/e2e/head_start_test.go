@@ -68,38 +68,17 @@ func movableSite() site {
 	return s
 }
 
-// expectLetThrough checks the IPPool once the pause that was asked for at a time has been admitted.
-// On a busy machine it is the limit that ends the wait.
-func (s site) expectLetThrough(asked time.Time) {
-	GinkgoHelper()
-	if time.Since(asked) < 3*time.Second {
-		Expect(get(s, s.ippoolObject())).NotTo(haveAnnotation(clusterctlv1.BlockMoveAnnotation))
-	}
-}
-
 var _ = Describe("The head start", Label("move"), func() {
-	It("keeps clusterctl's last pause waiting until block-move is gone", func() {
+	It("delays none of clusterctl's pauses but the last", func() {
 		s := movableSite()
 		Expect(s.ApplyYAML(ctx, s.namespace, bytes.ReplaceAll(standin.Cluster, []byte(standin.ClusterName), []byte("second")))).To(Succeed())
 		before, pauses := must(s.allocations()), s.watchPauses()
-		var asked time.Time
-		var history []string
 
-		t := s.moving().
-			at(1, http.MethodPatch, "clusters", func() bool { asked = time.Now(); return true }).
-			at(1, http.MethodGet, "ippools/"+s.ippool, func() bool { s.expectLetThrough(asked); history = pauses(); return true }).
-			complete()
+		t := s.moving().complete()
 
 		// If the manager was quicker than clusterctl's second pause, there was nothing left to wait for.
-		Expect(history).To(Or(Equal([]string{"paused", "pausing", "paused"}), Equal([]string{"paused", "paused"})))
+		Expect(pauses()).To(Or(Equal([]string{"paused", "pausing", "paused"}), Equal([]string{"paused", "paused"})))
 		t.expectLive(before)
-	})
-
-	It("holds the pool before the real clusterctl's only pause is stored, and leaves no mark", func() {
-		s := movableSite()
-		pauses := s.watchPauses()
-		s.moving().killedAt(1, http.MethodGet, "ippools/"+s.ippool).interrupt()
-		Expect(pauses()).To(HaveExactElements("pausing", "paused"))
 	})
 
 	It("lets the pool go by itself if the pause is then refused", func() {
@@ -109,21 +88,25 @@ var _ = Describe("The head start", Label("move"), func() {
 
 		Expect(s.Patch(ctx, s.clusterObject(), invalid, asClusterctl)).To(MatchError(mention("controlPlaneEndpoint.port")))
 
-		Eventually(s.events).Should(ContainElement(ippoolv1.HoldEndedReason))
+		s.expect(paused, isTrue(ippoolv1.MovingOutReason, "has asked to pause Cluster "+standin.ClusterName))
 		s.expectLive(before)
-		s.moving().complete().expectLive(before)
 	})
 
-	It("is given by a replica that does not lead", Serial, func() {
-		replicas := startReplicas(running.Source)
-		leader := must(replicas.Leader(ctx))
-		replicas.Prefer(replicas.All[slices.IndexFunc(replicas.All, func(r *lab.Replica) bool { return r != leader })])
+	It("has block-move gone by clusterctl's first look, also if a replica that does not lead gets the call", Serial, func() {
+		restart := withoutManager(running.Source)
+		leader := must(running.Source.StartAside(ctx, shortLease...))
+		DeferCleanup(leader.Kill)
+		Eventually((&lab.Replicas{All: []*lab.Replica{leader}}).Leader).WithArguments(ctx).ShouldNot(BeNil())
+		// Without templates, it has yet to cache the Clusters.
+		restart(append(slices.Clone(shortLease), "--feature-gates=ClusterTopology=false")...)
 		s := movableSite()
-		pauses, asked := s.watchPauses(), time.Now()
+		pauses := s.watchPauses()
 
-		Expect(s.Patch(ctx, s.clusterObject(), pausePatch, asClusterctl)).To(Succeed())
+		s.moving().at(1, http.MethodGet, "ippools/"+s.ippool, func() bool {
+			Expect(get(s, s.ippoolObject())).NotTo(haveAnnotation(clusterctlv1.BlockMoveAnnotation))
+			return false
+		}).interrupt()
 
-		s.expectLetThrough(asked)
 		Expect(pauses()).To(HaveExactElements("pausing", "paused"))
 	})
 

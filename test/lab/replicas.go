@@ -86,6 +86,11 @@ func (m *ManagementCluster) KillManager() error {
 	return manager.kill()
 }
 
+// StartAside runs one more manager, which the API server does not call.
+func (m *ManagementCluster) StartAside(ctx context.Context, flags ...string) (*Replica, error) {
+	return m.runManager(ctx, "ippool-aside", m.tools.Manager, newPorts(), slices.Concat(labFlags, flags))
+}
+
 // Replicas is several managers in place of the one, behind a stand-in for their Service.
 type Replicas struct {
 	All      []*Replica

@@ -233,7 +233,8 @@ func (v *view) satisfied(h *hold) bool {
 // a move that starts at that moment would find nothing to wait for.
 func (v *view) mayEnd(h *hold) bool {
 	s := v.byName[h.Namespace]
-	return v.satisfied(h) && (!s.record.holds() || isDeleting(s.ippool) || v.leavesUnannounced(s) || annotated(s.ippool, clusterctlv1.BlockMoveAnnotation))
+	return v.satisfied(h) && len(s.awaited) == 0 &&
+		(!s.record.holds() || isDeleting(s.ippool) || v.leavesUnannounced(s) || annotated(s.ippool, clusterctlv1.BlockMoveAnnotation))
 }
 
 // deleteOrphans removes the addresses that clusterctl leaves on a cluster-scoped pool that has moved away.

@@ -69,7 +69,11 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 			slices.Concat([]string{"A move stopped halfway."}, missing, []string{"Run clusterctl move again to finish it.", wayOut})...)
 	case d.pausedByCluster(s):
 		return isTrue(ippoolv1.PausedByClusterReason, "Cluster "+s.ippool.Spec.ClusterName+" is paused. Unpause it to resume.")
-	case slices.ContainsFunc(d.next.Holds, func(h hold) bool { return h.Namespace != s.name && !h.Ending && !d.satisfied(&h) }):
+	case len(s.awaited) > 0 && d.activeHold(s) != nil:
+		return isTrue(ippoolv1.MovingOutReason, s.movingSentence()...)
+	case slices.ContainsFunc(d.next.Holds, func(h hold) bool {
+		return h.Namespace != s.name && !h.Ending && (!d.satisfied(&h) || len(d.byName[h.Namespace].awaited) > 0)
+	}):
 		return isTrue(ippoolv1.HeldByOtherNamespaceReason,
 			"Another namespace has paused "+d.poolName()+" or is moving it. Its IPPool says what it waits for.",
 			"If that is gone, the namespace still has claims that its move left behind.", wayOut)
@@ -82,8 +86,12 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 
 func (s *space) movingSentence() []string {
 	clusters := s.movingClusters()
-	if len(clusters) == 0 {
+	switch {
+	case len(clusters) > 0:
+		return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters, and move again.", prose.List(clusters))}
+	case len(s.awaited) > 0:
+		return []string{fmt.Sprintf("clusterctl has asked to pause Cluster %s. If that does not happen, the pool waits no longer than %s for it.", s.awaited[0].Name, pausingHold)}
+	default:
 		return nil
 	}
-	return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters, and move again.", prose.List(clusters))}
 }

@@ -8,9 +8,14 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
 
-// pausingLifetime is how long a Cluster's pausing annotation stands in for a pause that may never be stored.
-// Another replica's clock wrote it, so it counts for as long before its time as after.
-const pausingLifetime = 10 * time.Second
+const (
+	// pausingLifetime is how long a Cluster's pausing annotation stands in for a pause that may never be stored.
+	// Another replica's clock wrote it, so it counts for as long before its time as after.
+	pausingLifetime = 10 * time.Second
+	// pausingHold is how long it keeps a hold from ending. A clusterctl that is started again while block-move is gone
+	// waits for nothing, so the pool stays paused until that run has had the time to get from its listing to its pause.
+	pausingHold = 30 * time.Second
+)
 
 // PausingSince returns the time in a Cluster's pausing annotation, or zero if it has none that can be read.
 func PausingSince(cluster metav1.Object) time.Time {
@@ -27,6 +32,18 @@ func (c Cluster) IsPausing(now time.Time) bool {
 	return !c.PausingSince.IsZero() && now.Sub(c.PausingSince).Abs() < pausingLifetime
 }
 
+// notePausing sorts a Cluster by the age of its pausing annotation.
+func (s *space) notePausing(c Cluster, now time.Time) {
+	switch {
+	case c.PausingSince.IsZero():
+	case c.IsPausing(now):
+		s.pausing = true
+		fallthrough
+	case now.After(c.PausingSince) && now.Sub(c.PausingSince) < pausingHold:
+		s.awaited = append(s.awaited, c)
+	}
+}
+
 // MarkPausing puts the pausing annotation on a Cluster, or takes it off if since is zero.
 func MarkPausing(cluster metav1.Object, since time.Time) Edit {
 	e := edit(cluster)
@@ -41,10 +58,9 @@ func MarkPausing(cluster metav1.Object, since time.Time) Edit {
 // awaitPausing asks to decide again when a pausing annotation runs out, since no event tells of that.
 func (d *decision) awaitPausing() {
 	for _, s := range d.spaces {
-		for _, cluster := range s.clusters {
-			if cluster.IsPausing(d.Now) {
-				d.reached(cluster.PausingSince.Add(pausingLifetime))
-			}
+		for _, cluster := range s.awaited {
+			d.reached(cluster.PausingSince.Add(pausingLifetime))
+			d.reached(cluster.PausingSince.Add(pausingHold))
 		}
 	}
 }

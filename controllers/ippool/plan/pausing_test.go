@@ -12,35 +12,62 @@ import (
 )
 
 var _ = Describe("A Cluster that is pausing", func() {
-	It("has the pool held and let through, until its time runs out", func() {
+	// letThrough returns a pool whose block-move has gone for a pause that is not stored.
+	letThrough := func() *fixture {
 		f := newFixture(false)
-		start := f.Now
-		f.Clusters[0].PausingSince = start
+		f.Clusters[0].PausingSince = f.Now
 		f.step()
 		f.step()
-		f.Now = start.Add(providerLag)
+		f.Now = f.Now.Add(providerLag)
 		f.step()
 		Expect(f.Pool.ObjectMeta).To(bePaused)
 		Expect(f.ippool().ObjectMeta).NotTo(blockMove)
+		return f
+	}
 
-		f.settle()
-		Expect(f.Now).To(Equal(start.Add(pausingLifetime)))
-		Expect(f.Pool.ObjectMeta).NotTo(bePaused)
-		Expect(f.ippool().ObjectMeta).To(blockMove)
-	})
+	It("gets block-move back first, and the pool serves only when a run that missed it has had its time", func() {
+		f := letThrough()
+		start := f.Clusters[0].PausingSince
+		p, _ := f.step()
+		Expect(f.Now.Add(p.After)).To(Equal(start.Add(pausingLifetime)))
 
-	It("keeps the hold if the pause is stored just as block-move is put back", func() {
-		f := newFixture(false)
-		f.Clusters[0].PausingSince = f.Now
-		for _, wait := range []time.Duration{0, 0, providerLag, pausingLifetime} {
-			f.Now = f.Now.Add(wait)
+		f.Now = start.Add(pausingLifetime)
+		for range 4 {
 			f.step()
 		}
+		Expect(f.ippool().ObjectMeta).To(blockMove)
+		Expect(f.Pool.ObjectMeta).To(bePaused)
+		Expect(f.condition(ippoolv1.PausedCondition)).To(because(ippoolv1.MovingOutReason, "no longer than 30s"))
+
+		f.settle()
+		Expect(f.Now).To(Equal(start.Add(pausingHold)))
+		Expect(f.Pool.ObjectMeta).NotTo(bePaused)
+	})
+
+	It("lets a late pause through at once", func() {
+		f := letThrough()
+		f.Now = f.Now.Add(pausingLifetime)
+		f.step()
 		Expect(f.ippool().ObjectMeta).To(blockMove)
 
 		f.pauseForMove(true).step()
 		Expect(f.Pool.ObjectMeta).To(bePaused)
 		Expect(f.ippool().ObjectMeta).NotTo(blockMove)
+	})
+
+	It("may be deleted, since it is not paused, and leaves no hold", func() {
+		f := letThrough()
+		f.Clusters[0].Deleting = true
+		f.step()
+		f.Clusters = nil
+		Expect(f.settle().Pool.ObjectMeta).NotTo(bePaused)
+	})
+
+	It("is named as what would undo the way out, also in a namespace without an IPPool", func() {
+		f := newFixture(true)
+		f.allocate("guest", "10.0.0.3")
+		f.Clusters = append(f.Clusters, Cluster{Namespace: "guest", Name: "visitor", PausingSince: f.Now})
+		Expect(StillAsked(f.Facts)).To(ContainSubstring("guest/visitor"))
 	})
 
 	DescribeTable("counts only near the time in its annotation", func(value string, holds bool) {

@@ -47,6 +47,8 @@ func StillAsked(f Facts) string {
 	for _, s := range v.spaces {
 		if clusters := s.movingClusters(); v.asksForHold(s) && len(clusters) > 0 {
 			return "clusterctl has paused Cluster " + s.name + "/" + clusters[0]
+		} else if v.asksForHold(s) && s.pausing {
+			return "clusterctl is about to pause Cluster " + s.name + "/" + s.awaited[0].Name
 		} else if v.asksForHold(s) {
 			return "IPPool " + s.name + "/" + s.ippool.Name + " is paused or being moved"
 		}

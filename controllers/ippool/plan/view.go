@@ -38,6 +38,9 @@ type space struct {
 	addressOf map[string]netip.Addr
 	orphans   []*Address
 	clusters  []Cluster
+	// awaited has the Clusters whose pause may still come, and pausing is true while one of them counts as paused.
+	awaited []Cluster
+	pausing bool
 	// own has the IPs that are here with their claims, and releasing those of them whose claim is being deleted.
 	own, releasing ledger.Set
 }
@@ -112,7 +115,6 @@ func survey(f Facts) *view {
 	}
 	for _, cluster := range f.Clusters {
 		if s, ok := v.byName[cluster.Namespace]; ok {
-			cluster.PausedByClusterctl = cluster.PausedByClusterctl || cluster.IsPausing(f.Now)
 			s.clusters = append(s.clusters, cluster)
 		}
 	}
@@ -121,6 +123,9 @@ func survey(f Facts) *view {
 		slices.SortFunc(s.claims, func(a, b *Claim) int { return cmp.Compare(a.Name, b.Name) })
 		slices.SortFunc(s.orphans, func(a, b *Address) int { return cmp.Compare(a.Name, b.Name) })
 		slices.SortFunc(s.clusters, func(a, b Cluster) int { return cmp.Compare(a.Name, b.Name) })
+		for _, cluster := range s.clusters {
+			s.notePausing(cluster, f.Now)
+		}
 		v.spaces = append(v.spaces, s)
 	}
 	return v
@@ -224,7 +229,7 @@ func (s *space) movingClusters() []string {
 
 // moving reports whether clusterctl is at work in the namespace.
 func (s *space) moving() bool {
-	return len(s.movingClusters()) > 0 || s.ippool != nil && deletedForMove(s.ippool)
+	return s.pausing || len(s.movingClusters()) > 0 || s.ippool != nil && deletedForMove(s.ippool)
 }
 
 func (s *space) pausedBySpec() bool {

@@ -24,7 +24,7 @@ func Waits(f Facts) []Wait {
 	v := survey(f)
 	var waits []Wait
 	for _, s := range v.spaces {
-		moving := len(s.movingClusters()) > 0
+		moving := s.pausing || len(s.movingClusters()) > 0
 		for _, claim := range s.claims {
 			if !s.hasAddress(claim) && !isDeleting(claim) {
 				wait := v.explain(s, claim)

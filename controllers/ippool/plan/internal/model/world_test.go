@@ -200,18 +200,21 @@ func (w *world) operate(t *tenant, r *rand.Rand) {
 
 // move starts clusterctl. A source without block-move is first given time to catch up, and so is a cluster-scoped
 // pool that the namespace may be coming back to: the runbook says to wait for Ready.
+// A run that was stopped in its head start has left no pause to undo, and is started again at once.
 func (w *world) move(t *tenant) {
 	t.home.unpause(t.namespace)
 	ippool := t.home.get(ippoolIn(t.namespace))
 	if w.NoCluster {
 		t.home.change(ippoolIn(t.namespace), func(o *object) { o.paused = true })
 	}
-	if ippool == nil || !ippool.has(clusterctlv1.BlockMoveAnnotation) {
-		w.settleManager(t.home)
-		w.tick()
-	}
 	if w.ClusterScoped {
 		w.settleManager(w.other(t.home))
+	}
+	cluster := t.home.get(clusterIn(t.namespace))
+	again := cluster != nil && plan.Cluster{PausingSince: plan.PausingSince(cluster)}.IsPausing(w.now)
+	if !again && (ippool == nil || !ippool.has(clusterctlv1.BlockMoveAnnotation)) {
+		w.settleManager(t.home)
+		w.tick()
 	}
 	if w.Shared && !t.unfinished && t.home.isArriving(t.namespace) {
 		w.bounces++

@@ -31,15 +31,23 @@ func (b *bench) pair(ctx context.Context, name string) (pools [2]pool, addresses
 func (b *bench) claims(ctx context.Context) error {
 	// The first claims open connections, and are not counted.
 	const warmUp, count = 10, 350
+	// Left alone, the API server collects its garbage about every 30 pairs. Which claims that hits would decide the p99.
+	const interval, collectEvery = 140 * time.Millisecond, 20
 	pools, addresses, err := b.pair(ctx, "claims")
 	if err != nil {
 		return err
 	}
 	defer addresses.stop()
 	var took [2]samples
-	pace := time.NewTicker(140 * time.Millisecond)
+	pace := time.NewTicker(interval)
 	defer pace.Stop()
 	for i := range warmUp + count {
+		if i%collectEvery == 0 {
+			if err := collectGarbage(ctx, b.Source.Cluster); err != nil {
+				return err
+			}
+			pace.Reset(interval)
+		}
 		for _, side := range []int{i % 2, 1 - i%2} {
 			<-pace.C
 			d, err := addresses.measure(ctx, func() error { return pools[side].claim(ctx, i) }, pools[side].claimKey(i))

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cluster-api-ippool/ippool/test/lab"
@@ -141,6 +142,18 @@ func usageOf(m *lab.ManagementCluster, r reading) (usage, error) {
 	var kiB float64
 	_, err = fmt.Sscan(line, &kiB)
 	return usage{cpu: r.sum("process_cpu_seconds_total"), peak: kiB / 1024}, err
+}
+
+// collectGarbage has the API server run a collection, and returns when that is over.
+func collectGarbage(ctx context.Context, c *lab.Cluster) error {
+	server, err := discovery.NewDiscoveryClientForConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	if _, err := server.RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").DoRaw(ctx); err != nil {
+		return fmt.Errorf("collecting the API server's garbage: %w", err)
+	}
+	return nil
 }
 
 // quiet waits until nothing writes to the clusters, so that one measurement does not pay for the last.

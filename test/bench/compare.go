@@ -32,7 +32,8 @@ func (b *bench) claims(ctx context.Context) error {
 	// The first claims open connections, and are not counted.
 	const warmUp, count = 10, 350
 	// Left alone, the API server collects its garbage about every 30 pairs. Which claims that hits would decide the p99.
-	const interval, collectEvery = 140 * time.Millisecond, 20
+	// An odd number lets the two sides take turns at coming straight after a collection.
+	const interval, collectEvery = 140 * time.Millisecond, 21
 	pools, addresses, err := b.pair(ctx, "claims")
 	if err != nil {
 		return err

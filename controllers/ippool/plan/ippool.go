@@ -63,7 +63,10 @@ func (d *decision) mayGo(ippool *IPPool) bool {
 	if deletedForMove(ippool) {
 		return d.reached(ippool.DeletionTimestamp.Add(ClusterctlGrace))
 	}
-	return !d.isEnding(d.byName[ippool.Namespace]) && !d.hasSleepers()
+	s := d.byName[ippool.Namespace]
+	// A hold that waits for a pause which never comes ends by itself, but only while its ledger is there.
+	lapsing := d.activeHold(s) != nil && len(s.awaited) > 0 && len(s.movingClusters()) == 0
+	return !lapsing && !d.isEnding(s) && !d.hasSleepers()
 }
 
 func (d *decision) isEnding(s *space) bool {

@@ -38,6 +38,7 @@ var _ = Describe("A Cluster that is pausing", func() {
 		Expect(f.ippool().ObjectMeta).To(blockMove)
 		Expect(f.Pool.ObjectMeta).To(bePaused)
 		Expect(f.condition(ippoolv1.PausedCondition)).To(because(ippoolv1.MovingOutReason, "no longer than 30s"))
+		Expect(HeldByMove(f.Facts)).To(BeTrue())
 
 		f.settle()
 		Expect(f.Now).To(Equal(start.Add(pausingHold)))
@@ -63,11 +64,20 @@ var _ = Describe("A Cluster that is pausing", func() {
 		Expect(f.settle().Pool.ObjectMeta).NotTo(bePaused)
 	})
 
+	DescribeTable("leaves no hold if the IPPool is deleted meanwhile", func(after time.Duration) {
+		f := letThrough()
+		f.Now = f.Now.Add(after)
+		f.step()
+		f.delete(f.ippool()).settle()
+		Expect(f.IPPools).To(BeEmpty())
+		Expect(f.Pool.Annotations).To(BeEmpty())
+	}, Entry("while block-move is gone", time.Duration(0)), Entry("once it is back", pausingLifetime))
+
 	It("is named as what would undo the way out, also in a namespace without an IPPool", func() {
 		f := newFixture(true)
 		f.allocate("guest", "10.0.0.3")
 		f.Clusters = append(f.Clusters, Cluster{Namespace: "guest", Name: "visitor", PausingSince: f.Now})
-		Expect(StillAsked(f.Facts)).To(ContainSubstring("guest/visitor"))
+		Expect(StillAsked(f.Facts)).To(ContainSubstring("namespace guest"))
 	})
 
 	DescribeTable("counts only near the time in its annotation", func(value string, holds bool) {

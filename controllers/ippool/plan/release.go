@@ -37,7 +37,8 @@ func HeldByMove(f Facts) bool {
 	v := survey(f)
 	arriving := slices.ContainsFunc(v.spaces, func(s *space) bool { return s.record.state >= unreadable || len(s.fenced()) > 0 })
 	return arriving || v.marker.Standby || slices.ContainsFunc(v.marker.Holds, func(h hold) bool {
-		return !h.Ending && (v.byName[h.Namespace].moving() || len(v.missingOfNamespace(&h)) > 0)
+		s := v.byName[h.Namespace]
+		return !h.Ending && (s.moving() || len(s.awaited) > 0 || len(v.missingOfNamespace(&h)) > 0)
 	})
 }
 
@@ -48,7 +49,7 @@ func StillAsked(f Facts) string {
 		if clusters := s.movingClusters(); v.asksForHold(s) && len(clusters) > 0 {
 			return "clusterctl has paused Cluster " + s.name + "/" + clusters[0]
 		} else if v.asksForHold(s) && s.pausing {
-			return "clusterctl is about to pause Cluster " + s.name + "/" + s.awaited[0].Name
+			return "clusterctl has asked to pause a Cluster in namespace " + s.name + ", which lapses " + pausingLifetime.String() + " later if it does not"
 		} else if v.asksForHold(s) {
 			return "IPPool " + s.name + "/" + s.ippool.Name + " is paused or being moved"
 		}

@@ -6,6 +6,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -30,15 +31,14 @@ func TestAHoldsProgressIsWrittenOnceASecondAndANewReasonAtOnce(t *testing.T) {
 }
 
 func TestAClaimGetsNoEventWhileClusterctlMovesItsNamespace(t *testing.T) {
-	recorder := events.NewFakeRecorder(2)
-	o := &observation{Facts: plan.Facts{Now: time.Unix(1e9, 0), Clusters: []plan.Cluster{{Namespace: "moving", PausedByClusterctl: true}}}}
-	var waits []plan.Wait
-	for _, namespace := range []string{"moving", "staying"} {
-		waits = append(waits, plan.Wait{Claim: &plan.Claim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}}, Why: namespace})
+	recorder := events.NewFakeRecorder(3)
+	o := &observation{Facts: plan.Facts{Now: time.Unix(1e9, 0), Pool: &plan.Pool{}}}
+	o.Clusters = []plan.Cluster{{Namespace: "moving", PausedByClusterctl: true}, {Namespace: "pausing", PausingSince: o.Now}}
+	for _, namespace := range []string{"moving", "pausing", "staying"} {
+		o.Claims = append(o.Claims, plan.Claim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, UID: types.UID(namespace)}, Cluster: namespace, NamesCluster: true})
 	}
-	waits[1].Claim.UID = "other"
 
-	(&reconciler{recorder: recorder}).announce(o, waits)
+	(&reconciler{recorder: recorder}).announce(o, plan.Waits(o.Facts))
 
 	NewWithT(t).Expect(recorder.Events).To(And(HaveLen(1), Receive(ContainSubstring("staying"))))
 }

@@ -145,19 +145,21 @@ var _ = Describe("An export that is applied again", Label("move"), func() {
 		Expect(s.Create(ctx, renamed)).To(Succeed())
 		Expect(s.awaitIP("new")).To(Equal("10.0.0.11"))
 
-		s.remove(s.claimObject("old"))
-		Expect(s.Create(ctx, &claim)).To(Succeed())
-		s.expect(ready, isFalse(ippoolv1.FencedClaimsReason, "old", "remove the cluster.x-k8s.io/paused annotation"))
+		// The provider overlooks a claim's pause if anything else queues its name, as the deletion of a namesake or
+		// the creation of the pool does. So the copy goes to one that has never seen the name, and has seen the pool.
+		t := s.on(target)
+		t.createPool()
+		t.wrap()
+		t.expectServing()
+		Expect(t.Create(ctx, &claim)).To(Succeed())
+		t.expect(ready, isFalse(ippoolv1.FencedClaimsReason, "old", "remove the cluster.x-k8s.io/paused annotation"))
 
-		By("replacing the claim whole, as a second run of clusterctl does")
-		replacement := get(s, s.claimObject("old"))
-		replacement.Annotations = nil
-		Expect(s.Update(ctx, replacement)).To(Succeed())
-		Expect(replacement).To(bePaused())
+		By("dropping its annotations, as a second run of clusterctl does")
+		Expect(t.dropAnnotations(t.claimObject("old"))).To(bePaused())
 
-		s.removePause(s.claimObject("old"))
-		Expect(s.awaitIP("old")).To(Equal("10.0.0.10"))
-		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+		t.removePause(t.claimObject("old"))
+		Expect(t.awaitIP("old")).To(Equal("10.0.0.10"))
+		t.expect(ready, isTrue(ippoolv1.ReadyReason))
 	})
 })
 

@@ -31,11 +31,8 @@ var _ = Describe("A cluster-scoped pool", Label("move"), Serial, func() {
 		s.expectNotServing()
 		t.expectLive(before)
 
-		By("replacing the pool whole, as kubectl replace does")
-		pool := get(s, s.poolObject())
-		pool.SetAnnotations(nil)
-		Expect(s.Update(ctx, pool)).To(Succeed())
-		Expect(pool).To(bePaused())
+		By("dropping the pool's annotations, as kubectl replace does")
+		Expect(s.dropAnnotations(s.poolObject())).To(bePaused())
 	})
 
 	It("never allocates from the copy that the move of an unrelated namespace makes", func() {

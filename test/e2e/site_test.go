@@ -147,6 +147,13 @@ func (s site) removePause(obj client.Object) {
 	s.patch(obj, `{"metadata":{"annotations":{%q:null}}}`, clusterv1.PausedAnnotation)
 }
 
+// dropAnnotations returns what admission makes of an update without annotations. Unlike a PUT, it cannot conflict.
+func (s site) dropAnnotations(obj client.Object) client.Object {
+	GinkgoHelper()
+	s.patch(obj, `{"metadata":{"annotations":null}}`)
+	return obj
+}
+
 func (s site) setPaused(obj client.Object, value bool) {
 	GinkgoHelper()
 	s.patch(obj, `{"spec":{"paused":%t}}`, value)

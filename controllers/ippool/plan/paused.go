@@ -71,9 +71,7 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 		return isTrue(ippoolv1.PausedByClusterReason, "Cluster "+s.ippool.Spec.ClusterName+" is paused. Unpause it to resume.")
 	case len(s.awaited) > 0 && d.activeHold(s) != nil:
 		return isTrue(ippoolv1.MovingOutReason, s.movingSentence()...)
-	case slices.ContainsFunc(d.next.Holds, func(h hold) bool {
-		return h.Namespace != s.name && !h.Ending && (!d.satisfied(&h) || len(d.byName[h.Namespace].awaited) > 0)
-	}):
+	case slices.ContainsFunc(d.next.Holds, func(h hold) bool { return h.Namespace != s.name && !h.Ending && d.mustStay(&h) }):
 		return isTrue(ippoolv1.HeldByOtherNamespaceReason,
 			"Another namespace has paused "+d.poolName()+" or is moving it. Its IPPool says what it waits for.",
 			"If that is gone, the namespace still has claims that its move left behind.", wayOut)

@@ -36,21 +36,20 @@ func Release(obj metav1.Object) Edit {
 func HeldByMove(f Facts) bool {
 	v := survey(f)
 	arriving := slices.ContainsFunc(v.spaces, func(s *space) bool { return s.record.state >= unreadable || len(s.fenced()) > 0 })
-	return arriving || v.marker.Standby || slices.ContainsFunc(v.marker.Holds, func(h hold) bool {
-		s := v.byName[h.Namespace]
-		return !h.Ending && (s.moving() || len(s.awaited) > 0 || len(v.missingOfNamespace(&h)) > 0)
-	})
+	return arriving || v.marker.Standby || slices.ContainsFunc(v.marker.Holds, func(h hold) bool { return !h.Ending && v.heldByMove(&h) })
 }
 
 // StillAsked says what would put the pause back on a pool if an operator took the way out, or returns nothing.
 func StillAsked(f Facts) string {
 	v := survey(f)
 	for _, s := range v.spaces {
-		if clusters := s.movingClusters(); v.asksForHold(s) && len(clusters) > 0 {
+		switch clusters := s.movingClusters(); {
+		case !v.asksForHold(s):
+		case len(clusters) > 0:
 			return "clusterctl has paused Cluster " + s.name + "/" + clusters[0]
-		} else if v.asksForHold(s) && s.pausing {
+		case s.pausing:
 			return "clusterctl has asked to pause a Cluster in namespace " + s.name + ", which lapses " + pausingLifetime.String() + " later if it does not"
-		} else if v.asksForHold(s) {
+		default:
 			return "IPPool " + s.name + "/" + s.ippool.Name + " is paused or being moved"
 		}
 	}

@@ -227,9 +227,14 @@ func (s *space) movingClusters() []string {
 	return s.clusterNames(func(c Cluster) bool { return c.PausedByClusterctl })
 }
 
+// announced reports whether clusterctl has paused a Cluster in the namespace, or is about to.
+func (s *space) announced() bool {
+	return s.pausing || len(s.movingClusters()) > 0
+}
+
 // moving reports whether clusterctl is at work in the namespace.
 func (s *space) moving() bool {
-	return s.pausing || len(s.movingClusters()) > 0 || s.ippool != nil && deletedForMove(s.ippool)
+	return s.announced() || s.ippool != nil && deletedForMove(s.ippool)
 }
 
 func (s *space) pausedBySpec() bool {

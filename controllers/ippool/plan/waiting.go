@@ -24,7 +24,7 @@ func Waits(f Facts) []Wait {
 	v := survey(f)
 	var waits []Wait
 	for _, s := range v.spaces {
-		moving := s.pausing || len(s.movingClusters()) > 0
+		moving := s.announced()
 		for _, claim := range s.claims {
 			if !s.hasAddress(claim) && !isDeleting(claim) {
 				wait := v.explain(s, claim)

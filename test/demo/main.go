@@ -14,6 +14,9 @@ import (
 	"text/tabwriter"
 	"time"
 
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
@@ -72,6 +75,13 @@ type site struct {
 	lost   int
 }
 
+// isDrained reports whether the source has no addresses left. The provider then refuses to delete the pool
+// only until its cache has caught up.
+func (s *site) isDrained(ctx context.Context) bool {
+	var addresses ipamv1.IPAddressList
+	return s.lab.Source.List(ctx, &addresses, client.InNamespace(s.namespace)) == nil && len(addresses.Items) == 0
+}
+
 // move runs clusterctl and says how it went.
 func (s *site) move(ctx context.Context) (string, error) {
 	var retries []string
@@ -83,7 +93,7 @@ func (s *site) move(ctx context.Context) (string, error) {
 			}
 			retries = append(retries, cause)
 		}
-		return len(retries) < stuckAfter
+		return len(retries) < stuckAfter || s.isDrained(ctx)
 	}}.Run(ctx)
 
 	switch {

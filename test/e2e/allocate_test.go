@@ -117,16 +117,28 @@ func (s site) expectServing(inUse ...lab.Allocations) {
 	s.remove(s.claimObject(probe))
 }
 
+// awaitProvider returns once the in-cluster provider has seen every change so far to a namespaced pool, a claim or
+// an address. Each kind has a cache of its own that may lag, and to serve a new pool's claim takes all three.
+func (s site) awaitProvider() {
+	GinkgoHelper()
+	other := newSite(s.Cluster, namespaced)
+	other.createPool()
+	other.allocate("marker")
+}
+
 // expectNotServing checks that a new claim gets no address, and takes the claim away again.
 func (s site) expectNotServing() {
 	GinkgoHelper()
 	Expect(s.EnsureNamespace(ctx, s.namespace)).To(Succeed())
+	s.awaitProvider()
 	probe := "probe-" + rand.String(4)
 	s.request(probe)
 	// The finalizer shows that the provider has seen the claim.
 	Eventually(stored(s, s.claimObject(probe))).Should(HaveField("Finalizers", Not(BeEmpty())))
 	Consistently(s.allocations, "1s").Should(HaveKeyWithValue(probe, ""))
 	s.discard(s.claimObject(probe))
+	// Were the probe still in the provider's cache at an unpause, it would get an address that nothing releases.
+	s.awaitProvider()
 }
 
 // discard deletes an object that a paused controller would never let go.
@@ -147,7 +159,7 @@ func (s site) expectLive(allocations lab.Allocations, elsewhere ...lab.Allocatio
 	Expect(s.allocations()).To(Equal(allocations))
 	for claim, ip := range allocations {
 		Expect(s.awaitIP(claim)).To(Equal(ip))
-		Expect(get(s, s.claimObject(claim))).NotTo(bePaused())
+		Eventually(stored(s, s.claimObject(claim))).ShouldNot(bePaused())
 	}
 	s.expectServing(append(elsewhere, allocations)...)
 }

@@ -19,7 +19,8 @@ func (s site) survivesMove() bool {
 	before, refusals := must(s.allocations()), 0
 	s.awaitMovable()
 	output, err := runClusterctl(lab.Move{Namespace: s.namespace, From: source, To: target, OnLine: func(line string) bool {
-		if strings.Contains(line, "Retrying with backoff") && strings.Contains(line, "denied the request") {
+		// The provider also refuses to delete a pool whose addresses are gone but still in its cache. That passes.
+		if strings.Contains(line, "Retrying with backoff") && strings.Contains(line, "denied the request") && len(must(s.addresses())) > 0 {
 			refusals++
 		}
 		return refusals < 3

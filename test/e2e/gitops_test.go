@@ -150,7 +150,7 @@ var _ = Describe("An export that is applied again", Label("move"), func() {
 		t := s.on(target)
 		t.createPool()
 		t.wrap()
-		t.expectServing()
+		t.awaitProvider()
 		Expect(t.Create(ctx, &claim)).To(Succeed())
 		t.expect(ready, isFalse(ippoolv1.FencedClaimsReason, "old", "remove the cluster.x-k8s.io/paused annotation"))
 

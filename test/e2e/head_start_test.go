@@ -9,7 +9,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -33,8 +32,7 @@ var (
 func (s site) watchPauses() func() []string {
 	GinkgoHelper()
 	var list clusterv1.ClusterList
-	Expect(s.List(ctx, &list, client.InNamespace(s.namespace))).To(Succeed())
-	w := must(s.Watch(ctx, &list, client.InNamespace(s.namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}}))
+	w := s.listAndWatch(&list)
 	DeferCleanup(w.Stop)
 	return func() (history []string) {
 		GinkgoHelper()
@@ -121,10 +119,7 @@ var _ = Describe("The head start", Label("move"), func() {
 			s.setPaused(s.clusterObject(), true)
 		}),
 		Entry("to a move that will be blocked", func(s site) {
-			owner := &corev1.ConfigMap{ObjectMeta: s.named("load-balancer")}
-			Expect(s.Create(ctx, owner)).To(Succeed())
-			s.allocate("tied", ownedBy(owner))
-			s.expect(movable, isFalse(ippoolv1.OwnerStaysBehindReason))
+			s.tieDown()
 			s.moving().killedAt(1, http.MethodGet, "ippools/"+s.ippool).interrupt()
 		}),
 		Entry("to more than 50 pools", func(s site) {

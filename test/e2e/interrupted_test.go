@@ -42,7 +42,8 @@ var _ = Describe("A move that is killed while creating", Label("move"), func() {
 
 	It("never lets the target serve if the operator deletes its Cluster, although every address is there", func() {
 		s, before := busySite(namespaced)
-		t := s.moving().eagerly().killedAt(1, http.MethodPatch, "namespaces/"+s.namespace+"/ipaddresses").interrupt()
+		t := s.moving().eagerly().killedAt(1, http.MethodDelete, "ipaddresses").interrupt()
+		Expect(t.allocations()).To(Equal(before))
 		s.rollBack()
 
 		By("deleting the copy of the Cluster, but not what it owns")
@@ -61,6 +62,7 @@ var _ = Describe("A move that is killed while creating", Label("move"), func() {
 		s.moving().eagerly().killedAt(1, http.MethodDelete, "ipaddresses").interrupt()
 		s.rollBack()
 		s.remove(s.claimObject("stale"))
+		s.awaitProvider()
 		Expect(s.allocate("heir", ownedByCluster)).To(Equal("10.0.0.10"))
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
 		want := must(s.allocations())
@@ -188,10 +190,10 @@ var _ = Describe("A move", Label("move"), func() {
 		// down kills a manager, and starts it again once clusterctl has run into its absence.
 		down := func(m mover, side *lab.ManagementCluster, method, resource string, retried func(lab.Request) bool) mover {
 			var restart func(...string)
-			seen := map[string]int{}
+			seen := map[lab.Request]int{}
 			m = m.at(1, method, resource, func() bool { restart = withoutManager(side); return true })
 			m.hooks = append(m.hooks, func(req lab.Request) bool {
-				if seen[req.Method+req.Path]++; restart != nil && retried(req) && seen[req.Method+req.Path] > 1 {
+				if seen[req]++; restart != nil && retried(req) && seen[req] > 1 {
 					restart()
 					restart = nil
 				}

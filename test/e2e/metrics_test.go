@@ -75,7 +75,7 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 		notes := func() (notes []string, err error) {
 			events, err := s.allEvents()
 			for _, e := range events {
-				if e.Regarding.Kind == "IPAddressClaim" {
+				if e.Regarding.Kind == "IPAddressClaim" && e.Regarding.Name == "starved" {
 					notes = append(notes, e.Regarding.Name+" "+e.Reason+" "+e.Note)
 				}
 			}

@@ -11,7 +11,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -158,9 +157,7 @@ func (m mover) watchAddresses() func() []string {
 		renumbered []string
 	)
 	for _, side := range []*lab.Cluster{source, target} {
-		var list ipamv1.IPAddressList
-		Expect(side.List(ctx, &list, client.InNamespace(m.namespace))).To(Succeed())
-		w := must(side.Watch(ctx, &list, client.InNamespace(m.namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}}))
+		w := m.on(side).listAndWatch(&ipamv1.IPAddressList{})
 		stops = append(stops, w.Stop)
 		watchers.Go(func() {
 			for event := range w.ResultChan() {

@@ -23,6 +23,7 @@ var _ = Describe("A pause", func() {
 		s.expect(paused, isTrue(reason))
 		Expect(get(s, s.poolObject())).To(bePaused())
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+		s.awaitProvider()
 		s.request("second", viaIPPool)
 		Eventually(stored(s, ippool)).Should(HaveField("Status.Claims.Pending", HaveValue(BeEquivalentTo(1))))
 		s.expectNotServing()

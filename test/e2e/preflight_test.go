@@ -17,15 +17,22 @@ import (
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
+// tieDown makes a claim whose owner does not move, and returns that owner.
+func (s site) tieDown() *corev1.ConfigMap {
+	GinkgoHelper()
+	owner := &corev1.ConfigMap{ObjectMeta: s.named("load-balancer")}
+	Expect(s.Create(ctx, owner)).To(Succeed())
+	s.allocate("tied", ownedBy(owner))
+	s.expect(movable, isFalse(ippoolv1.OwnerStaysBehindReason, "claim tied (owner ConfigMap load-balancer)", ippoolv1.AllowMoveAnnotation))
+	return owner
+}
+
 var _ = Describe("A claim whose owner clusterctl does not move", Label("move"), func() {
 	var s site
 	var owner *corev1.ConfigMap
 	BeforeEach(func() {
 		s, _ = busySite(namespaced)
-		owner = &corev1.ConfigMap{ObjectMeta: s.named("load-balancer")}
-		Expect(s.Create(ctx, owner)).To(Succeed())
-		s.allocate("tied", ownedBy(owner))
-		s.expect(movable, isFalse(ippoolv1.OwnerStaysBehindReason, "claim tied (owner ConfigMap load-balancer)", ippoolv1.AllowMoveAnnotation))
+		owner = s.tieDown()
 	})
 
 	It("keeps clusterctl waiting with nothing copied, and the source serves after the rollback", func() {

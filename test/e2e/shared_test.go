@@ -57,6 +57,7 @@ var _ = Describe("A cluster-scoped pool", Label("move"), Serial, func() {
 		arrived.takeTheWayOut()
 
 		arrived.expectLive(firstIPs, secondIPs)
+		arrived.awaitProvider()
 		Expect(arrived.allocate("new")).To(Equal("10.0.0.50"))
 		second.expectLive(secondIPs, firstIPs)
 	})

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	apitypes "k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/watch"
 	inclusterv1 "sigs.k8s.io/cluster-api-ipam-provider-in-cluster/api/v1alpha2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
@@ -48,10 +49,16 @@ type site struct {
 // emptySite returns a new namespace on the source, in which nothing exists yet.
 func emptySite(kind string) site {
 	GinkgoHelper()
+	s := newSite(source, kind)
+	Expect(s.EnsureNamespace(ctx, s.namespace)).To(Succeed())
+	By("working in namespace " + s.namespace)
+	return s
+}
+
+// newSite returns names that no other site has.
+func newSite(c *lab.Cluster, kind string) site {
 	name := "site-" + rand.String(6)
-	Expect(source.EnsureNamespace(ctx, name)).To(Succeed())
-	By("working in namespace " + name)
-	return site{Cluster: source, namespace: name, ippool: "pool", pool: ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: kind, Name: name + "-range"}}
+	return site{Cluster: c, namespace: name, ippool: "pool", pool: ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: kind, Name: name + "-range"}}
 }
 
 // wrappedSite returns a new namespace with a pool and a Ready IPPool.
@@ -130,6 +137,13 @@ func stored[T client.Object](s site, obj T) func() (T, error) {
 		}
 		return out, s.Get(ctx, client.ObjectKeyFromObject(obj), out)
 	}
+}
+
+// listAndWatch fills list from the namespace, and watches for what comes after.
+func (s site) listAndWatch(list client.ObjectList) watch.Interface {
+	GinkgoHelper()
+	Expect(s.List(ctx, list, client.InNamespace(s.namespace))).To(Succeed())
+	return must(s.Watch(ctx, list, client.InNamespace(s.namespace), &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}}))
 }
 
 func (s site) patch(obj client.Object, format string, args ...any) {

@@ -90,8 +90,8 @@ var _ = Describe("An edit", Label("class"), func() {
 		f.patch(f.template("nodes"), `{"spec":{"metadata":{"labels":{"empty":""}}}}`)
 		f.setVariables("prod", `[{"name":"size","value":12}]`)
 		Eventually(s.slice).Should(Equal([]string{"10.0.0.2-10.0.0.9", "10.0.0.18-10.0.0.21"}))
-		for _, obj := range []client.Object{other.poolObject(), other.ippoolObject()} {
-			Eventually(stored(other, obj)).Should(HaveField("GetLabels()", HaveKeyWithValue("empty", "")))
+		for _, obj := range []client.Object{s.poolObject(), s.ippoolObject(), other.poolObject(), other.ippoolObject()} {
+			Eventually(stored(s, obj)).Should(HaveField("GetLabels()", HaveKeyWithValue("empty", "")))
 		}
 		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
 		before := get(s, s.inClusterPool())

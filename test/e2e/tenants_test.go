@@ -105,6 +105,7 @@ var _ = Describe("A tenant", Label("production"), func() {
 
 	It("who may not patch the pool cannot pause or hold it in any way, but can label and delete the IPPool", func() {
 		s := clusterSite(namespaced)
+		Eventually(stored(s, s.ippoolObject())).Should(haveAnnotation(clusterctlv1.BlockMoveAnnotation))
 		editor := s.user("editor")
 		annotation := func(key, value string) string { return fmt.Sprintf(`{"metadata":{"annotations":{%q:%s}}}`, key, value) }
 		for _, patch := range []string{

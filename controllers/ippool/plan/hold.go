@@ -229,18 +229,12 @@ func (v *view) satisfied(h *hold) bool {
 	return !s.pausedBySpec() && !s.moving() && len(v.missingOfNamespace(h)) == 0
 }
 
-// heldByMove reports whether a move keeps the hold from ending: one that is under way, unfinished, or may yet start.
-func (v *view) heldByMove(h *hold) bool {
-	s := v.byName[h.Namespace]
-	return s.moving() || len(s.awaited) > 0 || len(v.missingOfNamespace(h)) > 0
-}
-
-// mustStay reports whether a move or the IPPool's own pause keeps the hold from ending.
+// mustStay reports whether the hold is not satisfied, or waits for a pause that may still come.
 func (v *view) mustStay(h *hold) bool {
-	return v.byName[h.Namespace].pausedBySpec() || v.heldByMove(h)
+	return !v.satisfied(h) || len(v.byName[h.Namespace].awaited) > 0
 }
 
-// mayEnd reports whether the hold is satisfied with block-move back in place. Were it ended first,
+// mayEnd reports whether the hold need not stay, with block-move back in place. Were it ended first,
 // a move that starts at that moment would find nothing to wait for.
 func (v *view) mayEnd(h *hold) bool {
 	s := v.byName[h.Namespace]

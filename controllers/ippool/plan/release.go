@@ -36,7 +36,10 @@ func Release(obj metav1.Object) Edit {
 func HeldByMove(f Facts) bool {
 	v := survey(f)
 	arriving := slices.ContainsFunc(v.spaces, func(s *space) bool { return s.record.state >= unreadable || len(s.fenced()) > 0 })
-	return arriving || v.marker.Standby || slices.ContainsFunc(v.marker.Holds, func(h hold) bool { return !h.Ending && v.heldByMove(&h) })
+	return arriving || v.marker.Standby || slices.ContainsFunc(v.marker.Holds, func(h hold) bool {
+		s := v.byName[h.Namespace]
+		return !h.Ending && (s.moving() || len(s.awaited) > 0 || len(v.missingOfNamespace(&h)) > 0)
+	})
 }
 
 // StillAsked says what would put the pause back on a pool if an operator took the way out, or returns nothing.

@@ -14,9 +14,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
@@ -78,8 +75,8 @@ type site struct {
 // isDrained reports whether the source has no addresses left. The provider then refuses to delete the pool
 // only until its cache has caught up.
 func (s *site) isDrained(ctx context.Context) bool {
-	var addresses ipamv1.IPAddressList
-	return s.lab.Source.List(ctx, &addresses, client.InNamespace(s.namespace)) == nil && len(addresses.Items) == 0
+	addresses, err := s.lab.Source.Addresses(ctx, s.namespace)
+	return err == nil && len(addresses) == 0
 }
 
 // move runs clusterctl and says how it went.

@@ -101,9 +101,7 @@ func (s site) allocations() (lab.Allocations, error) {
 }
 
 func (s site) addresses() ([]ipamv1.IPAddress, error) {
-	var list ipamv1.IPAddressList
-	err := s.List(ctx, &list, client.InNamespace(s.namespace))
-	return list.Items, err
+	return s.Addresses(ctx, s.namespace)
 }
 
 // expectServing checks that a new claim gets an IP that none of the allocations has, and releases it again.

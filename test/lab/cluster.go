@@ -104,22 +104,30 @@ type Allocations map[string]string
 // Allocations returns the namespace's claims, each with the IP of its IPAddress, or nothing if it has none.
 func (c *Cluster) Allocations(ctx context.Context, namespace string) (Allocations, error) {
 	var claims ipamv1.IPAddressClaimList
-	var addresses ipamv1.IPAddressList
-	for _, list := range []client.ObjectList{&claims, &addresses} {
-		if err := c.List(ctx, list, client.InNamespace(namespace)); err != nil {
-			return nil, err
-		}
+	if err := c.List(ctx, &claims, client.InNamespace(namespace)); err != nil {
+		return nil, err
+	}
+	addresses, err := c.Addresses(ctx, namespace)
+	if err != nil {
+		return nil, err
 	}
 	out := Allocations{}
 	for _, claim := range claims.Items {
 		out[claim.Name] = ""
 	}
-	for _, address := range addresses.Items {
+	for _, address := range addresses {
 		if _, ok := out[address.Spec.ClaimRef.Name]; ok {
 			out[address.Spec.ClaimRef.Name] = address.Spec.Address
 		}
 	}
 	return out, nil
+}
+
+// Addresses returns a namespace's IPAddresses, with or without a claim.
+func (c *Cluster) Addresses(ctx context.Context, namespace string) ([]ipamv1.IPAddress, error) {
+	var list ipamv1.IPAddressList
+	err := c.List(ctx, &list, client.InNamespace(namespace))
+	return list.Items, err
 }
 
 // CheckProvisioned returns what clusterctl would refuse to move: a Cluster or a Machine that is still coming up.

@@ -68,14 +68,18 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 
 	It("tells a claim why it waits, once for each reason", func() {
 		s := emptySite(namespaced)
-		s.createPoolOf("10.0.0.10", 24)
+		s.createPoolOf("10.0.0.10-10.0.0.11", 24)
 		s.wrap()
 		s.allocate("first")
+		// The pool runs out only once the manager has seen that address, or it could take the first claim for starved.
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Claims.Bound", HaveValue(BeEquivalentTo(1))))
+		s.patch(s.poolObject(), `{"spec":{"excludedAddresses":["10.0.0.11"]}}`)
+		s.awaitProvider()
 		s.request("starved")
 		notes := func() (notes []string, err error) {
 			events, err := s.allEvents()
 			for _, e := range events {
-				if e.Regarding.Kind == "IPAddressClaim" && e.Regarding.Name == "starved" {
+				if e.Regarding.Kind == "IPAddressClaim" {
 					notes = append(notes, e.Regarding.Name+" "+e.Reason+" "+e.Note)
 				}
 			}

@@ -6,6 +6,7 @@ SHELL := bash
 include test/tools/tools.mk
 
 GENERATED := api/v1beta1/zz_generated.deepcopy.go config/crd/bases config/rbac/role.yaml config/webhook/manifests.yaml
+RELEASED_API := test/released/go-api.zip
 
 # Specs that run side by side, each in a namespace of its own. They mostly wait for clusterctl.
 E2E_PROCS ?= 4
@@ -47,7 +48,18 @@ build-race:
 include config/release/release.mk
 
 .PHONY: test
-test: test-unit test-model test-alerts test-e2e ## Run all tests
+test: test-unit test-model test-main ## Run the unit, property and model tests, and one spec of each main job
+
+.PHONY: test-all
+test-all: test test-rest ## Run all tests
+
+.PHONY: test-main
+test-main:
+	@$(MAKE) --no-print-directory test-e2e LABELS=main
+
+.PHONY: test-rest
+test-rest: test-alerts
+	@$(MAKE) --no-print-directory test-e2e LABELS='!main && !soak'
 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests
@@ -97,7 +109,18 @@ generate: $(CONTROLLER_GEN) ## Write deep copies, the CRDs, RBAC and webhook con
 		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac output:webhook:dir=config/webhook
 
 .PHONY: verify
-verify: generate ## Fail if generated files or go.mod are stale
+verify: generate verify-api ## Fail if generated files or go.mod are stale, or if the Go API breaks a release
 	go mod tidy -diff
 	@stale=$$(git status --porcelain -- $(GENERATED)); \
 	if [ -n "$$stale" ]; then echo "Generated files differ from the commit; run make generate and commit:"; echo "$$stale"; exit 1; fi
+
+.PHONY: verify-api
+verify-api: $(APIDIFF)
+	@echo "==> Comparing the Go API with that of the last release"
+	@mkdir -p bin
+	@breaks=$$($(APIDIFF) -m -incompatible $(RELEASED_API) $$(go list -m) 2> bin/apidiff.log) || { cat bin/apidiff.log; exit 1; }; \
+	if [ -n "$$breaks" ]; then echo "These changes break programs written against a release. Keep the old names in deprecated.go:"; echo "$$breaks"; exit 1; fi
+
+.PHONY: record-api
+record-api: $(APIDIFF) ## Record the Go API as released, for make verify
+	CGO_ENABLED=0 GOFLAGS=-trimpath $(APIDIFF) -m -w $(RELEASED_API) $$(go list -m)

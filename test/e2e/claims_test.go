@@ -111,7 +111,7 @@ var _ = Describe("A claim that names an IPPool", func() {
 		Expect(createOrPatch(s, other.claimManifest("v1beta2"))).To(MatchError(mention("spec.poolRef is immutable", "create a new claim")))
 	})
 
-	It("gives its address back when its Machine is deleted", func() {
+	It("gives its address back when its Machine is deleted", mainJob, func() {
 		needsControllerManager()
 		s := clusterSite(namespaced)
 		Expect(s.ApplyYAML(ctx, s.namespace, standin.Machines(s.ippoolRef()))).To(Succeed())

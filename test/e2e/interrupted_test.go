@@ -25,7 +25,7 @@ func busySite(kind string) (site, lab.Allocations) {
 }
 
 var _ = Describe("A move that is killed while creating", Label("move"), func() {
-	It("lets the source serve once it is unpaused, and completes on the second run", func() {
+	It("lets the source serve once it is unpaused, and completes on the second run", mainJob, func() {
 		s, before := busySite(namespaced)
 		t := s.moving().eagerly().killedAt(2, http.MethodPost, "ipaddresses").interrupt()
 		s.expect(paused, isTrue(ippoolv1.MovingOutReason, "unset spec.paused"))

@@ -14,7 +14,7 @@ import (
 )
 
 var _ = DescribeTableSubtree("An ordinary move", Label("move"), func(kind, globalKind string) {
-	It("keeps the IPs of a MachineDeployment's machines, and of claims that have the Cluster's name", func() {
+	It("keeps the IPs of a MachineDeployment's machines, and of claims that have the Cluster's name", mainJob, func() {
 		s := clusterSite(kind)
 		before := s.fill(func() {
 			Expect(s.ApplyYAML(ctx, s.namespace, standin.Machines(s.ippoolRef()))).To(Succeed())
@@ -75,7 +75,7 @@ var _ = DescribeTableSubtree("An ordinary move", Label("move"), func(kind, globa
 		t.expectLive(before)
 	})
 
-	It("keeps every IP through --to-directory and --from-directory", func() {
+	It("keeps every IP through --to-directory and --from-directory", mainJob, func() {
 		s := clusterSite(kind)
 		before := s.fill(func() { s.allocateMany("node", 12, ownedByCluster) })
 
@@ -87,7 +87,7 @@ var _ = DescribeTableSubtree("An ordinary move", Label("move"), func(kind, globa
 	})
 
 	Context("of a cluster-scoped pool", Serial, func() {
-		It("hands the pool over, so that only the target allocates", func() {
+		It("hands the pool over, so that only the target allocates", mainJob, func() {
 			s := clusterSite(globalKind)
 			before := s.fill(func() {
 				s.allocateMany("node", 5, ownedByCluster)

@@ -58,7 +58,7 @@ func runningSite() site {
 }
 
 var _ = Describe("kubectl ippool", Label("plugin"), func() {
-	It("status and who show what holds each IP, and why a claim waits", func() {
+	It("status and who show what holds each IP, and why a claim waits", mainJob, func() {
 		s := runningSite()
 		s.patch(s.poolObject(), `{"spec":{"addresses":["10.0.0.10-10.0.0.14"],"excludedAddresses":["10.0.0.14"]}}`)
 		Expect(s.kubectl("status")).To(exitWith(0, s.pool.Name, "NotWrapped"))

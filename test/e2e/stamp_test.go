@@ -43,7 +43,7 @@ func viaTemplate(cluster string) claimOption {
 }
 
 var _ = Describe("A Cluster of a sample class", Label("class"), func() {
-	It("gets an IPv4 and an IPv6 pool, which its control plane and its workers name", func() {
+	It("gets an IPv4 and an IPv6 pool, which its control plane and its workers name", mainJob, func() {
 		f := sampleFleet("dual-stack")
 		f.generate("prod", 2)
 		f.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
@@ -257,7 +257,7 @@ var _ = Describe("Stamping", Label("class"), func() {
 })
 
 var _ = Describe("A move of a class", Label("class", "move"), func() {
-	It("keeps every IP and slice, stamps nothing twice, and leaves the target able to carve", func() {
+	It("keeps every IP and slice, stamps nothing twice, and leaves the target able to carve", mainJob, func() {
 		f := sampleFleet("dual-stack")
 		f.generate("prod", 2)
 		f.generate("test", 1)

@@ -25,6 +25,9 @@ var (
 	running *lab.Lab
 )
 
+// mainJob marks the one spec of each main job that make test runs.
+var mainJob = Label("main")
+
 func TestE2E(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(time.Minute)

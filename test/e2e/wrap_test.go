@@ -18,7 +18,7 @@ import (
 )
 
 var _ = Describe("An IPPool", func() {
-	It("turns Ready from the sample manifests, and a pause leaves the pool's spec intact despite v1alpha1", func() {
+	It("turns Ready from the sample manifests, and a pause leaves the pool's spec intact despite v1alpha1", mainJob, func() {
 		s := emptySite(namespaced)
 		s.ippool, s.pool.Name = "system-pool", "system-in-cluster-pool"
 		for _, sample := range must(filepath.Glob(filepath.Join(tools.Repository, "config", "samples", "*.yaml"))) {

@@ -13,6 +13,7 @@ CODEGEN_DIR := $(call tool-dir,codegen)
 CONTROLLER_GEN := $(CODEGEN_DIR)/controller-gen
 KUSTOMIZE := $(CODEGEN_DIR)/kustomize
 GOLANGCI_LINT := $(call tool-dir,lint)/golangci-lint
+APIDIFF := $(call tool-dir,apidiff)/apidiff
 SETUP_ENVTEST := $(call tool-dir,envtest)/setup-envtest
 
 # $(call build-tool,module,package)
@@ -33,6 +34,8 @@ $(KUSTOMIZE):
 	$(call build-tool,codegen,sigs.k8s.io/kustomize/kustomize/v5)
 $(GOLANGCI_LINT):
 	$(call build-tool,lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
+$(APIDIFF):
+	$(call build-tool,apidiff,golang.org/x/exp/cmd/apidiff)
 $(SETUP_ENVTEST):
 	$(call build-tool,envtest,sigs.k8s.io/controller-runtime/tools/setup-envtest)
 $(CLUSTER_API_DIR)/clusterctl:

@@ -64,7 +64,7 @@ test-rest: test-alerts
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests
 	@echo "==> Running the unit and property tests"
-	RAPID_SEED=$(SEED) go test -race . ./api/... ./controllers/... ./webhooks/... ./cmd/...
+	RAPID_SEED=$(SEED) go test -race . ./api/... ./controllers/... ./internal/... ./webhooks/... ./cmd/...
 
 .PHONY: test-model
 test-model: ## Check the promises of a move in SCHEDULES random schedules of a model

@@ -80,7 +80,7 @@ func addFlags(fs *pflag.FlagSet) *options {
 	fs.DurationVar(&o.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long the other replicas wait before they take over from a silent leader.")
 	fs.DurationVar(&o.renewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew its lease before it exits.")
 	fs.DurationVar(&o.retryPeriod, "leader-elect-retry-period", 2*time.Second, "The time between attempts to take or renew the lease.")
-	fs.StringVar(&o.leaseNamespace, "leader-elect-resource-namespace", "", "The namespace of the lease. The default is the pod's, or that of the kubeconfig's context.")
+	fs.StringVar(&o.leaseNamespace, "leader-elect-resource-namespace", "", "The manager's own namespace, for its lease and its reservations. The default is the pod's, or that of the kubeconfig's context.")
 	fs.StringVar(&o.scope.Namespace, "namespace", "", "The only namespace whose IPPools, templates and Clusters to take on. The default is all of them.")
 	fs.StringVar(&o.scope.WatchFilter, "watch-filter", "", "Take on only the IPPools, templates and Clusters whose "+clusterv1.WatchLabel+" label has this value.")
 	fs.IntVar(&o.ippoolConcurrency, "ippool-concurrency", 10, "The number of pools to reconcile at once.")
@@ -150,15 +150,17 @@ func run(ctx context.Context, o *options) error {
 		return err
 	}
 	templates := feature.Gates.Enabled(feature.ClusterTopology)
-	if err := ippool.Setup(ctx, mgr, ippool.Options{Catalog: catalog, Pools: pools, Scope: o.scope, Templates: templates, Concurrency: o.ippoolConcurrency}); err != nil {
+	if err := ippool.Setup(ctx, mgr, ippool.Options{
+		Catalog: catalog, Pools: pools, Scope: o.scope, Templates: templates, Concurrency: o.ippoolConcurrency, Namespace: o.leaseNamespace,
+	}); err != nil {
 		return err
 	}
 	if templates {
-		if err := template.Setup(ctx, mgr, template.Options{Catalog: catalog, Pools: pools, Scope: o.scope, Concurrency: o.clusterConcurrency}); err != nil {
+		if err := template.Setup(ctx, mgr, template.Options{Catalog: catalog, Pools: pools, Scope: o.scope, Concurrency: o.clusterConcurrency, Namespace: o.leaseNamespace}); err != nil {
 			return err
 		}
 	}
-	if err := webhooks.Setup(mgr, webhooks.Options{Catalog: catalog, Pools: pools, Templates: templates}); err != nil {
+	if err := webhooks.Setup(mgr, webhooks.Options{Catalog: catalog, Pools: pools, Templates: templates, Scope: o.scope}); err != nil {
 		return err
 	}
 
@@ -195,10 +197,11 @@ func newManager(o *options) (ctrl.Manager, error) {
 	o.webhook.TLSOpts = tlsOptions
 	cacheOptions := ippool.CacheOptions(o.scope)
 	cacheOptions.SyncPeriod = &o.syncPeriod
-	if o.leaderElect && o.leaseNamespace == "" {
+	if o.leaseNamespace == "" {
 		rules := clientcmd.NewDefaultClientConfigLoadingRules()
+		rules.ExplicitPath = flag.Lookup("kubeconfig").Value.String()
 		if o.leaseNamespace, _, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{}).Namespace(); err != nil {
-			return nil, fmt.Errorf("finding the namespace of the lease; set --leader-elect-resource-namespace: %w", err)
+			return nil, fmt.Errorf("finding the manager's namespace; set --leader-elect-resource-namespace: %w", err)
 		}
 	}
 

@@ -19,6 +19,8 @@ import (
 // +kubebuilder:webhook:name=fence-claim.ippool.cluster.x-k8s.io,path=/fence-claim,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io,versions=v1beta2,resources=ipaddressclaims,verbs=create;update,admissionReviewVersions=v1
 // +kubebuilder:webhook:name=fence-ippool.ippool.cluster.x-k8s.io,path=/fence-ippool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=update,admissionReviewVersions=v1
 // +kubebuilder:webhook:name=fence-pool.ippool.cluster.x-k8s.io,path=/fence-pool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=*,versions=*,resources=*,verbs=create;update,admissionReviewVersions=v1
+// The record's fence fails open, since it would otherwise put the manager in the way of every claim that a move deletes.
+// +kubebuilder:webhook:name=fence-record.ippool.cluster.x-k8s.io,path=/fence-record,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=4,groups=ipam.cluster.x-k8s.io,versions=v1beta2,resources=ipaddressclaims,verbs=update,admissionReviewVersions=v1
 
 func poolFence(catalog *provider.Catalog) admission.Handler {
 	return fence("this is a copy of a wrapped pool, or a move holds it: it stays paused until its IPPool and addresses are here, "+
@@ -36,6 +38,10 @@ func claimFence() admission.Handler {
 	return fence("this is a copy of a claim: it stays paused until its address is here, "+
 		"or until its cluster.x-k8s.io/paused annotation alone is removed",
 		func(o objects) plan.Edit { return plan.FenceClaim(refTo(poolRefOf(o.new)), o.stored(), o.new) })
+}
+
+func recordFence() admission.Handler {
+	return fence("the claim's record of its IP was kept", func(o objects) plan.Edit { return plan.KeepRecord(o.stored(), o.new) })
 }
 
 func ippoolFence() admission.Handler {

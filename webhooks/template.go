@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template"
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // +kubebuilder:webhook:name=validate-template.ippool.cluster.x-k8s.io,path=/validate-template,mutating=false,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippooltemplates,verbs=create;update,admissionReviewVersions=v1
@@ -29,6 +31,8 @@ import (
 // templateValidator refuses a template that its author may not write, or whose pools could never be created.
 type templateValidator struct {
 	*access
+	live  client.Reader
+	pools *provider.Pools
 	// enabled is the ClusterTopology feature gate.
 	enabled bool
 }
@@ -83,6 +87,12 @@ func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoo
 
 	warnings, errs = v.dryRun(ctx, parsed, kind)
 	errs = append(errs, checkRoom(parsed)...)
+	if err := parsed.CheckGateway(parsed.Base(), nil); err != nil && len(t.Spec.Variables) == 0 {
+		errs = append(errs, field.Invalid(field.NewPath("spec", "provider", "spec", "gateway"), field.OmitValueType{}, err.Error()))
+	}
+	if old != nil {
+		warnings = append(warnings, v.exclusionsInUse(ctx, old, parsed)...)
+	}
 	if t.Spec.Carve == nil && len(t.Spec.Variables) == 0 && len(parsed.Layout(parsed.Base().Spec).Addresses) > 0 {
 		warnings = append(warnings, "spec.provider.spec gives every Cluster the same addresses: unless each has a network of its own, use spec.carve")
 	}
@@ -93,6 +103,30 @@ func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoo
 		return nil, refuse(errs...)
 	}
 	return warnings, nil
+}
+
+// exclusionsInUse warns of the newly excluded IPs that claims on the template's pools have.
+func (v *templateValidator) exclusionsInUse(ctx context.Context, old *ippoolv1.IPPoolTemplate, t *stamp.Template) admission.Warnings {
+	was, _ := stamp.Parse(old)
+	added := t.Layout(t.Base().Spec).Excluded.Without(was.Layout(was.Base().Spec).Excluded)
+	var inUse iprange.Set
+	for pool := range v.pools.All() {
+		if !pool.Addresses.Overlaps(added) {
+			continue
+		}
+		if labels := pool.GetLabels(); labels[ippoolv1.TemplateLabel] == t.Name && labels[ippoolv1.TemplateNamespaceLabel] == t.Namespace {
+			ips, err := observe.InUse(ctx, v.live, ipamv1.IPPoolReference{APIGroup: pool.GroupKind.Group, Kind: pool.GroupKind.Kind, Name: pool.GetName()}, pool.GetNamespace())
+			if err != nil {
+				return admission.Warnings{"spec.provider.spec.excludedAddresses was not checked for IPs in use: " + prose.Clip(err.Error(), 400)}
+			}
+			inUse = inUse.Union(ips.Intersect(added))
+		}
+	}
+	if len(inUse) == 0 {
+		return nil
+	}
+	return admission.Warnings{"spec.provider.spec.excludedAddresses: " + prose.List(inUse.Strings()) +
+		" is in use, and is excluded only once its claim is gone: kubectl ippool who names the Machine to replace"}
 }
 
 func (v *templateValidator) checkAuthor(ctx context.Context, t *ippoolv1.IPPoolTemplate) error {

@@ -68,7 +68,7 @@ func checkKind(path *field.Path, verdict error) (admission.Warnings, *field.Erro
 	return nil, nil, nil
 }
 
-// overlaps warns of the wrapped pools that share addresses with the one that the IPPool names.
+// overlaps warns of the pools that share addresses with the one that the IPPool names.
 func (v *validator) overlaps(ctx context.Context, kind provider.Kind, p *ippoolv1.IPPool) admission.Warnings {
 	namespace, name := kind.Scoped(p.Namespace), p.Spec.ProviderRef.Name
 	pool, err := v.pools.Get(ctx, kind, namespace, name)

@@ -1,7 +1,9 @@
-// Package webhooks has the admission webhooks: the redirect of claims, the fence around copies,
-// the validation of IPPools and templates, the check of their authors' rights, and a move's head start.
+// Package webhooks has the admission webhooks: the redirect of claims, the fences around copies and marks, the guard
+// on new addresses, the validation of pins, IPPools and templates, the check of their authors' rights, and the warning
+// of a blocked move.
 //
-// All but the last fail closed. The match conditions in config/webhook keep every other write away from them.
+// The guard, the record's fence and the warning fail open. The others fail closed, and the match conditions in
+// config/webhook keep every other write away from them.
 package webhooks
 
 import (
@@ -12,11 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 )
 
@@ -26,6 +28,8 @@ type Options struct {
 	Pools   *provider.Pools
 	// Templates is true if the template controllers run.
 	Templates bool
+	// Scope is that of the manager's cache.
+	Scope plan.Scope
 }
 
 // Setup registers the webhooks with the manager's webhook server.
@@ -36,10 +40,16 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	server.Register("/fence-claim", &admission.Webhook{Handler: claimFence()})
 	server.Register("/fence-ippool", &admission.Webhook{Handler: ippoolFence()})
 	server.Register("/redirect-claim", &admission.Webhook{Handler: &redirect{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog}})
-	server.Register("/head-start", &admission.Webhook{Handler: &headStart{client: client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager), live: mgr.GetAPIReader()}})
+	server.Register("/fence-record", &admission.Webhook{Handler: recordFence()})
+	server.Register("/fence-template", &admission.Webhook{Handler: templateFence()})
+	server.Register("/guard-address", &admission.Webhook{Handler: &addressGuard{
+		cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools, partial: o.Scope.Namespace != "",
+	}})
+	server.Register("/verify-pin", &admission.Webhook{Handler: &pinVerifier{live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools}})
+	server.Register("/head-start", &admission.Webhook{Handler: moveWarning(mgr.GetCache())})
 	server.Register("/access-ippool", &admission.Webhook{Handler: rights})
 	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), catalog: o.Catalog, pools: o.Pools}))
-	server.Register("/validate-template", admission.WithValidator[*ippoolv1.IPPoolTemplate](mgr.GetScheme(), &templateValidator{access: rights, enabled: o.Templates}))
+	server.Register("/validate-template", admission.WithValidator[*ippoolv1.IPPoolTemplate](mgr.GetScheme(), &templateValidator{access: rights, live: mgr.GetAPIReader(), pools: o.Pools, enabled: o.Templates}))
 	return metrics.Registry.Register(redirects)
 }
 

@@ -26,8 +26,14 @@ const (
 	HeldReason = "Held"
 	// PoolNotReadyReason means that the concrete pool is being deleted, or that its provider reports a problem.
 	PoolNotReadyReason = "PoolNotReady"
-	// DuplicateAddressReason means that two IPAddresses of the pool have the same IP.
+	// DuplicateAddressReason means that an IP of the pool has a second IPAddress, in this pool or in another on its network.
 	DuplicateAddressReason = "DuplicateAddress"
+	// AddressChangedReason means that a claim has another IP than it had before, or than its pin asks for.
+	AddressChangedReason = "AddressChanged"
+	// AddressMissingReason means that a claim has lost its IPAddress, and cannot have its IP back yet.
+	AddressMissingReason = "AddressMissing"
+	// WaitingForPinReason means that a claim waits for the IP that it is pinned to. Ready stays true: other claims are served.
+	WaitingForPinReason = "WaitingForPin"
 	// ExhaustedReason means that claims wait and the pool has no free address.
 	ExhaustedReason = "Exhausted"
 	// StrandedClaimsReason means that claims were stored with kind IPPool, which no provider serves.
@@ -95,13 +101,15 @@ const (
 	// ProviderKeysOnUIDReason means that the provider will not recognise its claims after a move. Movable stays true:
 	// the IPs are kept, but must then be released by hand.
 	ProviderKeysOnUIDReason = "ProviderKeysOnUID"
+	// MoveBlockedReason means that a move began while something could not move. It must be stopped and started again.
+	MoveBlockedReason = "MoveBlocked"
 	// NoClusterReason means that the namespace has no Cluster whose pause would announce a move.
 	NoClusterReason = "NoCluster"
 )
 
 // The Overlapping condition and its reasons.
 const (
-	// OverlappingCondition is true if another wrapped pool on the same network has some of the pool's addresses.
+	// OverlappingCondition is true if another pool on the same network has some of the pool's addresses.
 	// It is advice, and blocks nothing.
 	OverlappingCondition = "Overlapping"
 

@@ -17,6 +17,9 @@ const (
 	// Without the label, or with an empty value, a pool is on the default network.
 	NetworkLabel = "ippool.cluster.x-k8s.io/network"
 
+	// AddressAnnotation on an IPAddressClaim pins it: the claim gets that IP or waits. It never renumbers a bound claim.
+	AddressAnnotation = "ippool.cluster.x-k8s.io/address"
+
 	// TemplatesAnnotation on a ClusterClass lists the IPPoolTemplates in its namespace that its Clusters get pools from.
 	TemplatesAnnotation = "ippool.cluster.x-k8s.io/templates"
 
@@ -45,7 +48,7 @@ const (
 	SliceFinalizer = "ippool.cluster.x-k8s.io/slice"
 
 	// ReservedAnnotation on an IPPoolTemplate lists the addresses of its slices, in whichever management cluster they are.
-	// An operator frees a slice that left by a move by taking it off the list.
+	// An operator frees a slice that left by a move with kubectl ippool unreserve, or by editing it off the list.
 	ReservedAnnotation = "ippool.cluster.x-k8s.io/reserved"
 )
 
@@ -72,10 +75,15 @@ const (
 	// RedirectedFromAnnotation on an IPAddressClaim is the name of the IPPool that its poolRef named.
 	RedirectedFromAnnotation = "ippool.cluster.x-k8s.io/redirected-from"
 
-	// PausingAnnotation on a Cluster is the time, in RFC 3339, at which clusterctl asked for a pause that is not stored yet.
-	PausingAnnotation = "ippool.cluster.x-k8s.io/pausing"
+	// RecordAnnotation on an IPAddressClaim remembers the IP that it was bound to. The claim gets that IP again, or none.
+	// An operator accepts another IP by removing it.
+	RecordAnnotation = "ippool.cluster.x-k8s.io/record"
 
-	// WokenAnnotation on an IPAddressClaim changes after a pause, for providers that do not watch their pools.
+	// MovedFromLabel on an IPAddress in the manager's namespace names the namespace that took the IP to another
+	// management cluster. The address keeps a shared pool from handing that IP out here.
+	MovedFromLabel = "ippool.cluster.x-k8s.io/moved-from"
+
+	// WokenAnnotation on an IPAddressClaim changes when its provider is to look at it again.
 	WokenAnnotation = "ippool.cluster.x-k8s.io/woken"
 )
 

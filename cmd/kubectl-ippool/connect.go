@@ -116,7 +116,7 @@ func (c *cluster) where() string {
 // cleanName takes a name as it is typed or pasted, also as cipp/NAME.
 func cleanName(typed string) string {
 	typed = strings.ToLower(strings.Trim(typed, " \t\r\n,"))
-	if kind, name, ok := strings.Cut(typed, "/"); ok && (strings.Contains(kind, "ippool") || kind == "cipp") {
+	if kind, name, ok := strings.Cut(typed, "/"); ok && (strings.Contains(kind, "ippool") || kind == "cipp" || kind == "cippt") {
 		return name
 	}
 	return typed

@@ -47,6 +47,7 @@ type app struct {
 	allNamespaces bool
 	poolGroups    []string
 	format        string
+	in            io.Reader
 	out, progress io.Writer
 	// started is false for as long as an error can only be about the command line.
 	started bool
@@ -63,7 +64,7 @@ func (a *app) command() *cobra.Command {
 	}
 	a.kube.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringSliceVar(&a.poolGroups, "pool-groups", nil, "More API groups with pools, as the manager's flag has them")
-	root.AddCommand(a.statusCommand(), a.whoCommand(), a.checkCommand(), a.adoptCommand(), a.pauseCommand(), a.resumeCommand(), a.releaseCommand())
+	root.AddCommand(a.statusCommand(), a.whoCommand(), a.checkCommand(), a.adoptCommand(), a.pauseCommand(), a.resumeCommand(), a.releaseCommand(), a.unreserveCommand())
 	_ = root.RegisterFlagCompletionFunc("namespace", a.completeNamespaces)
 	_ = root.RegisterFlagCompletionFunc("context", a.completeContexts)
 	return root
@@ -77,7 +78,7 @@ func main() {
 	ctrllog.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	a := &app{kube: genericclioptions.NewConfigFlags(true), out: os.Stdout, progress: os.Stderr}
+	a := &app{kube: genericclioptions.NewConfigFlags(true), in: os.Stdin, out: os.Stdout, progress: os.Stderr}
 	err := a.command().ExecuteContext(ctx)
 	stop()
 	if err == nil {

@@ -92,6 +92,9 @@ func (r *releaser) run(ctx context.Context) error {
 			}
 		}
 	}
+	if err := r.unmarkClusters(ctx); err != nil {
+		return err
+	}
 	r.listDependants(ctx, snapshot)
 	if kept > 0 {
 		return no("%d of the pools kept their marks.", kept)
@@ -200,20 +203,44 @@ func (r *releaser) unmarkPool(ctx context.Context, pool ippool.Sighting, all boo
 	}
 
 	for _, obj := range objects {
-		edit, kind := plan.Release(obj), obj.Kind
-		if kind == ippoolv1.IPPoolKind && obj.GroupVersionKind().Group == ippoolKind.Group {
+		edit := plan.Release(obj)
+		if obj.GroupVersionKind().GroupKind() == ippoolKind {
 			edit = plan.Edit{Finalizers: edit.Finalizers}
-		} else if !edit.IsEmpty() {
-			keys := slices.Concat(slices.Sorted(maps.Keys(edit.Labels)), slices.Sorted(maps.Keys(edit.Annotations)))
-			r.report("%s %s released of %s", kind, strings.TrimPrefix(client.ObjectKeyFromObject(obj).String(), "/"), strings.Join(keys, ", "))
 		}
-		if edit.IsEmpty() || r.dryRun {
-			continue
+		if err := r.unmark(ctx, obj, edit); err != nil {
+			return err
 		}
-		// The fence lets the manager's writes through, also while no manager runs.
-		if err := r.Patch(ctx, obj, client.RawPatch(types.MergePatchType, edit.Patch(obj.UID, "")), client.FieldOwner(ippoolv1.FieldManager)); client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("releasing %s %s; run release again for the rest: %w", kind, obj.Name, err)
+	}
+	return nil
+}
+
+// unmarkClusters removes the pausing annotation, which an earlier release may have left on any Cluster.
+func (r *releaser) unmarkClusters(ctx context.Context) error {
+	clusters := &metav1.PartialObjectMetadataList{}
+	clusters.SetGroupVersionKind(clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind + "List"))
+	if err := r.List(ctx, clusters, client.InNamespace(r.namespace)); err != nil {
+		return err
+	}
+	for i := range clusters.Items {
+		//nolint:staticcheck // It is what takes the deprecated annotation off.
+		if err := r.unmark(ctx, &clusters.Items[i], plan.MarkPausing(&clusters.Items[i], time.Time{})); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+func (r *releaser) unmark(ctx context.Context, obj *metav1.PartialObjectMetadata, edit plan.Edit) error {
+	kind := obj.Kind
+	if keys := slices.Concat(slices.Sorted(maps.Keys(edit.Labels)), slices.Sorted(maps.Keys(edit.Annotations))); len(keys) > 0 {
+		r.report("%s %s released of %s", kind, strings.TrimPrefix(client.ObjectKeyFromObject(obj).String(), "/"), strings.Join(keys, ", "))
+	}
+	if edit.IsEmpty() || r.dryRun {
+		return nil
+	}
+	// The fence lets the manager's writes through, also while no manager runs.
+	if err := r.Patch(ctx, obj, client.RawPatch(types.MergePatchType, edit.Patch(obj.UID, "")), client.FieldOwner(ippoolv1.FieldManager)); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("releasing %s %s; run release again for the rest: %w", kind, obj.Name, err)
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
 
 // poolStatus is one pool as one namespace sees it.
@@ -85,7 +86,9 @@ func users(pool ippool.Sighting, within string) []string {
 		namespaces = append(namespaces, pool.Claims[i].Namespace)
 	}
 	for i := range pool.Addresses {
-		namespaces = append(namespaces, pool.Addresses[i].Namespace)
+		if facts.MovedFrom(&pool.Addresses[i]) == "" {
+			namespaces = append(namespaces, pool.Addresses[i].Namespace)
+		}
 	}
 	slices.Sort(namespaces)
 	return slices.DeleteFunc(slices.Compact(namespaces), func(namespace string) bool { return within != "" && namespace != within })

@@ -13,6 +13,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/ippool"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
 
 // checkTarget finds what is missing or in the way for a pool on the target.
@@ -52,8 +53,8 @@ func checkTarget(ctx context.Context, pool ippool.Sighting, namespace string, ta
 				[]string{pool.Ref.Name})
 		}
 		clashes, leftovers := compareAddresses(pool, other, namespace)
-		report(true, "AddressClash", "These addresses on the target contradict the source's: %s. Delete their claims there.", clashes)
-		report(false, "Leftovers", "The target already has these claims: %s. Unless you are finishing a move, delete them there.", leftovers)
+		report(true, "AddressClash", "These addresses on the target contradict the source's: %s. Once nothing uses them, delete their claims there.", clashes)
+		report(false, "Leftovers", "The target already has these claims: %s. Unless you are finishing a move or machines there use them, delete them there.", leftovers)
 	}
 	report(used, "PoolClash", "On the target, the pool shares addresses with %s. Change the ranges, or label the pools with different networks.", overlapping)
 	return findings
@@ -69,6 +70,10 @@ func compareAddresses(source, target ippool.Sighting, namespace string) (clashes
 	}
 	for i := range target.Addresses {
 		address := &target.Addresses[i]
+		// The namespace's own reservations make way when it comes back.
+		if facts.MovedFrom(address) == namespace {
+			continue
+		}
 		name, ipTaken := byIP[address.IP]
 		ip, nameTaken := byName[address.Name]
 		if here := address.Namespace == namespace; ipTaken && (!here || name != address.Name) || here && nameTaken && ip != address.IP {

@@ -11,6 +11,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/ippool"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
 
 // The states of an IP in a pool.
@@ -33,6 +34,9 @@ type holder struct {
 	// Machine is Machine/NAME or MachinePool/NAME.
 	Machine string `json:"machine,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
+	// MovedFrom is the namespace that took the IP to another management cluster, and Address the IPAddress that reserves it.
+	MovedFrom string `json:"movedFrom,omitempty"`
+	Address   string `json:"address,omitempty"`
 }
 
 func (a *app) whoCommand() *cobra.Command {
@@ -77,6 +81,9 @@ func holdersIn(ctx context.Context, snapshot *ippool.Snapshot, pool ippool.Sight
 		}
 		h := base
 		h.State, h.Namespace = orphaned, address.Namespace
+		if h.MovedFrom = facts.MovedFrom(address); h.MovedFrom != "" {
+			h.Address = address.Name
+		}
 		if i := slices.IndexFunc(pool.Claims, func(c plan.Claim) bool { return c.Namespace == h.Namespace && c.Name == address.Claim }); i >= 0 {
 			claim := &pool.Claims[i]
 			h.State, h.Claim, h.Machine, h.Cluster = allocated, claim.Name, machineOf(ctx, snapshot, claim), claim.Cluster
@@ -116,7 +123,11 @@ func (a *app) printHolders(holders []holder) {
 		case excluded:
 			a.printf("%s is %s from pool %s.\n", h.IP, a.paint(yellow, excluded), pool)
 		case orphaned:
-			a.printf("%s is reserved in pool %s, by an IPAddress that has no claim.\n", h.IP, pool)
+			if h.MovedFrom != "" {
+				a.printf("%s has moved away with namespace %s. IPAddress %s keeps it reserved in pool %s.\n", h.IP, h.MovedFrom, h.Address, pool)
+			} else {
+				a.printf("%s is reserved in pool %s, by an IPAddress that has no claim.\n", h.IP, pool)
+			}
 		default:
 			a.printf("%s is allocated.\n", h.IP)
 			table(a.out, [][]string{

@@ -34,6 +34,20 @@ spec:
       annotations:
         summary: 'IPPool {{ $labels.namespace }}/{{ $labels.name }} has an IP that two claims hold.'
         runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolduplicateip
+    - alert: IPPoolAddressChanged
+      expr: max by (namespace, name) (ippool_condition{type="Ready", reason="AddressChanged"}) > 0
+      for: 1m
+      labels: {severity: critical}
+      annotations:
+        summary: 'A claim on IPPool {{ $labels.namespace }}/{{ $labels.name }} has another IP than it should.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooladdresschanged
+    - alert: IPPoolOverlapping
+      expr: max by (namespace, name) (ippool_condition{type="Overlapping", status="True"}) > 0
+      for: 1h
+      labels: {severity: warning}
+      annotations:
+        summary: 'IPPool {{ $labels.namespace }}/{{ $labels.name }} shares addresses with another pool on its network.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooloverlapping
     - alert: IPPoolNotMovable
       expr: max by (namespace, name, reason) (ippool_condition{type="Movable", status="False", reason!="NoCluster"}) > 0
       for: 1h

@@ -6,4 +6,5 @@ resources:
 - role.yaml
 - role_binding.yaml
 - leader_election.yaml
+- slices.yaml
 - user_roles.yaml

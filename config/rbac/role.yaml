@@ -99,6 +99,7 @@ rules:
   resources:
   - ipaddresses
   verbs:
+  - create
   - delete
 - apiGroups:
   - ipam.cluster.x-k8s.io

@@ -72,6 +72,70 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /fence-record
+  failurePolicy: Ignore
+  matchPolicy: Equivalent
+  name: fence-record.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - ipam.cluster.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - UPDATE
+    resources:
+    - ipaddressclaims
+  sideEffects: None
+  timeoutSeconds: 4
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /fence-template
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: fence-template.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta1
+    operations:
+    - UPDATE
+    resources:
+    - ippooltemplates
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /guard-address
+  failurePolicy: Ignore
+  matchPolicy: Equivalent
+  name: guard-address.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - ipam.cluster.x-k8s.io
+    apiVersions:
+    - v1alpha1
+    - v1beta1
+    - v1beta2
+    operations:
+    - CREATE
+    resources:
+    - ipaddresses
+  sideEffects: None
+  timeoutSeconds: 6
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /head-start
   failurePolicy: Ignore
   matchPolicy: Equivalent
@@ -85,7 +149,7 @@ webhooks:
     - UPDATE
     resources:
     - clusters
-  sideEffects: NoneOnDryRun
+  sideEffects: None
   timeoutSeconds: 4
 - admissionReviewVersions:
   - v1
@@ -97,6 +161,27 @@ webhooks:
   failurePolicy: Fail
   matchPolicy: Equivalent
   name: redirect-claim.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - ipam.cluster.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - ipaddressclaims
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /verify-pin
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: verify-pin.ippool.cluster.x-k8s.io
   rules:
   - apiGroups:
     - ipam.cluster.x-k8s.io

@@ -1,4 +1,4 @@
-# All webhooks but the head start fail closed, so these conditions keep them from the writes that do not need the manager.
+# Most webhooks fail closed, so these conditions keep them from the writes that do not need the manager.
 # controller-gen has no markers for them.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -41,6 +41,26 @@ webhooks:
       && (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].hasValue()
       || object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
       || oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue()))
+- name: fence-record.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: not-the-manager
+    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-manager'"
+  - name: drops-the-record
+    expression: >-
+      oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/record'].hasValue()
+      && !object.metadata.?annotations['ippool.cluster.x-k8s.io/record'].hasValue()
+- name: fence-template.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: not-the-manager
+    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-manager'"
+  - name: changes-the-reservations
+    expression: >-
+      oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'].hasValue()
+      && object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/reserved']
+- name: guard-address.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: not-a-copy-by-clusterctl
+    expression: "!object.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'clusterctl')"
 - name: head-start.ippool.cluster.x-k8s.io
   matchConditions:
   # clusterctl's requests name no field manager. The API server takes it from the user agent, into managedFields.
@@ -55,6 +75,13 @@ webhooks:
     expression: >-
       string(object.?spec.poolRef.kind.orValue('')).trim().lowerAscii() in ['ippool', 'ippooltemplate']
       && string(object.?spec.poolRef.apiGroup.orValue('')).split('/')[0].trim().lowerAscii() == 'cluster.x-k8s.io'
+- name: verify-pin.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: sets-or-changes-a-pin
+    expression: >-
+      object.metadata.?annotations['ippool.cluster.x-k8s.io/address'].hasValue()
+      && (oldObject == null
+      || object.metadata.?annotations['ippool.cluster.x-k8s.io/address'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/address'])
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -12,9 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/klog/v2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -86,12 +84,7 @@ func (r *reconciler) writePoolAndClaims(ctx context.Context, o *observation, p p
 		// The first in the plan's order, so that the same failure always gives the same condition.
 		return cmp.Or(errs...)
 	}
-	for _, address := range p.DeleteAddresses {
-		if err := r.deleteAddress(ctx, address); err != nil {
-			return &writeError{namespace: address.Namespace, what: "IPAddress " + address.Name, err: err}
-		}
-	}
-	return nil
+	return r.writeAddresses(ctx, o, p)
 }
 
 func (r *reconciler) writePool(ctx context.Context, o *observation, e plan.Edit) error {
@@ -117,19 +110,6 @@ func (r *reconciler) writeClaim(ctx context.Context, ref plan.Ref, c plan.ClaimE
 		return &writeError{namespace: claim.Namespace, what: "IPAddressClaim " + claim.Name, err: err}
 	}
 	r.written.record(ref, c.Claim, claim)
-	return nil
-}
-
-func (r *reconciler) deleteAddress(ctx context.Context, a *plan.Address) error {
-	address := &ipamv1.IPAddress{ObjectMeta: nameOf(a)}
-	patch := client.RawPatch(types.MergePatchType, plan.Edit{Finalizers: &[]string{}}.Patch(a.UID, a.ResourceVersion))
-	if err := r.client.Patch(ctx, address, patch); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	if err := r.client.Delete(ctx, address, client.Preconditions{UID: &a.UID}); err != nil {
-		return client.IgnoreNotFound(err)
-	}
-	ctrl.LoggerFrom(ctx).Info("Deleted an IPAddress that has moved away", "IPAddress", klog.KObj(a), "ip", a.IP)
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package ippool
 
 import (
-	"encoding/json"
 	"slices"
 	"unique"
 
@@ -17,6 +16,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // CacheOptions returns the options of the cache that the controllers expect. A namespace limits the claims and
@@ -34,12 +34,13 @@ func CacheOptions(scope plan.Scope) cache.Options {
 func Trim(in any) (any, error) {
 	switch obj := in.(type) {
 	case *clusterv1.Cluster:
-		obj.ManagedFields = slices.DeleteFunc(obj.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return !isClusterctlPause(entry) })
+		obj.ManagedFields = slices.DeleteFunc(obj.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return !observe.IsClusterctlPause(entry) })
 		obj.Status = clusterv1.ClusterStatus{
 			Conditions: slices.Clone(slices.DeleteFunc(obj.Status.Conditions, func(c metav1.Condition) bool { return c.Type != ippoolv1.IPPoolsReadyCondition })),
 		}
 	case *apiextensionsv1.CustomResourceDefinition:
-		obj.ManagedFields, obj.Annotations = nil, nil
+		obj.ManagedFields = slices.DeleteFunc(obj.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return !observe.OwnsClusterctlLabel(entry) })
+		obj.Annotations = nil
 		for i := range obj.Spec.Versions {
 			obj.Spec.Versions[i].Schema = nil
 		}
@@ -53,8 +54,12 @@ func Trim(in any) (any, error) {
 		trimMeta(&obj.ObjectMeta)
 		obj.TypeMeta = metav1.TypeMeta{}
 		obj.Spec = ipamv1.IPAddressSpec{ClaimRef: obj.Spec.ClaimRef, PoolRef: sharedRef(obj.Spec.PoolRef), Address: obj.Spec.Address}
-		// All that matters about an address's owners is whether it has any.
-		obj.OwnerReferences = someOwner[:min(len(obj.OwnerReferences), 1)]
+		// All that matters about an address's owners is whether it has any, and which claim is among them.
+		if claim := observe.ClaimUID(obj); claim != "" {
+			obj.OwnerReferences = []metav1.OwnerReference{{Kind: "IPAddressClaim", UID: claim}}
+		} else {
+			obj.OwnerReferences = someOwner[:min(len(obj.OwnerReferences), 1)]
+		}
 	case metav1.Object:
 		obj.SetManagedFields(nil)
 	}
@@ -75,6 +80,7 @@ var keysRead = []string{
 	clusterv1.ClusterNameLabel, clusterv1.PausedAnnotation,
 	clusterctlv1.ClusterctlMoveLabel, clusterctlv1.ClusterctlMoveHierarchyLabel, clusterctlv1.DeleteForMoveAnnotation,
 	ippoolv1.ClaimLabel, ippoolv1.FencedAnnotation, ippoolv1.WokenAnnotation,
+	ippoolv1.RecordAnnotation, ippoolv1.AddressAnnotation, ippoolv1.MovedFromLabel,
 }
 
 // trimMeta is for claims and addresses, which make up most of the manager's memory.
@@ -107,23 +113,9 @@ func clusterFacts(cluster *clusterv1.Cluster) plan.Cluster {
 	return plan.Cluster{
 		Namespace: cluster.Namespace, Name: cluster.Name,
 		Paused:             paused || annotations.HasPaused(cluster),
-		PausedByClusterctl: paused && slices.ContainsFunc(cluster.ManagedFields, isClusterctlPause),
+		PausedByClusterctl: paused && slices.ContainsFunc(cluster.ManagedFields, observe.IsClusterctlPause),
 		Deleting:           !cluster.DeletionTimestamp.IsZero(),
 		DeletedForMove:     metav1.HasAnnotation(cluster.ObjectMeta, clusterctlv1.DeleteForMoveAnnotation),
-		PausingSince:       plan.PausingSince(cluster),
+		PausedAt:           observe.LastWrite(cluster, observe.IsClusterctlPause),
 	}
-}
-
-// isClusterctlPause reports whether the entry says that clusterctl set spec.paused.
-// Nothing else tells a move from an operator pausing one Cluster.
-func isClusterctlPause(entry metav1.ManagedFieldsEntry) bool {
-	if entry.Manager != "clusterctl" || entry.FieldsV1 == nil {
-		return false
-	}
-	var fields struct {
-		Spec struct {
-			Paused *struct{} `json:"f:paused"`
-		} `json:"f:spec"`
-	}
-	return json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil && fields.Spec.Paused != nil
 }

@@ -34,11 +34,10 @@ type layoutVersion struct {
 	uid        types.UID
 	generation int64
 	network    string
-	wrapped    bool
 }
 
 func layoutVersionOf(pool *provider.Pool) layoutVersion {
-	return layoutVersion{uid: pool.GetUID(), generation: pool.GetGeneration(), network: pool.Network, wrapped: pool.Wrapped}
+	return layoutVersion{uid: pool.GetUID(), generation: pool.GetGeneration(), network: pool.Network}
 }
 
 func newDerived() *derived {
@@ -80,11 +79,7 @@ func listClusters(ctx context.Context, from store, namespace string) ([]plan.Clu
 	return clusters, nil
 }
 
-// overlapsOf keeps the answer for wrapped pools only, since a change to a pool finds only those among its neighbours.
 func (d *derived) overlapsOf(pool *provider.Pool, search func(*provider.Pool) []plan.Overlap) []plan.Overlap {
-	if !pool.Wrapped {
-		return search(pool)
-	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	known, version := d.overlaps[RefOf(pool)], layoutVersionOf(pool)

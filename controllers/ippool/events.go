@@ -17,6 +17,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
 
 // poolOf returns the concrete pool that an IPPool, a claim or an address concerns.
@@ -80,7 +81,7 @@ func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []plan.R
 }
 
 // poolChanged queues a pool, and the pools whose overlap with it may have changed.
-func (r *reconciler) poolChanged(before, after *provider.Pool, q queue) {
+func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Pool, q queue) {
 	ref := RefOf(cmp.Or(after, before))
 	if before != nil && after != nil && layoutVersionOf(before) == layoutVersionOf(after) {
 		if onlyStatusDiffers(before, after) {
@@ -92,7 +93,7 @@ func (r *reconciler) poolChanged(before, after *provider.Pool, q queue) {
 	}
 	affected := []plan.Ref{ref}
 	for _, pool := range []*provider.Pool{before, after} {
-		if pool != nil && pool.Wrapped {
+		if pool != nil {
 			for _, overlap := range r.searchOverlaps(pool) {
 				affected = append(affected, overlap.With)
 			}
@@ -101,5 +102,59 @@ func (r *reconciler) poolChanged(before, after *provider.Pool, q queue) {
 	for _, ref := range affected {
 		r.derived.dropOverlaps(ref)
 		q.Add(ref)
+	}
+	if before == nil || after == nil || before.Network != after.Network {
+		r.networkChanged(ctx, ref, q)
+	}
+}
+
+// networkChanged queues the pools that have one of the pool's IPs, whatever their ranges.
+func (r *reconciler) networkChanged(ctx context.Context, ref plan.Ref, q queue) {
+	var addresses ipamv1.IPAddressList
+	// With --namespace, other namespaces are not cached, and so have no known duplicates.
+	_ = r.caches.list(ctx, &addresses, ref.Namespace, ref.String())
+	for i := range addresses.Items {
+		r.queueSharers(ctx, &addresses.Items[i], nil, q)
+	}
+}
+
+// addressHandler keeps the index of IPs, and queues the pools for which an address is or was a duplicate.
+func (r *reconciler) addressHandler() handler.TypedEventHandler[client.Object, plan.Ref] {
+	changed := func(ctx context.Context, before, after *ipamv1.IPAddress, q queue) {
+		r.ips.Replace(before, after)
+		if before != nil && after != nil && before.UID == after.UID {
+			return
+		}
+		for _, address := range []*ipamv1.IPAddress{before, after} {
+			if address != nil {
+				r.queueSharers(ctx, address, r.poolOfAddress(ctx, address), q)
+			}
+		}
+	}
+	return handler.TypedFuncs[client.Object, plan.Ref]{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) {
+			changed(ctx, nil, e.Object.(*ipamv1.IPAddress), q)
+		},
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			changed(ctx, e.ObjectOld.(*ipamv1.IPAddress), e.ObjectNew.(*ipamv1.IPAddress), q)
+		},
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) {
+			changed(ctx, e.Object.(*ipamv1.IPAddress), nil, q)
+		},
+	}
+}
+
+// queueSharers queues the pools of the other addresses with the same IP, and that address's own if there are any.
+// Given that pool, it leaves out other networks.
+func (r *reconciler) queueSharers(ctx context.Context, address *ipamv1.IPAddress, own *provider.Pool, q queue) {
+	for _, other := range r.ips.With(facts.ParseAddress(address.Spec.Address)) {
+		if other.UID == address.UID {
+			continue
+		}
+		if pool := r.poolOfAddress(ctx, other); pool != nil && (own == nil || own.Network == pool.Network) {
+			if r.pacer.later(q, RefOf(pool)); own != nil {
+				r.pacer.later(q, RefOf(own))
+			}
+		}
 	}
 }

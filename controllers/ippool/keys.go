@@ -10,10 +10,11 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // poolIndex indexes IPPools, claims and addresses by poolKey.
-const poolIndex = "ippool.pool"
+const poolIndex = observe.PoolIndex
 
 // namedPool returns the pool that an IPPool, a claim or an address names.
 func namedPool(obj client.Object) ipamv1.IPPoolReference {
@@ -63,4 +64,9 @@ func (v *observer) refTo(ctx context.Context, name schema.GroupKind, namespace, 
 
 func groupKind(ref plan.Ref) schema.GroupKind {
 	return schema.GroupKind{Group: ref.Group, Kind: ref.Kind}
+}
+
+// namedBy returns the poolRef of the pool's claims and addresses.
+func namedBy(ref plan.Ref) ipamv1.IPPoolReference {
+	return ipamv1.IPPoolReference{APIGroup: ref.Group, Kind: ref.Kind, Name: ref.Name}
 }

@@ -22,7 +22,7 @@ var (
 	oldestDesc     = describe("ippool_oldest_pending_claim_age_seconds", "The age of the oldest claim that waits, or 0.")
 	heldDesc       = describe("ippool_held", "1 while a move holds the pool.")
 	holdAgeDesc    = describe("ippool_hold_age_seconds", "How long the held pool has been paused, or 0.")
-	duplicatesDesc = describe("ippool_duplicate_addresses", "The IPs in the namespace that are allocated more than once.")
+	duplicatesDesc = describe("ippool_duplicate_addresses", "The IPs in the namespace that are allocated more than once on their network.")
 	conditionDesc  = describe("ippool_condition", "1 for the present status and reason of each condition.", "type", "status", "reason")
 )
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"net/netip"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,6 +19,8 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // recheckInterval is how often a problem is looked at again if no watch would tell when it is fixed.
@@ -40,13 +41,16 @@ type observer struct {
 	metadata metadata.Interface
 	owners   *ownerWalker
 	derived  *derived
+	ips      *observe.IPIndex
+	// knownPool returns one of allPools, or nil.
+	knownPool func(plan.Ref) *provider.Pool
 	// thorough is true if pools that are not wrapped are to be looked at as closely as the others.
 	thorough bool
 }
 
-func newObserver(catalog *provider.Catalog, scope plan.Scope, allPools iter.Seq[*provider.Pool], client metadata.Interface) observer {
+func newObserver(catalog *provider.Catalog, scope plan.Scope, allPools iter.Seq[*provider.Pool], knownPool func(plan.Ref) *provider.Pool, client metadata.Interface) observer {
 	return observer{
-		Catalog: catalog, Scope: scope, allPools: allPools, metadata: client, derived: newDerived(),
+		Catalog: catalog, Scope: scope, allPools: allPools, knownPool: knownPool, metadata: client, derived: newDerived(), ips: &observe.IPIndex{},
 		owners: &ownerWalker{catalog: catalog, metadata: client, lists: &ownerLists{metadata: client, started: time.Now()}, fates: cache.NewExpiring()},
 	}
 }
@@ -107,6 +111,7 @@ func (v *observer) complete(ctx context.Context, from store, o *observation) err
 		return nil
 	}
 	o.Pool.Overlaps = v.derived.overlapsOf(o.pool, v.searchOverlaps)
+	v.observeDuplicates(ctx, o)
 	v.observeNeeds(ctx, o)
 	return v.observeMovability(ctx, o)
 }
@@ -145,7 +150,8 @@ func (v *observer) observePool(ctx context.Context, from store, o *observation) 
 	}
 	o.pool, o.Kind.WakesClaims, o.Kind.AddressesAreTheRecord = pool, pool.WakesClaims, pool.AddressesAreTheRecord
 	o.Pool = &plan.Pool{
-		ObjectMeta: metaOf(pool), Total: pool.Total, Free: pool.Free, NotReady: pool.NotReady, IgnoresPause: pool.IgnoresPause, KeysOnUID: pool.KeysOnUID,
+		ObjectMeta: metaOf(pool), Total: pool.Total, Free: pool.Free, Allocatable: pool.Allocatable(),
+		NotReady: pool.NotReady, IgnoresPause: pool.IgnoresPause, KeysOnUID: pool.KeysOnUID,
 	}
 	return nil
 }
@@ -156,12 +162,13 @@ func (v *observer) observeUsers(ctx context.Context, from store, o *observation)
 		claims    ipamv1.IPAddressClaimList
 		addresses ipamv1.IPAddressList
 	)
-	for _, list := range []client.ObjectList{&claims, &addresses} {
+	// In this order, an address that arrives after its claim is never seen without it.
+	for _, list := range []client.ObjectList{&addresses, &claims} {
 		if err := from.list(ctx, list, o.Ref.Namespace, o.Ref.String()); err != nil {
 			return err
 		}
 	}
-	named := ipamv1.IPPoolReference{APIGroup: o.Ref.Group, Kind: o.Ref.Kind, Name: o.Ref.Name}
+	named := namedBy(o.Ref)
 	o.Claims, o.Addresses = make([]plan.Claim, 0, len(claims.Items)), make([]plan.Address, 0, len(addresses.Items))
 	for i := range claims.Items {
 		if claim := &claims.Items[i]; claim.Spec.PoolRef == named && !provider.NamesIPPool(named) {
@@ -173,9 +180,9 @@ func (v *observer) observeUsers(ctx context.Context, from store, o *observation)
 	}
 	for i := range addresses.Items {
 		if address := &addresses.Items[i]; address.Spec.PoolRef == named {
-			// Cluster API admits only valid IPs, and a ledger leaves any other out.
-			ip, _ := netip.ParseAddr(address.Spec.Address)
-			o.Addresses = append(o.Addresses, plan.Address{ObjectMeta: address.ObjectMeta, Claim: address.Spec.ClaimRef.Name, IP: ip.Unmap().WithZone("")})
+			o.Addresses = append(o.Addresses, plan.Address{
+				ObjectMeta: address.ObjectMeta, Claim: address.Spec.ClaimRef.Name, ClaimUID: observe.ClaimUID(address), IP: facts.ParseAddress(address.Spec.Address),
+			})
 		}
 	}
 
@@ -205,6 +212,7 @@ func (v *observer) observeMovability(ctx context.Context, o *observation) error 
 		if err != nil {
 			return err
 		}
+		o.Kind.DiscoverableSince = observe.Later(o.Kind.DiscoverableSince, kind.LabelledAt)
 		if installed && !kind.Discoverable {
 			o.Kind.Undiscoverable = append(o.Kind.Undiscoverable, kind.CRDName())
 		}
@@ -223,21 +231,6 @@ func (v *observer) observeMovability(ctx context.Context, o *observation) error 
 		o.Claims[i].Owners = walk(&o.Claims[i])
 	}
 	return nil
-}
-
-func (v *observer) searchOverlaps(pool *provider.Pool) []plan.Overlap {
-	return Overlaps(pool, v.allPools)
-}
-
-// Overlaps returns what a pool shares with those of the others that are wrapped.
-func Overlaps(pool *provider.Pool, others iter.Seq[*provider.Pool]) []plan.Overlap {
-	var overlaps []plan.Overlap
-	for other := range others {
-		if shared := pool.Shares(other); other.Wrapped && len(shared) > 0 {
-			overlaps = append(overlaps, plan.Overlap{With: RefOf(other), Ranges: shared.Strings()})
-		}
-	}
-	return overlaps
 }
 
 // RefOf returns the reference to a pool.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // Only metadata is read.
@@ -64,9 +65,11 @@ func (w *ownerWalker) walk(ctx context.Context, obj metav1.Object, below ...type
 			}
 			w.fates.Set(key, owners, ttl)
 		}
+		labelledAt := observe.Later(worst.LabelledAt, owners.LabelledAt)
 		if owners.Fate > worst.Fate {
 			worst = owners
 		}
+		worst.LabelledAt = labelledAt
 	}
 	return worst
 }
@@ -88,8 +91,8 @@ func (w *ownerWalker) through(ctx context.Context, dependent metav1.Object, ref 
 	// A list is good enough to say that all is well. Anything else is checked.
 	carries := kind.MovesHierarchy || slices.Contains(alwaysMoved, kind.GroupKind)
 	if listed, found := w.lists.find(ctx, dependent, kind.Resource, namespace, ref.UID); found {
-		if above := w.walk(ctx, listed, below...).Fate; above == plan.Carried || above == plan.NeedsLabel && carries {
-			return plan.Owners{Fate: plan.Carried}
+		if above := w.walk(ctx, listed, below...); above.Fate == plan.Carried || above.Fate == plan.NeedsLabel && carries {
+			return plan.Owners{Fate: plan.Carried, LabelledAt: observe.Later(above.LabelledAt, kind.LabelledAt)}
 		}
 	}
 	owner, err := w.metadata.Resource(kind.Resource).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
@@ -101,13 +104,19 @@ func (w *ownerWalker) through(ctx context.Context, dependent metav1.Object, ref 
 	}
 
 	above := w.walk(ctx, owner, below...)
+	byKind := observe.Later(above.LabelledAt, kind.LabelledAt)
+	byLabel := observe.Later(byKind, observe.LabelledAt(owner))
 	switch {
-	case above.Fate >= plan.Carried:
+	case above.Fate > plan.Carried:
 		return above
-	case carries, metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveHierarchyLabel):
-		return plan.Owners{Fate: plan.Carried}
-	case kind.Moves, metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveLabel):
-		return plan.Owners{Fate: plan.NeedsLabel}
+	case above.Fate == plan.Carried, carries:
+		return plan.Owners{Fate: plan.Carried, LabelledAt: byKind}
+	case metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveHierarchyLabel):
+		return plan.Owners{Fate: plan.Carried, LabelledAt: byLabel}
+	case kind.Moves:
+		return plan.Owners{Fate: plan.NeedsLabel, LabelledAt: byKind}
+	case metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveLabel):
+		return plan.Owners{Fate: plan.NeedsLabel, LabelledAt: byLabel}
 	default:
 		return stays
 	}

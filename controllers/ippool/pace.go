@@ -48,6 +48,8 @@ type pace struct {
 	// The rest belongs to the pool's reconcile.
 	countsWritten map[string]time.Time
 	recall        plan.Recall
+	// backfillTurn is when the pool may next write records for old claims, or zero if it has not asked.
+	backfillTurn time.Time
 }
 
 func (p *pacer) of(ref plan.Ref) *pace {

@@ -33,8 +33,8 @@ func TestAHoldsProgressIsWrittenOnceASecondAndANewReasonAtOnce(t *testing.T) {
 func TestAClaimGetsNoEventWhileClusterctlMovesItsNamespace(t *testing.T) {
 	recorder := events.NewFakeRecorder(3)
 	o := &observation{Facts: plan.Facts{Now: time.Unix(1e9, 0), Pool: &plan.Pool{}}}
-	o.Clusters = []plan.Cluster{{Namespace: "moving", PausedByClusterctl: true}, {Namespace: "pausing", PausingSince: o.Now}}
-	for _, namespace := range []string{"moving", "pausing", "staying"} {
+	o.Clusters = []plan.Cluster{{Namespace: "moving", PausedByClusterctl: true}}
+	for _, namespace := range []string{"moving", "staying"} {
 		o.Claims = append(o.Claims, plan.Claim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, UID: types.UID(namespace)}, Cluster: namespace, NamesCluster: true})
 	}
 

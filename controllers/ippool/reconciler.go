@@ -22,7 +22,7 @@ import (
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ippools/status,verbs=patch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch
 // +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io;ipam.metal3.io,resources=*,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io,resources=ipaddresses,verbs=delete
+// +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io,resources=ipaddresses,verbs=create;delete
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // cacheLag is the wait for the caches to show a write.
@@ -30,16 +30,20 @@ const cacheLag = 50 * time.Millisecond
 
 type reconciler struct {
 	observer
-	pools       *provider.Pools
-	client      client.Client
-	caches      caches
-	live        client.Reader
-	recorder    events.EventRecorder
-	written     writeLog
-	waits       waitLog
-	gauges      *gauges
-	pacer       pacer
-	roster      roster
+	pools    *provider.Pools
+	client   client.Client
+	caches   caches
+	live     client.Reader
+	recorder events.EventRecorder
+	written  writeLog
+	waits    waitLog
+	gauges   *gauges
+	pacer    pacer
+	roster   roster
+	backfill *backfill
+	listings *listings
+	// namespace is the manager's own.
+	namespace   string
 	keepsSlices bool
 }
 
@@ -56,7 +60,7 @@ func (r *reconciler) Reconcile(ctx context.Context, ref plan.Ref) (ctrl.Result, 
 	}
 
 	p := plan.Decide(o.Facts)
-	if p.Irreversible {
+	if p.Irreversible || !p.FreezesAsOf.IsZero() && !r.listings.confirm(ctx, o, p.FreezesAsOf) {
 		if o, err = r.observe(ctx, ref, true); err != nil || o == nil {
 			return ctrl.Result{}, err
 		}
@@ -66,6 +70,7 @@ func (r *reconciler) Reconcile(ctx context.Context, ref plan.Ref) (ctrl.Result, 
 	pace := r.pacer.of(ref)
 	pace.claims.Store(int64(len(o.Claims)))
 	pace.recall = p.Recall
+	r.backfill.pace(o, &p, pace)
 	waits := waitsOf(o, p)
 	r.gauges.set(ref, p, waits)
 	if err := r.apply(ctx, o, p); err != nil {

@@ -1,6 +1,7 @@
 package ippool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -22,6 +23,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[plan.Ref]
@@ -35,6 +37,8 @@ type Options struct {
 	Templates bool
 	// Concurrency is the number of pools that are reconciled at once.
 	Concurrency int
+	// Namespace is the manager's own. The default is that of config/default.
+	Namespace string
 }
 
 // Setup adds the controller to a manager whose cache has CacheOptions.
@@ -43,8 +47,14 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	if err != nil {
 		return fmt.Errorf("creating the client for owners: %w", err)
 	}
+	cached := func(ref plan.Ref) *provider.Pool {
+		return options.Pools.Cached(groupKind(ref), ref.Namespace, ref.Name)
+	}
 	r := &reconciler{
-		observer:    newObserver(options.Catalog, options.Scope, options.Pools.All(), metadataClient),
+		observer:    newObserver(options.Catalog, options.Scope, options.Pools.All(), cached, metadataClient),
+		namespace:   cmp.Or(options.Namespace, stored.DefaultNamespace),
+		backfill:    newBackfill(),
+		listings:    &listings{live: mgr.GetAPIReader()},
 		pools:       options.Pools,
 		client:      client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
 		caches:      caches{pools: options.Pools, reader: mgr.GetCache()},
@@ -70,11 +80,12 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 			return log
 		}).
 		Watches(&clusterv1.Cluster{}, r.clusterHandler()).
+		Watches(&ipamv1.IPAddress{}, r.addressHandler()).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsOfCRD)).
 		WatchesRawSource(source.TypedFunc[plan.Ref](func(ctx context.Context, q queue) error {
 			r.pools.WaitForSync(ctx)
 			r.pacer.queue.Store(&q)
-			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(before, after, q) })
+			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(ctx, before, after, q) })
 			return nil
 		}))
 	for _, obj := range []client.Object{&ippoolv1.IPPool{}, &ipamv1.IPAddressClaim{}, &ipamv1.IPAddress{}} {

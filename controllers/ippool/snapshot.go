@@ -64,16 +64,22 @@ func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 	if err != nil {
 		return nil, err
 	}
-	pools, err := provider.List(ctx, dynamicClient, kinds, namespace)
+	// A pool can clash with one in any namespace. Somebody who may read only their own is shown the clashes within it.
+	pools, addresses, err := readNetwork(ctx, dynamicClient, reader, s.Catalog, kinds, metav1.NamespaceAll)
+	if apierrors.IsForbidden(err) && namespace != metav1.NamespaceAll {
+		pools, addresses, err = readNetwork(ctx, dynamicClient, reader, s.Catalog, kinds, namespace)
+	}
 	if err != nil {
 		return nil, err
 	}
-	s.observer = newObserver(s.Catalog, plan.Scope{}, slices.Values(pools), metadataClient)
-	s.observer.thorough = true
-
 	from := &memo{reader: reader, catalog: s.Catalog, namespace: namespace, pools: map[plan.Ref]*provider.Pool{}, lists: map[memoKey]map[memoSlot][]runtime.Object{}}
 	for _, pool := range pools {
 		from.pools[RefOf(pool)] = pool
+	}
+	s.observer = newObserver(s.Catalog, plan.Scope{}, slices.Values(pools), func(ref plan.Ref) *provider.Pool { return from.pools[ref] }, metadataClient)
+	s.observer.thorough = true
+	for i := range addresses {
+		s.observer.ips.Replace(nil, &addresses[i])
 	}
 	refs, err := s.named(ctx, from, namespace)
 	if err != nil {
@@ -92,9 +98,24 @@ func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 	return s, nil
 }
 
+func readNetwork(
+	ctx context.Context, dynamicClient dynamic.Interface, reader client.Client, catalog *provider.Catalog, kinds []provider.Kind, namespace string,
+) ([]*provider.Pool, []ipamv1.IPAddress, error) {
+	pools, err := provider.List(ctx, dynamicClient, kinds, namespace)
+	if err != nil {
+		return nil, nil, err
+	}
+	var addresses ipamv1.IPAddressList
+	err = (&memo{reader: reader, catalog: catalog}).fetch(ctx, &addresses, namespace)
+	return pools, addresses.Items, err
+}
+
 // named returns the pools that exist, and those that an object in the namespace names. It notes stranded claims.
 func (s *Snapshot) named(ctx context.Context, from *memo, namespace string) ([]plan.Ref, error) {
 	refs := maps.Clone(from.pools)
+	maps.DeleteFunc(refs, func(ref plan.Ref, _ *provider.Pool) bool {
+		return namespace != "" && ref.Namespace != "" && ref.Namespace != namespace
+	})
 	for _, list := range []client.ObjectList{&ippoolv1.IPPoolList{}, &ipamv1.IPAddressClaimList{}, &ipamv1.IPAddressList{}} {
 		if err := from.list(ctx, list, namespace, ""); err != nil {
 			return nil, err

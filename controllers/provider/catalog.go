@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -17,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 const (
@@ -37,6 +39,8 @@ type Kind struct {
 	ClusterScoped bool
 	// Discoverable, Moves and MovesHierarchy are clusterctl's labels on the CRD.
 	Discoverable, Moves, MovesHierarchy bool
+	// LabelledAt is the last time that the CRD may have got one of those labels, or zero.
+	LabelledAt time.Time
 }
 
 // KindOf describes the kind that a CRD defines, and reports whether the API server serves it yet.
@@ -50,6 +54,7 @@ func KindOf(crd *apiextensionsv1.CustomResourceDefinition) (Kind, bool) {
 		Discoverable:   has(clusterctlv1.ClusterctlLabel),
 		Moves:          has(clusterctlv1.ClusterctlMoveLabel),
 		MovesHierarchy: has(clusterctlv1.ClusterctlMoveHierarchyLabel),
+		LabelledAt:     observe.LabelledAt(crd),
 	}, err == nil && apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
 }
 

@@ -53,6 +53,13 @@ type inCluster struct{}
 func (inCluster) Observe(pool *unstructured.Unstructured) Observation {
 	o := generic{}.Observe(pool)
 	o.WakesClaims, o.AddressesAreTheRecord = true, true
+	if allocates, _, _ := unstructured.NestedBool(pool.Object, "spec", "allocateReservedIPAddresses"); !allocates && len(o.Addresses) > 0 {
+		// IPv6 has no broadcast address.
+		subnet := netipx.RangeOfPrefix(netip.PrefixFrom(o.Addresses[0].From(), o.Prefix).Masked())
+		if o.Reserved = iprange.Single(subnet.From()); subnet.From().Is4() {
+			o.Reserved = o.Reserved.Union(iprange.Single(subnet.To()))
+		}
+	}
 	if counts := read[inclusterv1.InClusterIPPoolStatus](pool, "status").Addresses; counts != nil {
 		o.Total, o.Free = new(int64(counts.Total)), new(int64(counts.Free))
 	}

@@ -224,15 +224,24 @@ func (p *Pools) Get(ctx context.Context, kind Kind, namespace, name string) (*Po
 	if w == nil || w.kind.Resource != kind.Resource || !w.informer.HasSynced() {
 		return p.Fetch(ctx, kind, namespace, name)
 	}
-	obj, _, err := w.informer.GetStore().GetByKey(toolscache.NewObjectName(namespace, name).String())
-	if err != nil {
-		return nil, err
-	}
-	pool, ok := obj.(*Pool)
-	if !ok {
+	pool := p.Cached(kind.GroupKind, namespace, name)
+	if pool == nil {
 		return nil, apierrors.NewNotFound(kind.Resource.GroupResource(), name)
 	}
 	return pool, nil
+}
+
+// Cached returns a pool from the cache alone, or nil.
+func (p *Pools) Cached(kind schema.GroupKind, namespace, name string) *Pool {
+	p.mu.RLock()
+	w := p.watches[kind]
+	p.mu.RUnlock()
+	if w == nil {
+		return nil
+	}
+	obj, _, _ := w.informer.GetStore().GetByKey(toolscache.NewObjectName(namespace, name).String())
+	pool, _ := obj.(*Pool)
+	return pool
 }
 
 // Fetch returns a pool from the API server.

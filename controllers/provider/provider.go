@@ -40,14 +40,16 @@ type Observation struct {
 type Layout struct {
 	// Addresses are all that the pool spans, and Excluded those that it never hands out.
 	Addresses, Excluded iprange.Set
-	Gateway             netip.Addr
+	// Reserved are the subnet's own addresses, if the provider is known to skip them.
+	Reserved iprange.Set
+	Gateway  netip.Addr
 	// Prefix is the length of the subnet's prefix.
 	Prefix int
 }
 
 // Allocatable returns the addresses that the pool may hand out.
 func (l Layout) Allocatable() iprange.Set {
-	return l.Addresses.Without(l.Excluded).Without(iprange.Single(l.Gateway))
+	return l.Addresses.Without(l.Excluded).Without(l.Reserved).Without(iprange.Single(l.Gateway))
 }
 
 // Need is a Secret or a ConfigMap.

@@ -2,10 +2,8 @@ package template
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,83 +20,99 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
-const (
-	// cacheTimeout is how long the cache is given to show a slice.
-	cacheTimeout = 5 * time.Second
-	// distrustFor is how long pools are read from the API server after a slice that the cache may lack.
-	distrustFor = time.Minute
-)
+// cacheTimeout is how long the cache is given to show a slice.
+const cacheTimeout = 5 * time.Second
 
-// carver hands out slices, one at a time. The pools themselves are the record of what is taken,
-// so it lets the next one go ahead only once the cache shows the last.
+// carver hands out slices. It enters each in the slice store before any pool has it, and takes it out again only once
+// its template has reserved it. So a slice is always in one of the two, and both are read from the API server.
 type carver struct {
 	*shared
-	mu            sync.Mutex
-	distrustUntil time.Time
 	// starved has the ctrl.Request of each Cluster that found no room.
 	starved sync.Map
 }
 
-// write appends a slice of count addresses to the pool's spec, if count is not zero, and calls store.
-func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructured, count int64, store func() error) error {
-	stored := func() error {
-		if err := store(); err != nil {
+// poolWriter creates or patches a pool.
+type poolWriter func(c client.Client, pool *unstructured.Unstructured) error
+
+// write appends a slice of count addresses to the pool's spec, if count is not zero, and stores the pool.
+func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructured, count int64, writer poolWriter) error {
+	store := func(with client.Client, pool *unstructured.Unstructured) error {
+		if err := writer(with, pool); err != nil {
 			return fmt.Errorf("writing %s %s: %w", j.kind.Kind, j.name, err)
 		}
 		return nil
 	}
 	if count == 0 {
-		return stored()
+		return store(c.client, pool)
 	}
 	// Noted before the search, so that an address which comes free during it is not missed.
 	request := ctrl.Request{NamespacedName: client.ObjectKeyFromObject(j.cluster)}
 	_, alsoStarved := c.starved.Swap(request, struct{}{})
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	slice, err := c.carve(ctx, j, provider.Read(pool), count)
-	if err != nil {
-		return err
+	var slice iprange.Set
+	err := c.slices.update(ctx, func(all *stored.Slices) (err error) {
+		if slice, err = c.carve(ctx, j, provider.Read(pool), count, all); err != nil {
+			return err
+		}
+		if !alsoStarved {
+			c.starved.Delete(request)
+		}
+		spec, _ := pool.Object["spec"].(map[string]any)
+		pool.Object["spec"] = map[string]any(stamp.Spec(spec).WithAddresses(slice))
+		if len(slice.Without(provider.Read(pool).Addresses)) > 0 {
+			return stamp.Problemf(ippoolv1.InvalidTemplateReason, "%s does not take its ranges from spec.addresses. Use a template without carve.", j.kind.Kind)
+		}
+		// A pool that would be refused, or that another manager has written already, takes no slice.
+		return store(client.NewDryRunClient(c.client), pool.DeepCopy())
+	})
+	if err == nil {
+		err = store(c.client, pool)
 	}
-	if !alsoStarved {
-		c.starved.Delete(request)
-	}
-	spec, _ := pool.Object["spec"].(map[string]any)
-	pool.Object["spec"] = map[string]any(stamp.Spec(spec).WithAddresses(slice))
-	if len(slice.Without(provider.Read(pool).Addresses)) > 0 {
-		return stamp.Problemf(ippoolv1.InvalidTemplateReason, "%s does not take its ranges from spec.addresses. Use a template without carve.", j.kind.Kind)
-	}
-
-	if err = stored(); isRefusal(err) {
-		return err
-	} else if err != nil || !c.cacheShows(ctx, j, slice) {
-		c.distrustUntil = time.Now().Add(distrustFor)
+	if err == nil {
+		c.awaitCache(ctx, j, slice)
 	}
 	return err
 }
 
-func (c *carver) carve(ctx context.Context, j *job, pool *provider.Pool, count int64) (iprange.Set, error) {
+// carve finds a slice and enters it. One that an interrupted attempt has entered for this pool is used first.
+func (c *carver) carve(ctx context.Context, j *job, pool *provider.Pool, count int64, all *stored.Slices) (iprange.Set, error) {
+	var templates ippoolv1.IPPoolTemplateList
+	if err := c.live.List(ctx, &templates); err != nil {
+		return nil, fmt.Errorf("looking for the addresses that are reserved: %w", err)
+	}
+	all.Carved = slices.DeleteFunc(all.Carved, func(carved stored.Carved) bool { return c.isSettled(ctx, carved, templates.Items) })
 	pools := c.Pools.All()
 	if !c.Pools.Synced() {
-		// The first list may be older than this slice.
-		c.distrustUntil = time.Now().Add(distrustFor)
-	}
-	if time.Now().Before(c.distrustUntil) {
-		all, err := c.Pools.FetchAll(ctx)
+		fetched, err := c.Pools.FetchAll(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("looking for the addresses that are taken: %w", err)
 		}
-		pools = slices.Values(all)
+		pools = slices.Values(fetched)
 	}
-	taken, err := c.taken(ctx, pools, pool.Network)
-	if err != nil {
-		return nil, err
+
+	entry := stored.Carved{Template: nameOf(j.parsed), Cluster: nameOf(j.cluster), ClusterUID: j.cluster.UID, Network: pool.Network}
+	taken := takenOn(pool.Network, pools, templates.Items)
+	var entered, others iprange.Set
+	for _, carved := range all.Carved {
+		if carved.Template == entry.Template && carved.ClusterUID == entry.ClusterUID {
+			entered = entered.Union(carved.Ranges.Set)
+		} else if carved.Network == pool.Network {
+			others = append(others, carved.Ranges.Set...)
+		}
 	}
-	if pool.Network != j.parsed.Network() {
+	for _, backup := range all.Backups {
+		exists := slices.ContainsFunc(templates.Items, func(t ippoolv1.IPPoolTemplate) bool { return t.UID == backup.UID })
+		if !exists && backup.Network == pool.Network {
+			others = append(others, backup.Ranges.Set...)
+		}
+	}
+	if taken = taken.Union(others); pool.Network != j.parsed.Network() {
 		taken = taken.Union(j.parsed.Reserved)
 	}
+
 	// A live pool may not have the template's latest gateway and exclusions, and must not grow into them.
 	want, err := j.parsed.Render(j.class, j.cluster)
 	if err != nil {
@@ -105,15 +120,39 @@ func (c *carver) carve(ctx context.Context, j *job, pool *provider.Pool, count i
 	}
 	asked := j.parsed.Layout(want.Spec)
 	free := stamp.Usable(j.parsed.From, pool.Layout).Without(taken).Without(asked.Excluded).Without(iprange.Single(asked.Gateway))
-	if slice := stamp.Carve(free, pool.Layout, count); len(slice) > 0 {
+	if slice := stamp.Carve(free.Intersect(entered), pool.Layout, count); len(slice) > 0 {
 		return slice, nil
+	}
+	if entry.Ranges.Set = stamp.Carve(free, pool.Layout, count); len(entry.Ranges.Set) > 0 {
+		all.Carved = append(all.Carved, entry)
+		return entry.Ranges.Set, nil
 	}
 	return nil, stamp.Problemf(ippoolv1.ExhaustedReason, "The pool needs %d more addresses in one /%d subnet, and spec.carve.from has no room for them. "+
 		"Append a range to it, delete a Cluster, or ask for fewer.", count, pool.Prefix)
 }
 
-// taken returns the addresses on a network that a pool has or a template reserves, and the gateways of both.
-func (s *shared) taken(ctx context.Context, pools iter.Seq[*provider.Pool], network string) (iprange.Set, error) {
+// isSettled reports whether a slice has been reserved by its template, or its Cluster is gone.
+func (c *carver) isSettled(ctx context.Context, carved stored.Carved, templates []ippoolv1.IPPoolTemplate) bool {
+	for i := range templates {
+		if nameOf(&templates[i]) == carved.Template && len(carved.Ranges.Without(reservedBy(&templates[i]))) == 0 {
+			return true
+		}
+	}
+	isGone := func(from client.Reader) bool {
+		cluster := &clusterv1.Cluster{}
+		err := from.Get(ctx, client.ObjectKey(carved.Cluster), cluster, client.UnsafeDisableDeepCopy)
+		return apierrors.IsNotFound(err) || err == nil && cluster.UID != carved.ClusterUID
+	}
+	return isGone(c.client) && isGone(c.live)
+}
+
+func reservedBy(template *ippoolv1.IPPoolTemplate) iprange.Set {
+	reserved, _ := iprange.ParseList(template.Annotations[ippoolv1.ReservedAnnotation])
+	return reserved
+}
+
+// takenOn returns the addresses on a network that a pool has or a template reserves, and the gateways of both.
+func takenOn(network string, pools iter.Seq[*provider.Pool], templates []ippoolv1.IPPoolTemplate) iprange.Set {
 	var ranges []netipx.IPRange
 	for pool := range pools {
 		if pool.Network == network {
@@ -123,29 +162,20 @@ func (s *shared) taken(ctx context.Context, pools iter.Seq[*provider.Pool], netw
 			}
 		}
 	}
-	var templates ippoolv1.IPPoolTemplateList
-	if err := s.client.List(ctx, &templates, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
-	}
-	for i := range templates.Items {
-		if t := &templates.Items[i]; t.Spec.Metadata.Labels[ippoolv1.NetworkLabel] == network {
+	for i := range templates {
+		if t := &templates[i]; t.Spec.Metadata.Labels[ippoolv1.NetworkLabel] == network {
 			parsed, _ := stamp.Parse(t)
 			gateway := parsed.Layout(parsed.Base().Spec).Gateway
 			ranges = append(append(ranges, parsed.Reserved...), netipx.IPRangeFrom(gateway, gateway))
 		}
 	}
-	return iprange.Of(ranges...), nil
+	return iprange.Of(ranges...)
 }
 
-func (c *carver) cacheShows(ctx context.Context, j *job, slice iprange.Set) bool {
-	return wait.PollUntilContextTimeout(ctx, time.Millisecond, cacheTimeout, true, func(ctx context.Context) (bool, error) {
+// awaitCache keeps the Cluster's next reconcile from taking its new pool for a missing one.
+func (c *carver) awaitCache(ctx context.Context, j *job, slice iprange.Set) {
+	_ = wait.PollUntilContextTimeout(ctx, time.Millisecond, cacheTimeout, true, func(ctx context.Context) (bool, error) {
 		pool, err := c.Pools.Get(ctx, j.kind, j.cluster.Namespace, j.name)
 		return err == nil && len(slice.Without(pool.Addresses)) == 0, nil
-	}) == nil
-}
-
-// isRefusal reports whether a write is known not to have happened.
-func isRefusal(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && status.Status().Code >= http.StatusBadRequest && status.Status().Code < http.StatusInternalServerError
+	})
 }

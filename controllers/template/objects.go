@@ -21,8 +21,10 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // strict makes the API server refuse a field that the pool's kind does not have.
@@ -79,7 +81,7 @@ func (r *stamper) createPool(ctx context.Context, j *job) error {
 	pool.SetLabels(want.Labels)
 	pool.SetAnnotations(map[string]string{ippoolv1.AppliedAnnotation: want.Encode()})
 	j.claim(pool)
-	if err := r.carver.write(ctx, j, pool, want.Count, func() error { return r.client.Create(ctx, pool, strict) }); err != nil {
+	if err := r.carver.write(ctx, j, pool, want.Count, func(c client.Client, pool *unstructured.Unstructured) error { return c.Create(ctx, pool, strict) }); err != nil {
 		return err
 	}
 	j.pool = provider.Read(pool)
@@ -156,6 +158,14 @@ func (r *stamper) updatePool(ctx context.Context, j *job) (metav1.Condition, err
 	} else if ippoolv1.Allows(j.cluster, ippoolv1.AllowUpdateAnnotation) {
 		policy = stamp.AnyEdit
 	}
+	if err := j.parsed.CheckGateway(want, j.pool.Addresses); err != nil {
+		return unknown(err), nil
+	}
+	if len(j.parsed.Layout(want.Spec).Excluded.Without(j.pool.Excluded)) > 0 {
+		if live.InUse, err = observe.InUse(ctx, r.client, j.poolRef(), j.cluster.Namespace); err != nil {
+			return unknown(err), &updateError{err}
+		}
+	}
 	u := j.parsed.Compare(live, want, policy)
 
 	// The IPPool goes first, because the pool's record of what was applied is what says that a label has changed.
@@ -177,6 +187,9 @@ func (r *stamper) updatePool(ctx context.Context, j *job) (metav1.Condition, err
 		return isFalse(problem.Reason, problem.Message), nil
 	case err != nil:
 		return isFalse(ippoolv1.RequestFailedReason, "The pool cannot be updated: "+err.Error()), &updateError{err}
+	case differences == "" && len(u.StillInUse) > 0:
+		return isFalse(ippoolv1.UpdatePendingReason, "The template excludes "+prose.List(u.StillInUse.Strings())+
+			", which claims still have. Each is excluded once it is released, as it is when its Machine is replaced."), nil
 	case differences == "":
 		return metav1.Condition{Status: metav1.ConditionTrue, Reason: ippoolv1.UpToDateReason}, nil
 	case policy == stamp.NoEdit:
@@ -184,7 +197,7 @@ func (r *stamper) updatePool(ctx context.Context, j *job) (metav1.Condition, err
 			". It has the annotation "+clusterv1.ManagedByAnnotation+", so change it where it is managed."), nil
 	default:
 		return isFalse(ippoolv1.UpdatePendingReason, "The pool differs from the template: "+differences+
-			". To accept that, annotate Cluster "+j.cluster.Name+" with "+ippoolv1.AllowUpdateAnnotation+"=true."), nil
+			". To accept that for new machines, annotate Cluster "+j.cluster.Name+" with "+ippoolv1.AllowUpdateAnnotation+"=true."), nil
 	}
 }
 
@@ -204,7 +217,9 @@ func (r *stamper) patchPool(ctx context.Context, j *job, next stamp.Live, grow i
 	if grow == 0 && equality.Semantic.DeepEqual(before, after) {
 		return nil
 	}
-	err := r.carver.write(ctx, j, after, grow, func() error { return r.client.Patch(ctx, after, lockedPatch(before), strict) })
+	err := r.carver.write(ctx, j, after, grow, func(c client.Client, pool *unstructured.Unstructured) error {
+		return c.Patch(ctx, pool, lockedPatch(before), strict)
+	})
 	if err == nil {
 		j.pool = provider.Read(after)
 	}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -30,6 +31,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 const (
@@ -54,11 +56,14 @@ type Options struct {
 	Scope   plan.Scope
 	// Concurrency is the number of Clusters that are served at once.
 	Concurrency int
+	// Namespace is the manager's own. The default is that of config/default.
+	Namespace string
 }
 
 // Setup adds the controllers to a manager.
 func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
-	s := &shared{Options: options, client: client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager), recorder: mgr.GetEventRecorder(ippoolv1.FieldManager)}
+	s := &shared{Options: options, client: client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager), live: mgr.GetAPIReader(), recorder: mgr.GetEventRecorder(ippoolv1.FieldManager)}
+	s.slices = &sliceStore{key: client.ObjectKey{Namespace: cmp.Or(options.Namespace, stored.DefaultNamespace), Name: stored.SlicesConfigMap}, live: s.live, client: s.client}
 	index := mgr.GetFieldIndexer().IndexField
 	ifStamped := func(key func(client.Object) string) client.IndexerFunc {
 		return func(obj client.Object) []string {
@@ -78,7 +83,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	}
 	return errors.Join(
 		(&stamper{shared: s, carver: carver{shared: s}}).setup(mgr),
-		(&keeper{shared: s, live: mgr.GetAPIReader(), surveyed: map[client.ObjectKey]time.Time{}}).setup(mgr),
+		(&keeper{shared: s, surveyed: map[client.ObjectKey]time.Time{}}).setup(mgr),
 	)
 }
 
@@ -96,7 +101,9 @@ func (r *stamper) setup(mgr ctrl.Manager) error {
 	})
 	return ctrl.NewControllerManagedBy(mgr).Named("stamper").WithOptions(controllerOptions(r.Concurrency)).
 		For(&clusterv1.Cluster{}, builder.WithPredicates(clusterChanged)).
+		Watches(&clusterv1.Cluster{}, each(func(context.Context, client.Object) []ctrl.Request { return r.starving() }), builder.WithPredicates(onlyDeletions)).
 		Watches(&clusterv1.ClusterClass{}, each(r.requestsOfClass)).
+		Watches(&ipamv1.IPAddressClaim{}, each(r.clustersInConflict)).
 		Watches(&ippoolv1.IPPoolTemplate{}, ofTemplate, builder.WithPredicates(predicate.Or(
 			predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}, predicate.Funcs{UpdateFunc: readabilityChanged}))).
 		Watches(&ippoolv1.IPPoolTemplate{}, each(func(context.Context, client.Object) []ctrl.Request { return r.starving() }),
@@ -124,6 +131,8 @@ func (r *keeper) setup(mgr ctrl.Manager) error {
 		Watches(&ippoolv1.IPPoolTemplate{}, tallied(func(_ context.Context, template client.Object) []ctrl.Request {
 			return []ctrl.Request{{NamespacedName: client.ObjectKeyFromObject(template)}}
 		})).
+		// Another template may inherit the reservations of one that is deleted.
+		Watches(&ippoolv1.IPPoolTemplate{}, tallied(func(ctx context.Context, _ client.Object) []ctrl.Request { return r.templatesIn(ctx, "") }), builder.WithPredicates(onlyDeletions)).
 		Watches(&clusterv1.ClusterClass{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, class client.Object) []ctrl.Request {
 			return r.templatesIn(ctx, class.GetNamespace())
 		})).
@@ -156,6 +165,8 @@ var clusterChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool 
 	return before.ResourceVersion == after.ResourceVersion || before.Generation != after.Generation ||
 		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) || !equality.Semantic.DeepEqual(before.Status, after.Status)
 }}
+
+var onlyDeletions = predicate.Funcs{CreateFunc: func(event.CreateEvent) bool { return false }, UpdateFunc: func(event.UpdateEvent) bool { return false }}
 
 // readabilityChanged reports whether a template's list of reservations has become readable, or has ceased to be.
 func readabilityChanged(e event.UpdateEvent) bool {

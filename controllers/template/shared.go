@@ -20,6 +20,8 @@ import (
 type shared struct {
 	Options
 	client   client.Client
+	live     client.Reader
+	slices   *sliceStore
 	recorder events.EventRecorder
 }
 

@@ -178,6 +178,9 @@ func (r *stamper) readTemplateAndPool(ctx context.Context, j *job) error {
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
+	if pool, err = r.takeOver(ctx, j, pool); err != nil {
+		return err
+	}
 	if err := j.checkRight(pool, j.kind.Kind); err != nil {
 		return err
 	}
@@ -195,7 +198,7 @@ func (j *job) checkRight(obj metav1.Object, kind string) error {
 	}
 	if owner := clusterOwner(obj); owner != nil && owner.UID != j.cluster.UID {
 		return stamp.Problemf(ippoolv1.NameConflictReason,
-			"%s %s belongs to a deleted Cluster of this name, and goes once it has no claims. Delete those.", kind, j.name)
+			"%s %s belongs to a deleted Cluster of this name, and goes once it has no claims. Delete those whose IPs nothing uses.", kind, j.name)
 	}
 	return nil
 }

@@ -75,11 +75,11 @@ func (r *keeper) writeStatus(ctx context.Context, before *ippoolv1.IPPoolTemplat
 	} else if err != nil {
 		return err
 	} else if t.Spec.Carve != nil {
-		taken, err := r.taken(ctx, r.Pools.All(), t.Network())
-		if err != nil {
+		var templates ippoolv1.IPPoolTemplateList
+		if err := r.client.List(ctx, &templates, client.UnsafeDisableDeepCopy); err != nil {
 			return err
 		}
-		taken = taken.Union(t.Reserved)
+		taken := takenOn(t.Network(), r.Pools.All(), templates.Items).Union(t.Reserved)
 		after.Status.Addresses = countAddresses(t, taken)
 		if starved := countStarved(t, taken, waiting); starved > 0 {
 			ready = isFalse(ippoolv1.ExhaustedReason, fmt.Sprintf("spec.carve.from has no room for %d of the Clusters. Append a range to it, or delete a Cluster.", starved))
@@ -176,12 +176,12 @@ func (r *keeper) reclaimed(ctx context.Context, t *stamp.Template) metav1.Condit
 	var reason, message string
 	if elsewhere := t.Reserved.Without(iprange.Of(here...)); len(elsewhere) > 0 {
 		reason, message = ippoolv1.ReservedElsewhereReason, "These slices are reserved for pools that are not in this management cluster: "+prose.List(elsewhere.Strings())+
-			". Once nothing uses one, take it out of the annotation "+ippoolv1.ReservedAnnotation+
-			". If another management cluster carves from this template too, the two can pick the same addresses: reserve a part of the range on each for the other."
+			". They are listed in the annotation "+ippoolv1.ReservedAnnotation+". Once nothing uses one, free it with: kubectl ippool unreserve "+t.Name+" RANGE -n "+t.Namespace+
+			"\nIf another management cluster carves from this template too, the two can pick the same addresses: reserve a part of the range on each for the other."
 	}
 	if len(leftovers) > 0 {
 		reason, message = ippoolv1.PoolOutlivesClusterReason, "These slices stay taken, because their Cluster is gone and their pool is not: "+prose.List(leftovers)+
-			". A provider keeps a pool that has claims: delete those, then the pool. "+message
+			". A provider keeps a pool that has claims: once nothing uses their IPs, delete those, then the pool. "+message
 	}
 	if reason == "" {
 		return metav1.Condition{Status: metav1.ConditionTrue, Reason: ippoolv1.SlicesReclaimedReason}

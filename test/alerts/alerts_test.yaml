@@ -85,3 +85,29 @@ tests:
       exp_annotations:
         summary: 'Clusters wait for a pool from IPPoolTemplate prod/bad.'
         runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooltemplatewaiting
+- interval: 1m
+  input_series:
+  - {series: 'ippool_condition{namespace="prod",name="bad",type="Ready",status="False",reason="AddressChanged"}', values: 1+0x2}
+  - {series: 'ippool_condition{namespace="prod",name="good",type="Ready",status="False",reason="Exhausted"}', values: 1+0x2}
+  alert_rule_test:
+  - {alertname: IPPoolAddressChanged, eval_time: 0m, exp_alerts: []}
+  - alertname: IPPoolAddressChanged
+    eval_time: 1m
+    exp_alerts:
+    - exp_labels: {namespace: prod, name: bad, severity: critical}
+      exp_annotations:
+        summary: 'A claim on IPPool prod/bad has another IP than it should.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooladdresschanged
+- interval: 1m
+  input_series:
+  - {series: 'ippool_condition{namespace="prod",name="bad",type="Overlapping",status="True",reason="Overlapping"}', values: 1+0x61}
+  - {series: 'ippool_condition{namespace="prod",name="good",type="Overlapping",status="False",reason="NotOverlapping"}', values: 1+0x61}
+  alert_rule_test:
+  - {alertname: IPPoolOverlapping, eval_time: 59m, exp_alerts: []}
+  - alertname: IPPoolOverlapping
+    eval_time: 60m
+    exp_alerts:
+    - exp_labels: {namespace: prod, name: bad, severity: warning}
+      exp_annotations:
+        summary: 'IPPool prod/bad shares addresses with another pool on its network.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooloverlapping

@@ -86,6 +86,40 @@ func (s site) allocateMany(prefix string, count int, options ...claimOption) {
 	}
 }
 
+// allocateUnlisted is allocate for the moment between clusterctl's listing and its pause. It returns once the manager
+// has marked the claim, which leaves no sign that clusterctl has missed it.
+func (s site) allocateUnlisted(name string) string {
+	GinkgoHelper()
+	ip := s.allocate(name)
+	s.awaitRecord(name)
+	return ip
+}
+
+// awaitRecord waits until a claim remembers its IP.
+func (s site) awaitRecord(name string) {
+	GinkgoHelper()
+	Eventually(stored(s, s.claimObject(name))).Should(haveAnnotation(ippoolv1.RecordAnnotation))
+}
+
+// createOrphan creates an IPAddress that has no claim and no owner.
+func (s site) createOrphan(name, ip string) *ipamv1.IPAddress {
+	GinkgoHelper()
+	orphan := s.addressObject(name)
+	orphan.Spec = ipamv1.IPAddressSpec{ClaimRef: ipamv1.IPAddressClaimReference{Name: name}, PoolRef: s.pool, Address: ip, Prefix: new(int32(24))}
+	Expect(s.Create(ctx, orphan)).To(Succeed())
+	return orphan
+}
+
+// loseAddress deletes a claim's IPAddress and removes its finalizer. It does not wait, since another may take its place.
+func (s site) loseAddress(claim string) {
+	GinkgoHelper()
+	address := get(s, s.addressObject(claim))
+	Expect(s.Delete(ctx, address)).To(Succeed())
+	if len(address.Finalizers) > 0 {
+		Expect(s.Patch(ctx, address, noFinalizers)).To(Succeed())
+	}
+}
+
 // fill runs allocate behind a claim that is then released. The gap makes any re-allocation show as a changed IP.
 func (s site) fill(allocate func()) lab.Allocations {
 	GinkgoHelper()

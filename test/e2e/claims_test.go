@@ -123,12 +123,13 @@ var _ = Describe("A claim that names an IPPool", func() {
 		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Addresses.Used", HaveValue(BeZero())))
 	})
 
-	It("is refused while no manager runs, unlike a claim on the concrete pool", Serial, func() {
+	It("is refused while no manager runs, as a pinned one is, unlike a plain claim on the concrete pool", Serial, func() {
 		s := wrappedSite(namespaced)
 		s.allocate("old", viaIPPool)
 		withoutManager(running.Source)
 
 		Expect(s.Create(ctx, s.newClaim("redirected", viaIPPool))).To(MatchError(ContainSubstring("redirect-claim.ippool.cluster.x-k8s.io")))
+		Expect(s.Create(ctx, s.newClaim("pinned", pinnedTo("10.0.0.50")))).To(MatchError(ContainSubstring("verify-pin.ippool.cluster.x-k8s.io")))
 		s.expectServing()
 		s.remove(s.claimObject("old"))
 		s.patch(s.poolObject(), `{"spec":{"gateway":"10.0.0.1"}}`)

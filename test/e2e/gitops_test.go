@@ -28,15 +28,16 @@ func (s site) export(kind schema.GroupVersionKind) []unstructured.Unstructured {
 }
 
 var (
-	ippoolKind = ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind)
-	claimKind  = ipamv1.GroupVersion.WithKind("IPAddressClaim")
+	ippoolKind  = ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind)
+	claimKind   = ipamv1.GroupVersion.WithKind("IPAddressClaim")
+	addressKind = ipamv1.GroupVersion.WithKind("IPAddress")
 )
 
 // kinds returns the kinds that concern a pool, in the alphabetical order of their resources.
 func (s site) kinds() []schema.GroupVersionKind {
 	return []schema.GroupVersionKind{
 		clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), s.poolObject().GroupVersionKind(),
-		claimKind, ipamv1.GroupVersion.WithKind("IPAddress"), ippoolKind,
+		claimKind, addressKind, ippoolKind,
 	}
 }
 
@@ -166,10 +167,7 @@ var _ = Describe("An export that is applied again", Label("move"), func() {
 var _ = Describe("An address without a claim", func() {
 	It("is named, and its IP stays reserved", func() {
 		s := wrappedSite(namespaced)
-		orphan := &ipamv1.IPAddress{ObjectMeta: s.named("orphan"), Spec: ipamv1.IPAddressSpec{
-			ClaimRef: ipamv1.IPAddressClaimReference{Name: "orphan"}, PoolRef: s.pool, Address: "10.0.0.42", Prefix: new(int32(24)),
-		}}
-		Expect(s.Create(ctx, orphan)).To(Succeed())
+		orphan := s.createOrphan("orphan", "10.0.0.42")
 		s.expect(ready, isTrue(ippoolv1.OrphanedAddressesReason, "orphan (10.0.0.42)"))
 		s.remove(orphan)
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))

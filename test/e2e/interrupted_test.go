@@ -175,14 +175,14 @@ var _ = Describe("A move", Label("move"), func() {
 		s, before := busySite(namespaced)
 		var late string
 		t := s.moving().
-			at(1, http.MethodPatch, "clusters", func() bool { late = s.allocate("late"); return true }).
+			at(1, http.MethodPatch, "clusters", func() bool { late = s.allocateUnlisted("late"); return true }).
 			eagerly().killedAt(1, http.MethodDelete, "inclusterippools").interrupt()
 
 		t.rollBack()
 		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "5 of 6 addresses", "missing: "+late, "kubectl annotate inclusterippools."+ipamGroup))
 		t.expectNotServing()
 
-		t.takeTheWayOut()
+		t.follow(paused, "end the hold with")
 		t.expectLive(before)
 	})
 

@@ -76,18 +76,9 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 		s.patch(s.poolObject(), `{"spec":{"excludedAddresses":["10.0.0.11"]}}`)
 		s.awaitProvider()
 		s.request("starved")
-		notes := func() (notes []string, err error) {
-			events, err := s.allEvents()
-			for _, e := range events {
-				if e.Regarding.Kind == "IPAddressClaim" {
-					notes = append(notes, e.Regarding.Name+" "+e.Reason+" "+e.Note)
-				}
-			}
-			return notes, err
-		}
 		exhausted := mention("starved WaitingForAddress", "no free address")
-		Eventually(notes).Should(ConsistOf(exhausted))
+		Eventually(s.claimNotes).Should(ConsistOf(exhausted))
 		s.setPaused(s.ippoolObject(), true)
-		Eventually(notes).Should(ConsistOf(exhausted, mention("starved", "is paused", "IPPool pool")))
+		Eventually(s.claimNotes).Should(ConsistOf(exhausted, mention("starved", "is paused", "IPPool pool")))
 	})
 })

@@ -26,6 +26,8 @@ type mover struct {
 	hooks []func(lab.Request) bool
 	// bothMayServe is for a target on which the pool was put to use before the move.
 	bothMayServe bool
+	// unprepared is for an operator who does not wait for the manager first.
+	unprepared bool
 }
 
 // moving returns a mover from the site's side to the other.
@@ -91,7 +93,9 @@ func (m mover) interrupt() site {
 
 func (m mover) run() (string, error) {
 	GinkgoHelper()
-	m.awaitMovable()
+	if !m.unprepared {
+		m.awaitMovable()
+	}
 	renumbered := m.watchAddresses()
 	var overlap error
 	output, err := runClusterctl(lab.Move{Namespace: m.namespace, From: m.Cluster, To: m.destination().Cluster, Before: func(req lab.Request) (proceed bool) {

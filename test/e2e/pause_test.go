@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
 var _ = Describe("A pause", func() {
@@ -80,6 +81,40 @@ var _ = Describe("A pause", func() {
 		s.setPaused(s.ippoolObject(), false)
 		s.expectGone(s.claimObject("node-1"))
 		s.expectLive(must(s.allocations()))
+	})
+})
+
+var _ = Describe("A pause during which the only Cluster is deleted, while no manager runs,", Serial, func() {
+	deleteUnseen := func(s site) {
+		GinkgoHelper()
+		needsControllerManager()
+		s.allocate("node", ownedByCluster)
+		s.setPaused(s.ippoolObject(), true)
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Annotations", HaveKeyWithValue(ippoolv1.LedgerAnnotation, mention(`"held":true`, "prod"))))
+		s.awaitProvider()
+		restart := withoutManager(running.Source)
+		s.remove(s.clusterObject())
+		Eventually(stored(s, s.claimObject("node"))).Should(HaveField("DeletionTimestamp", Not(BeNil())))
+		restart()
+	}
+
+	It("ends when it is unset, and the pool serves and releases", func() {
+		s := clusterSite(namespaced)
+		vip := s.allocate("vip")
+		deleteUnseen(s)
+		s.setPaused(s.ippoolObject(), false)
+		s.expectGone(s.claimObject("node"))
+		s.expectLive(lab.Allocations{"vip": vip})
+	})
+
+	It("ends with a stamped pool, whose slice is freed", Label("class"), func() {
+		f := bareFleet()
+		s := f.launch("prod")
+		Eventually(f.reserved).ShouldNot(BeEmpty())
+		deleteUnseen(s)
+		s.expectGone(s.claimObject("node"))
+		s.expectEmpty()
+		Eventually(f.reserved).Should(BeEmpty())
 	})
 })
 

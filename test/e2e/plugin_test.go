@@ -27,11 +27,15 @@ type outcome struct {
 	Stdout, Stderr string
 }
 
+func pluginPath() string {
+	return tools.Release("kubectl-ippool-" + runtime.GOOS + "-" + runtime.GOARCH)
+}
+
 // kubectl runs the released plugin on the site.
 func (s site) kubectl(args ...string) outcome {
 	GinkgoHelper()
 	var stdout, stderr strings.Builder
-	cmd := exec.Command(tools.Release("kubectl-ippool-"+runtime.GOOS+"-"+runtime.GOARCH),
+	cmd := exec.Command(pluginPath(),
 		append([]string{args[0], "--kubeconfig", s.Kubeconfig, "--namespace", s.namespace}, args[1:]...)...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {

@@ -47,7 +47,7 @@ var _ = Describe("A claim whose owner clusterctl does not move", Label("move"), 
 
 	It("moves once the owner is labelled to move", func() {
 		before := must(s.allocations())
-		s.patch(owner, `{"metadata":{"labels":{%q:""}}}`, clusterctlv1.ClusterctlMoveLabel)
+		s.label(owner, clusterctlv1.ClusterctlMoveLabel)
 		s.expect(movable, isTrue(ippoolv1.MovableReason))
 		s.moving().eagerly().complete().expectLive(before)
 	})

@@ -1,10 +1,16 @@
 package e2e
 
 import (
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab"
@@ -33,6 +39,10 @@ var _ = Describe("A cluster-scoped pool", Label("move"), Serial, func() {
 
 		By("dropping the pool's annotations, as kubectl replace does")
 		Expect(s.dropAnnotations(s.poolObject())).To(bePaused())
+
+		By("deleting that IPPool, as the alert's runbook says")
+		s.remove(s.ippoolObject())
+		s.expectNotServing()
 	})
 
 	It("never allocates from the copy that the move of an unrelated namespace makes", func() {
@@ -85,9 +95,89 @@ var _ = Describe("A cluster-scoped pool", Label("move"), Serial, func() {
 		arrived := first.moving().eagerly().complete()
 		second.remove(second.claimObject("node-1"))
 		delete(secondIPs, "node-1")
+		Eventually(first.addresses).Should(BeEmpty(), "the runbook moves back only once these are gone")
 
 		arrived.moving().eagerly().complete().expectLive(firstIPs, secondIPs)
 		second.expectLive(secondIPs, firstIPs)
+		Eventually(first.reservations).Should(BeEmpty())
 		arrived.expectNotServing()
+	})
+})
+
+// reservations returns the IPs that the manager's namespace keeps taken for the site's namespace, by the name of their IPAddress.
+func (s site) reservations() (lab.Allocations, error) {
+	var list ipamv1.IPAddressList
+	err := s.List(ctx, &list, client.InNamespace(lab.ManagerNamespace), client.MatchingLabels{ippoolv1.MovedFromLabel: s.namespace})
+	out := lab.Allocations{}
+	for _, address := range list.Items {
+		out[address.Name] = address.Spec.Address
+	}
+	return out, err
+}
+
+var _ = Describe("A namespace that has left a shared pool", Label("move"), Serial, func() {
+	It("can be deleted on the source, where its IPs stay taken until the pool has left too", func() {
+		needsControllerManager()
+		first, second, firstIPs, secondIPs := sharedSites()
+		second.wrap()
+		arrived := first.moving().eagerly().complete()
+
+		first.remove(first.namespaceObject())
+
+		second.expect(ready, isTrue(ippoolv1.ReadyReason, "5 IPAddresses reserve IPs"))
+		second.allocateMany("new", 4, ownedByCluster)
+		secondIPs = must(second.allocations())
+		for _, ip := range firstIPs {
+			Expect(secondIPs).NotTo(ContainElement(ip))
+		}
+		Expect(second.kubectl("who", firstIPs["named"])).To(exitWith(0, "has moved away with namespace "+first.namespace))
+
+		second.moving().eagerly().complete().expectLive(secondIPs, firstIPs)
+		arrived.expectLive(firstIPs, secondIPs)
+		Eventually(first.reservations).Should(BeEmpty())
+		second.expectNotServing()
+	})
+
+	It("has its reservations turned into exclusions by the runbook, as before an uninstall", func() {
+		first, second, firstIPs, secondIPs := sharedSites()
+		second.wrap()
+		first.moving().eagerly().complete()
+		Eventually(first.addresses).Should(BeEmpty())
+
+		Expect(second.kubectl("pause", second.ippool)).To(exitWith(0))
+		ips := strings.Fields(first.shell(first.runbook("{.items[*].spec.address}"), ""))
+		Expect(ips).To(ConsistOf(slices.Collect(maps.Values(firstIPs))))
+		first.shell(first.runbook("delete ipaddresses.ipam.cluster.x-k8s.io -n capi-ippool-system"), "")
+		second.awaitProvider()
+		second.patch(second.poolObject(), `{"spec":{"excludedAddresses":["%s"]}}`, strings.Join(ips, `","`))
+		second.awaitProvider()
+		Expect(second.kubectl("resume", second.ippool)).To(exitWith(0))
+
+		second.allocate("fills-the-gap")
+		second.expectServing(firstIPs, secondIPs)
+	})
+})
+
+var _ = Describe("An address without a claim in another namespace", Label("move"), Serial, func() {
+	It("counts as a use of a cluster-scoped pool, and is not deleted when the pool's other user leaves", func() {
+		s, before := busySite(global)
+		other := s.neighbour()
+		other.label(other.createOrphan("printer", "10.0.0.50"), clusterctlv1.ClusterctlMoveLabel)
+		s.expect(movable, isTrue(ippoolv1.SharedPoolReason))
+
+		t := s.moving().eagerly().complete()
+
+		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "missing: 10.0.0.50"))
+		Eventually(s.addresses).Should(BeEmpty())
+		Expect(other.addresses()).To(HaveLen(1))
+		other.expectServing(before)
+
+		By("moving that namespace too")
+		other.moving().at(1, http.MethodPost, "clusters", func() bool {
+			Eventually(stored(other, other.poolObject())).Should(bePaused())
+			return true
+		}).complete()
+		t.expectLive(before, lab.Allocations{"printer": "10.0.0.50"})
+		other.expectNotServing()
 	})
 })

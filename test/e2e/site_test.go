@@ -9,6 +9,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"github.com/onsi/gomega/types"
+	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -121,6 +122,14 @@ func (s site) claimObject(name string) *ipamv1.IPAddressClaim {
 	return &ipamv1.IPAddressClaim{ObjectMeta: s.named(name)}
 }
 
+func (s site) addressObject(name string) *ipamv1.IPAddress {
+	return &ipamv1.IPAddress{ObjectMeta: s.named(name)}
+}
+
+func (s site) namespaceObject() *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
+}
+
 // get returns the stored version of obj.
 func get[T client.Object](s site, obj T) T {
 	GinkgoHelper()
@@ -154,6 +163,11 @@ func (s site) patch(obj client.Object, format string, args ...any) {
 func (s site) annotate(obj client.Object, key, value string) {
 	GinkgoHelper()
 	s.patch(obj, `{"metadata":{"annotations":{%q:%q}}}`, key, value)
+}
+
+func (s site) label(obj client.Object, key string) {
+	GinkgoHelper()
+	s.patch(obj, `{"metadata":{"labels":{%q:""}}}`, key)
 }
 
 func (s site) removePause(obj client.Object) {
@@ -272,6 +286,17 @@ func (s site) allEvents() ([]eventsv1.Event, error) {
 	var events eventsv1.EventList
 	err := s.List(ctx, &events, client.InNamespace(s.namespace))
 	return events.Items, err
+}
+
+// claimNotes returns the events about claims, each as its claim, its reason and its text.
+func (s site) claimNotes() (notes []string, err error) {
+	events, err := s.allEvents()
+	for _, e := range events {
+		if e.Regarding.Kind == "IPAddressClaim" {
+			notes = append(notes, e.Regarding.Name+" "+e.Reason+" "+e.Note)
+		}
+	}
+	return notes, err
 }
 
 // events returns the reasons of the events about the IPPool.

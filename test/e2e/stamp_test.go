@@ -110,12 +110,7 @@ var _ = Describe("Carving", Label("class"), func() {
 		Eventually(stored(f.site, f.template("nodes"))).Should(And(
 			HaveField("Status.Clusters.Served", HaveValue(BeEquivalentTo(50))),
 			HaveField("Annotations", HaveKeyWithValue(ippoolv1.ReservedAnnotation, "10.0.0.2-10.0.1.145"))))
-		var all iprange.Set
-		for _, slice := range must(f.slices()) {
-			Expect(slice.Count()).To(BeEquivalentTo(8))
-			all = all.Union(slice)
-		}
-		Expect(all.Count()).To(BeEquivalentTo(50 * 8))
+		f.expectDisjoint(50)
 	})
 
 	It("goes around the other pools and gateways on its network, and around no others", func() {
@@ -150,6 +145,34 @@ var _ = Describe("Carving", Label("class"), func() {
 		Eventually(f.stamped("third-nodes").slice).Should(ConsistOf("10.0.1.1-10.0.1.8"))
 		f.expectTemplate(ready, isTrue(ippoolv1.ReadyReason))
 	})
+
+	DescribeTable("gives a working pool to a Cluster that is deleted and at once created again, with a claim that names", func(names claimOption) {
+		needsControllerManager()
+		f := bareFleet()
+		s := f.launch("prod")
+		By("keeping the old pool until the new Cluster's claim is there, as a busy garbage collector does")
+		s.createOrphan("straggler", "10.0.0.2")
+		s.awaitProvider()
+		f.remove(f.cluster("prod"))
+		f.add("prod")
+		request := func() error {
+			return client.IgnoreAlreadyExists(f.Create(ctx, s.newClaim("node", names, withClusterName)))
+		}
+		if request() == nil {
+			Eventually(stored(s, s.claimObject("node"))).Should(HaveField("Finalizers", Not(BeEmpty())))
+		}
+		s.remove(s.addressObject("straggler"))
+		// Infrastructure providers repeat a claim that is refused.
+		Eventually(request).Should(Succeed())
+
+		f.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
+		Expect(s.awaitIP("node")).To(BeElementOf("10.0.0.2", "10.0.0.3"))
+		Expect(get(s, s.poolObject()).GetOwnerReferences()).To(ConsistOf(HaveField("UID", get(s, f.cluster("prod")).UID)))
+		Eventually(f.reserved).Should(Equal("10.0.0.2-10.0.0.9"))
+	},
+		Entry("the concrete pool", func(site, *ipamv1.IPAddressClaim) {}),
+		Entry("the template", viaTemplate("prod")),
+	)
 
 	It("keeps a slice taken while a leftover claim keeps its pool alive", func() {
 		needsControllerManager()

@@ -55,6 +55,7 @@ var _ = Describe("An IPPoolTemplate", Label("class"), func() {
 		Entry("a path outside the spec", withVariable("gateway", "/metadata/name"), "spec.variables[0].path", "/spec/gateway"),
 		Entry("a range that runs backwards", withRanges("10.0.0.0/24", "10.0.1.9-10.0.1.1"), "spec.carve.from[1]", "swap"),
 		Entry("a range outside the gateway's subnet", withRanges("10.0.0.0/24", "10.1.0.0/24"), "spec.carve.from", "10.1.0.0-10.1.0.255 is outside"),
+		Entry("a gateway outside every range's subnet", withSpec(`{"prefix":16,"gateway":"10.1.0.1"}`), "spec.provider.spec.gateway", "not in the subnet"),
 		Entry("a kind in the wrong letter case", withKind("inclusterippool"), "spec.provider.kind", "kind InClusterIPPool"),
 		Entry("a cluster-scoped kind", withKind(global), "spec.provider.kind", "cluster-scoped"),
 		Entry("a kind that is no pool", withKind("IPAddress"), "spec.provider.kind", "is no pool"),
@@ -109,6 +110,45 @@ var _ = Describe("An edit", Label("class"), func() {
 		Expect(get(s, s.inClusterPool()).Spec).To(Equal(before.Spec))
 		Expect(get(s, s.ippoolObject()).Labels).To(HaveKeyWithValue("empty", "full"))
 		other.expect(upToDate, isFalse(ippoolv1.UpdatePendingReason))
+	})
+
+	It("that puts a gateway outside a slice's subnet reaches no pool, new or live", func() {
+		f := bareFleet(withSpec(`{"prefix":24}`), withRanges("10.0.0.0/23"), withVariable("gateway", "/spec/gateway"))
+		s := f.launch("prod")
+		f.annotate(f.cluster("prod"), ippoolv1.AllowUpdateAnnotation, "true")
+		for _, gateway := range []string{"10.0.111.1", "10.0.1.1"} {
+			f.setVariables("prod", `[{"name":"gateway","value":"`+gateway+`"}]`)
+			s.expect(upToDate, is(metav1.ConditionUnknown, ippoolv1.InvalidVariableReason, gateway+"/24", "not in the subnet"))
+			Expect(get(s, s.inClusterPool()).Spec.Gateway).To(Equal("10.0.0.254"))
+		}
+
+		typo := f.cluster("typo")
+		typo.Spec.Topology.Variables = []clusterv1.ClusterVariable{{Name: "gateway"}}
+		typo.Spec.Topology.Variables[0].Value.Raw = []byte(`"10.0.111.1"`)
+		Expect(f.Create(ctx, typo)).To(Succeed())
+		f.expectCluster("typo", isFalse(ippoolv1.InvalidVariableReason, "10.0.111.1/24", "Correct the variable"))
+		Expect(f.slices()).To(HaveLen(1))
+		f.setVariables("typo", `[{"name":"gateway","value":"10.0.1.1"}]`)
+		Eventually(f.stamped("typo-nodes").slice).Should(ConsistOf("10.0.1.2-10.0.1.9"))
+	})
+
+	It("that excludes IPs reaches live pools at once, and warns of one that is in use until that is released", func() {
+		f := bareFleet()
+		s := f.launch("prod")
+		Expect(s.allocate("node")).To(Equal("10.0.0.2"))
+		exclusions := func() []string { return get(s, s.inClusterPool()).Spec.ExcludedAddresses }
+
+		Expect(s.warningsOf(func(s site) {
+			s.patch(f.template("nodes"), `{"spec":{"provider":{"spec":{"excludedAddresses":["10.0.0.2 - 10.0.0.3"]}}}}`)
+		})).To(ConsistOf(mention("10.0.0.2 is in use")))
+		Eventually(exclusions).Should(ConsistOf("10.0.0.3"))
+		s.expect(upToDate, isFalse(ippoolv1.UpdatePendingReason, "10.0.0.2", "once it is released"))
+		s.awaitProvider()
+		Expect(s.allocate("next")).To(Equal("10.0.0.4"))
+
+		s.remove(s.claimObject("node"))
+		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
+		Expect(exclusions()).To(ConsistOf("10.0.0.2", "10.0.0.3"))
 	})
 
 	It("never reaches the spec of a pool that something else manages", func() {

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
 // user returns the site as a new ServiceAccount sees it, which has one of our roles in the namespace and nothing else.
@@ -70,13 +71,18 @@ func (w *warnings) HandleWarningHeader(_ int, _, text string) {
 	w.all = append(w.all, text)
 }
 
-// createWithWarnings creates obj, and returns the warnings that kubectl would print.
-func (s site) createWithWarnings(obj client.Object) []string {
+// warningsOf returns the warnings that kubectl would print for what write does.
+func (s site) warningsOf(write func(site)) []string {
 	GinkgoHelper()
 	config, seen := rest.CopyConfig(s.Config), &warnings{}
 	config.WarningHandler = seen
-	Expect(must(client.New(config, client.Options{Scheme: s.Scheme(), Mapper: s.RESTMapper()})).Create(ctx, obj)).To(Succeed())
+	write(s.on(&lab.Cluster{WithWatch: must(client.NewWithWatch(config, client.Options{Scheme: s.Scheme(), Mapper: s.RESTMapper()}))}))
 	return seen.all
+}
+
+func (s site) createWithWarnings(obj client.Object) []string {
+	GinkgoHelper()
+	return s.warningsOf(func(s site) { Expect(s.Create(ctx, obj)).To(Succeed()) })
 }
 
 var _ = Describe("A tenant", Label("production"), func() {
@@ -146,7 +152,7 @@ var _ = Describe("A tenant", Label("production"), func() {
 	})
 })
 
-var _ = Describe("Wrapped pools that overlap", Label("production"), func() {
+var _ = Describe("Pools that overlap", Label("production"), func() {
 	It("get a warning and a condition that names nothing of another namespace, and still serve", func() {
 		first := wrappedSite(namespaced)
 		neighbour, stranger := first, emptySite(namespaced)
@@ -165,7 +171,10 @@ var _ = Describe("Wrapped pools that overlap", Label("production"), func() {
 		first.expectLive(must(first.allocations()))
 
 		neighbour.patch(neighbour.poolObject(), `{"spec":{"excludedAddresses":["10.0.0.90-10.0.0.99"]}}`)
+		By("seeing the other pool also when it is not wrapped")
 		stranger.remove(stranger.ippoolObject())
+		first.expect(ippoolv1.OverlappingCondition, And(isTrue(ippoolv1.OverlappingReason, "another namespace"), HaveField("Message", Not(mention("neighbour")))))
+		stranger.patch(stranger.poolObject(), `{"metadata":{"labels":{%q:"another"}}}`, ippoolv1.NetworkLabel)
 		first.expect(ippoolv1.OverlappingCondition, is(metav1.ConditionFalse, ippoolv1.NotOverlappingReason))
 	})
 })

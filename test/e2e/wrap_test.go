@@ -102,6 +102,7 @@ var _ = Describe("An IPPool", func() {
 			HaveField("Status.Addresses.Free", HaveValue(BeEquivalentTo(87))),
 			HaveField("Status.Claims.Bound", HaveValue(BeEquivalentTo(3))),
 			HaveField("Annotations", HaveKeyWithValue(ippoolv1.LedgerAnnotation, mention("10.0.0.10-10.0.0.12", "prod")))))
+		s.awaitRecord("vip")
 		versions := func() []string {
 			return []string{get(s, s.ippoolObject()).ResourceVersion, get(s, s.poolObject()).GetResourceVersion(), get(s, s.claimObject("vip")).ResourceVersion}
 		}

@@ -3,22 +3,14 @@ package lab
 import (
 	"bufio"
 	"context"
-	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
-
-	"k8s.io/client-go/rest"
 )
 
 // ErrKilled is the outcome of a move that a hook cut short.
@@ -129,29 +121,11 @@ func runPrinting(cmd *exec.Cmd, onLine func(string)) (string, error) {
 
 // intercept writes a kubeconfig that reaches the cluster through a proxy, which forwards what allow lets through.
 func (c *Cluster) intercept(kubeconfig string, allow func(Request) bool) (stop func(), err error) {
-	target, err := url.Parse(c.Config.Host)
-	if err != nil {
-		return nil, err
-	}
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.ErrorLog = log.New(io.Discard, "", 0)
-	if proxy.Transport, err = rest.TransportFor(c.Config); err != nil {
-		return nil, err
-	}
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+	return c.proxy(kubeconfig, "", func(w http.ResponseWriter, req *http.Request, forward http.Handler) {
 		if allow(Request{Cluster: c, Method: req.Method, Path: req.URL.Path}) {
-			proxy.ServeHTTP(w, req)
+			forward.ServeHTTP(w, req)
 		} else {
 			http.Error(w, ErrKilled.Error(), http.StatusBadGateway)
 		}
-	}))
-	server.Config.ErrorLog = proxy.ErrorLog
-	server.StartTLS()
-	config := &rest.Config{Host: server.URL}
-	config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
-	if err := WriteKubeconfig(kubeconfig, config, ""); err != nil {
-		server.Close()
-		return nil, err
-	}
-	return server.Close, nil
+	})
 }

@@ -16,6 +16,9 @@ import (
 	"github.com/prometheus/common/model"
 )
 
+// ManagerNamespace is the namespace of the IPPool manager in config/default.
+const ManagerNamespace = "capi-ippool-system"
+
 // Replica is a running IPPool manager.
 type Replica struct {
 	*process
@@ -30,6 +33,12 @@ func (r *Replica) PID() int {
 // Kill ends the manager without warning.
 func (r *Replica) Kill() error {
 	return r.kill()
+}
+
+// Abandon ends a manager that may have exited by itself, as a leader does that has lost its lease.
+func (r *Replica) Abandon() {
+	r.killed = true
+	_ = r.kill()
 }
 
 // Metrics returns what the manager exports, by name.

@@ -11,7 +11,7 @@ type Attention struct {
 
 // Heeds reports whether it matters that the Cluster appears or disappears in this state.
 func (a Attention) Heeds(c Cluster) bool {
-	return a.only == nil || c.Paused || c.PausedByClusterctl || !c.PausingSince.IsZero() || slices.Contains(a.only, c.Name)
+	return a.only == nil || c.Paused || c.PausedByClusterctl || slices.Contains(a.only, c.Name)
 }
 
 // attention is narrow only for a namespaced pool at rest, whose ledger has no room for another Cluster.

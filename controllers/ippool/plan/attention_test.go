@@ -32,9 +32,7 @@ var _ = Describe("In a namespace with many Clusters", func() {
 			}
 			other := cluster(r.IntN(50))
 			other.Paused, other.Deleting = r.IntN(8) == 0, r.IntN(4) == 0
-			if other.PausedByClusterctl = other.Paused; r.IntN(8) == 0 {
-				other.PausingSince = f.Now
-			}
+			other.PausedByClusterctl = other.Paused
 			mishaps := []func(){
 				func() { claim := f.request(home); claim.Cluster, claim.NamesCluster = other.Name, true },
 				func() { f.pauseForMove(r.IntN(2) == 0) },

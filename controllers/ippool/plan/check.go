@@ -39,7 +39,15 @@ func unsafe(reason, format string, args ...any) Finding {
 // Check predicts what a move of the namespace would do to a pool, whether that is wrapped or not.
 func Check(f Facts, namespace string) []Finding {
 	v := survey(f)
-	s := v.byName[namespace]
+	findings := v.check(namespace)
+	if f.Pool != nil && len(f.Pool.Overlaps) > 0 {
+		findings = append(findings, Finding{Reason: ippoolv1.OverlappingReason, Message: DescribeOverlaps(f.Pool.Overlaps, namespace)})
+	}
+	return findings
+}
+
+func (v *view) check(namespace string) []Finding {
+	f, s := v.Facts, v.byName[namespace]
 	switch {
 	case s != nil && s.ippool != nil:
 		return v.checkWrapped(s)
@@ -65,12 +73,17 @@ func (v *view) checkWrapped(s *space) []Finding {
 		slices.ContainsFunc(s.claims, func(c *Claim) bool { return !metav1.HasLabel(c.ObjectMeta, ippoolv1.ClaimLabel) })) {
 		findings = append(findings, unsafe(notProtectedReason, "The manager has yet to mark the pool, its IPPool or some claims. Check that it is running."))
 	}
+	if WouldBlock(s.ippool.IPPool) != "" && !isLoss(movable.Reason) {
+		findings = append(findings, unsafe(notProtectedReason, "The manager has yet to see that the pool has become movable, and would block the move. Wait for Movable."))
+	}
 	if movable.Reason != ippoolv1.MovableReason {
 		findings = append(findings, Finding{Unsafe: movable.Status == metav1.ConditionFalse, Reason: movable.Reason, Message: movable.Message})
 	}
 	// Stranded claims are reported for the namespace as a whole, since their IPPool need not exist.
 	if v.Pool != nil && ready.Reason != ippoolv1.ReadyReason && ready.Reason != ippoolv1.StrandedClaimsReason {
-		grave := slices.Contains([]string{ippoolv1.HeldReason, ippoolv1.DuplicateAddressReason, ippoolv1.FencedClaimsReason}, ready.Reason)
+		grave := slices.Contains([]string{
+			ippoolv1.HeldReason, ippoolv1.DuplicateAddressReason, ippoolv1.AddressChangedReason, ippoolv1.AddressMissingReason, ippoolv1.FencedClaimsReason,
+		}, ready.Reason)
 		findings = append(findings, Finding{Unsafe: grave, Reason: ready.Reason, Message: ready.Message})
 	}
 	return findings

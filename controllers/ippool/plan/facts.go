@@ -5,8 +5,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 )
 
 // Facts is everything that is known about one concrete pool. Decide does not modify it.
@@ -27,6 +29,8 @@ type Facts struct {
 	// Claims and Addresses are all those whose poolRef names the pool.
 	Claims    []Claim
 	Addresses []Address
+	// Duplicates are the addresses of other pools on the network that have the IP of one of Addresses.
+	Duplicates []Duplicate
 	// Stranded are the claims whose stored poolRef names one of the IPPools.
 	Stranded []StrandedClaim
 	// Clusters covers the pool's namespace, or all namespaces for a cluster-scoped pool.
@@ -54,6 +58,8 @@ type Kind struct {
 	MovesHierarchy bool
 	// Undiscoverable names the CRDs, of the pool, claims, addresses and IPPools, that clusterctl does not list.
 	Undiscoverable []string
+	// DiscoverableSince is the last time that one of those CRDs may have got clusterctl's label, or zero.
+	DiscoverableSince time.Time
 	// WakesClaims is true if the provider looks at waiting claims when their pool is unpaused.
 	WakesClaims bool
 	// AddressesAreTheRecord is true if the provider keeps no allocation outside its IPAddress objects.
@@ -71,6 +77,8 @@ type Pool struct {
 	Owners Owners
 	// Total and Free are nil if the provider does not report them.
 	Total, Free *int64
+	// Allocatable has the IPs that the pool may hand out. It is empty if they are unknown.
+	Allocatable iprange.Set
 	// NotReady is the provider's own account of what is wrong, if anything.
 	NotReady string
 	// IgnoresPause says why the provider would not honour a pause, if it would not.
@@ -91,7 +99,7 @@ type Need struct {
 	Shared bool
 }
 
-// Overlap is the addresses that another wrapped pool on the same network has too.
+// Overlap is the addresses that another pool on the same network has too.
 type Overlap struct {
 	With   Ref
 	Ranges []string
@@ -124,7 +132,16 @@ type StrandedClaim struct {
 type Address struct {
 	metav1.ObjectMeta
 	Claim string
-	IP    netip.Addr
+	// ClaimUID is that of the claim that owns the address, if one does.
+	ClaimUID types.UID
+	IP       netip.Addr
+}
+
+// Duplicate is an IPAddress of another pool.
+type Duplicate struct {
+	Pool             Ref
+	Namespace, Claim string
+	IP               netip.Addr
 }
 
 // Cluster is a Cluster API Cluster.
@@ -137,7 +154,9 @@ type Cluster struct {
 	Deleting           bool
 	// DeletedForMove is true if it is clusterctl that deletes the Cluster.
 	DeletedForMove bool
-	// PausingSince is when clusterctl asked for a pause that admission keeps waiting, or zero.
+	// PausedAt is when clusterctl paused it, by the API server's clock, or zero.
+	PausedAt time.Time
+	// Deprecated: PausingSince is ignored.
 	PausingSince time.Time
 }
 
@@ -146,6 +165,8 @@ type Owners struct {
 	Fate Fate
 	// Culprit is the kind and name of the owner that stays behind or cannot be read.
 	Culprit string
+	// LabelledAt is the last time that an owner may have got a move label that it depends on, or zero.
+	LabelledAt time.Time
 }
 
 // Fate is what clusterctl does with an object because of its owners.

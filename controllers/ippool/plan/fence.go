@@ -49,13 +49,26 @@ func FenceClaim(ref Ref, old, claim metav1.Object) Edit {
 	return e.done()
 }
 
-// FenceIPPool keeps the ledger when an update replaces the annotations, and the pause too if clusterctl did.
+// KeepRecord keeps a claim's record when an update replaces its marks, as kubectl replace and clusterctl do.
+// An update that takes off the record alone is an operator's, who accepts another IP.
+func KeepRecord(old, claim metav1.Object) Edit {
+	e := edit(claim)
+	if _, labelled := claim.GetLabels()[ippoolv1.ClaimLabel]; old != nil && (!labelled || replacedForMove(claim) && !replacedForMove(old)) {
+		e.keep(old, ippoolv1.RecordAnnotation)
+	}
+	return e.done()
+}
+
+// FenceIPPool keeps the ledger when an update replaces the annotations. It also keeps the pause if clusterctl did that,
+// and block-move if anybody else did.
 func FenceIPPool(old, ippool metav1.Object) Edit {
 	e := edit(ippool)
 	if dropped(old, ippool, ippoolv1.LedgerAnnotation) {
 		e.keep(old, ippoolv1.LedgerAnnotation)
 		if replacedForMove(ippool) {
 			e.keep(old, clusterv1.PausedAnnotation, ippoolv1.AllowMoveAnnotation)
+		} else if old.GetAnnotations()[clusterctlv1.BlockMoveAnnotation] == ippoolv1.ManagedValue {
+			e.keep(old, clusterctlv1.BlockMoveAnnotation)
 		}
 	}
 	return e.done()

@@ -50,7 +50,9 @@ func (f *fixture) request(namespace string) *Claim {
 func (f *fixture) allocate(namespace, ip string) {
 	claim := f.request(namespace)
 	claim.Served = true
-	f.Addresses = append(f.Addresses, Address{ObjectMeta: claim.ObjectMeta, Claim: claim.Name, IP: netip.MustParseAddr(ip)})
+	address := Address{ObjectMeta: claim.ObjectMeta, Claim: claim.Name, IP: netip.MustParseAddr(ip)}
+	address.OwnerReferences = []metav1.OwnerReference{{Kind: "Pool"}}
+	f.Addresses = append(f.Addresses, address)
 }
 
 // step applies one plan, and reports whether that changed any metadata.
@@ -66,9 +68,19 @@ func (f *fixture) step() (Plan, bool) {
 	for _, c := range p.Claims {
 		c.Edit.ApplyTo(c.Claim)
 	}
-	if len(p.DeleteAddresses) > 0 {
-		f.Addresses = nil
+	for _, a := range p.OwnAddresses {
+		a.OwnerReferences = []metav1.OwnerReference{{Kind: "Pool"}}
 	}
+	left := slices.DeleteFunc(slices.Clone(f.Addresses), func(a Address) bool {
+		return slices.ContainsFunc(p.DeleteAddresses, func(gone *Address) bool { return gone.Namespace == a.Namespace && gone.Name == a.Name })
+	})
+	for _, a := range p.ReserveAddresses {
+		name := "moved-" + a.IP.String()
+		left = append(left, Address{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "manager", Name: name, Labels: map[string]string{ippoolv1.MovedFromLabel: a.Namespace}}, Claim: name, IP: a.IP,
+		})
+	}
+	f.Addresses = left
 	for _, step := range p.IPPools {
 		changed = changed || !step.Edit.IsEmpty()
 		step.Edit.ApplyTo(step.IPPool)
@@ -82,7 +94,9 @@ func (f *fixture) step() (Plan, bool) {
 func (f *fixture) settle() *fixture {
 	for range 20 {
 		p, changed := f.step()
-		if !changed && p.After == 0 {
+		// No provider runs here, so a claim that is woken would be woken again and again.
+		woken := slices.ContainsFunc(f.Claims, func(c Claim) bool { return annotated(&c, ippoolv1.WokenAnnotation) })
+		if !changed && (p.After == 0 || woken && p.After == nextWake) {
 			return f
 		} else if !changed {
 			f.Now = f.Now.Add(p.After)
@@ -105,7 +119,7 @@ func (f *fixture) ledger() ledger.Ledger {
 }
 
 func (f *fixture) pauseForMove(on bool) *fixture {
-	f.Clusters[0].Paused, f.Clusters[0].PausedByClusterctl = on, on
+	f.Clusters[0].Paused, f.Clusters[0].PausedByClusterctl, f.Clusters[0].PausedAt = on, on, f.Now
 	return f
 }
 

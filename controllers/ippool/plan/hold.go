@@ -15,10 +15,12 @@ func (d *decision) advanceHolds() {
 
 	if d.marker.holding() && !d.foreign && !isPaused(d.Pool) {
 		d.takeTheWayOut()
+		d.judgeListings()
 		return
 	}
 	d.dropFinishedHolds()
 	d.startHolds()
+	d.judgeListings()
 	d.endLocalHolds()
 	d.settleDepartures()
 	d.endArrival()
@@ -29,7 +31,7 @@ func (d *decision) takeTheWayOut() {
 	d.next.Standby, d.next.Holds = false, nil
 	for _, s := range d.spaces {
 		if s.record.holds() || len(s.fenced()) > 0 || d.marker.holdOf(s.name) != nil {
-			d.next.Holds = append(d.next.Holds, hold{Namespace: s.name, Ending: true})
+			d.next.Holds = append(d.next.Holds, hold{Namespace: s.name, Overridden: true, Ending: true})
 		}
 	}
 	d.commit(Notice{
@@ -67,6 +69,7 @@ func (d *decision) startHolds() {
 		if s.record.state == copied {
 			h.Origin = s.record.IPPoolUID
 		}
+		h.SpecOnly = !s.moving() && s.record.state < unreadable && (h.SpecOnly || s.pausedBySpec() && len(d.missingOfNamespace(h)) == 0)
 		// A pool that GitOps made ahead of the move has passed no fence.
 		d.next.Standby = d.next.Standby || d.fromElsewhere(s)
 		if d.Recall == nil && h.Seen == 0 && isPaused(d.Pool) {
@@ -77,7 +80,7 @@ func (d *decision) startHolds() {
 
 // asksForHold reports whether the namespace is about to leave, or may be.
 func (v *view) asksForHold(s *space) bool {
-	return s.pausedBySpec() || s.moving() && (s.ippool != nil || len(s.claims) > 0)
+	return s.pausedBySpec() || s.moving() && (s.ippool != nil || len(s.claims) > 0 || v.uses(s))
 }
 
 // endLocalHolds ends the holds that depend on their own namespace only: a pause that is over, a move that was
@@ -185,7 +188,7 @@ func (v *view) fromElsewhere(s *space) bool {
 	case r.state != copied, r.PoolUID == v.Pool.UID:
 		return false
 	case r.Standby:
-		return handed == arrival{} && len(v.marker.Left) == 0 && len(v.Addresses) == len(s.addressOf)+len(s.orphans)
+		return handed == arrival{} && len(v.marker.Left) == 0 && len(v.Addresses) == s.addressCount()
 	default:
 		return r.PoolUID != handed.From || r.Written.UnixMilli() > handed.Written
 	}
@@ -229,31 +232,10 @@ func (v *view) satisfied(h *hold) bool {
 	return !s.pausedBySpec() && !s.moving() && len(v.missingOfNamespace(h)) == 0
 }
 
-// mustStay reports whether the hold is not satisfied, or waits for a pause that may still come.
-func (v *view) mustStay(h *hold) bool {
-	return !v.satisfied(h) || len(v.byName[h.Namespace].awaited) > 0
-}
-
-// mayEnd reports whether the hold need not stay, with block-move back in place. Were it ended first,
+// mayEnd reports whether the hold is satisfied, with block-move back in place. Were it ended first,
 // a move that starts at that moment would find nothing to wait for.
 func (v *view) mayEnd(h *hold) bool {
 	s := v.byName[h.Namespace]
-	return !v.mustStay(h) &&
+	return v.satisfied(h) &&
 		(!s.record.holds() || isDeleting(s.ippool) || v.leavesUnannounced(s) || annotated(s.ippool, clusterctlv1.BlockMoveAnnotation))
-}
-
-// deleteOrphans removes the addresses that clusterctl leaves on a cluster-scoped pool that has moved away.
-// clusterctl never overwrites them, so on a move back they would win over the true ones.
-func (d *decision) deleteOrphans() {
-	gone := d.marker.Standby && slices.ContainsFunc(d.marker.Holds, func(h hold) bool { return d.hasLeft(&h) })
-	returning := slices.ContainsFunc(d.spaces, func(s *space) bool {
-		return s.record.holds() || s.moving() || len(s.addressOf) > 0 || len(s.fenced()) > 0
-	})
-	if !d.Kind.ClusterScoped || !d.Kind.AddressesAreTheRecord || !gone || returning || !d.next.Standby {
-		return
-	}
-	for _, s := range d.spaces {
-		d.plan.DeleteAddresses = append(d.plan.DeleteAddresses, s.orphans...)
-	}
-	d.plan.Irreversible = d.plan.Irreversible || len(d.plan.DeleteAddresses) > 0
 }

@@ -38,6 +38,9 @@ func (d *decision) markIPPool(ippool *IPPool) Edit {
 		e.annotations.share(clusterctlv1.BlockMoveAnnotation, false)
 	default:
 		blocks := d.blocksMove(s)
+		if h := d.activeHold(s); h != nil && !blocks && annotated(ippool, clusterctlv1.BlockMoveAnnotation) {
+			d.freeze(h)
+		}
 		e.annotations.set(ippoolv1.LedgerAnnotation, d.nextLedger(s, blocks))
 		e.annotations.share(clusterctlv1.BlockMoveAnnotation, blocks)
 		if d.isEnding(s) && !isDeleting(ippool) {
@@ -63,10 +66,7 @@ func (d *decision) mayGo(ippool *IPPool) bool {
 	if deletedForMove(ippool) {
 		return d.reached(ippool.DeletionTimestamp.Add(ClusterctlGrace))
 	}
-	s := d.byName[ippool.Namespace]
-	// A hold that waits for a pause which never comes ends by itself, but only while its ledger is there.
-	lapsing := d.activeHold(s) != nil && len(s.awaited) > 0 && len(s.movingClusters()) == 0
-	return !lapsing && !d.isEnding(s) && !d.hasSleepers()
+	return !d.isEnding(d.byName[ippool.Namespace]) && !d.hasSleepers()
 }
 
 func (d *decision) isEnding(s *space) bool {
@@ -88,7 +88,7 @@ func (d *decision) blocksMove(s *space) bool {
 	switch {
 	case h == nil:
 		return !d.leavesUnannounced(s)
-	case d.wouldLoseAddresses(s):
+	case d.wouldLoseAddresses(s), d.isBlocked(s):
 		return true
 	case s.record.holds() && d.satisfied(h):
 		return !d.leavesUnannounced(s)
@@ -98,6 +98,17 @@ func (d *decision) blocksMove(s *space) bool {
 		// The provider may still be working from a view of the pool that predates the pause.
 		since, seen := d.pauseSeen(h)
 		return !seen || !d.reached(since.Add(providerLag))
+	}
+}
+
+// freeze asks for facts from a time at which the provider had stopped allocating.
+func (d *decision) freeze(h *hold) {
+	stopped := d.Now
+	if since, seen := d.pauseSeen(h); seen && since.Add(providerLag).Before(stopped) {
+		stopped = since.Add(providerLag)
+	}
+	if stopped.After(d.plan.FreezesAsOf) {
+		d.plan.FreezesAsOf = stopped
 	}
 }
 
@@ -186,6 +197,9 @@ func (d *decision) departureLedger(s *space, h *hold, blocks bool) ledger.Ledger
 	}
 	next.Own = s.record.Own.Union(next.Own).Without(s.releasing)
 	next.Rest = next.Rest.Without(next.Own)
+	if h.SpecOnly {
+		return next
+	}
 
 	deleted := s.clusterNames(func(c Cluster) bool { return c.Deleting && !c.DeletedForMove && !c.PausedByClusterctl })
 	clusters := slices.DeleteFunc(slices.Clone(s.record.Clusters), func(name string) bool { return slices.Contains(deleted, name) })

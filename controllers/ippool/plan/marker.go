@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"slices"
 
@@ -10,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 const markerVersion = 1
@@ -54,6 +53,14 @@ type hold struct {
 	Others []string `json:"others,omitempty"`
 	// Seen is when the pause was first read back from the pool, in Unix milliseconds, unless a Recall has that.
 	Seen int64 `json:"seen,omitempty"`
+	// SpecOnly is true while the IPPool's own pause is all that has been seen, and no sign of clusterctl.
+	SpecOnly bool `json:"specOnly,omitempty"`
+	// Blocked is what could not move when clusterctl listed the namespace. listing.go has the rules.
+	Blocked string `json:"blocked,omitempty"`
+	// Partial is true if allow-move let such a run go ahead, so that some addresses may not have been copied.
+	Partial bool `json:"partial,omitempty"`
+	// Overridden is true if the hold ends because an operator unpaused the concrete pool.
+	Overridden bool `json:"overridden,omitempty"`
 	// Ending is true once it is decided that the hold is over, until its claims and ledger are back at rest.
 	Ending bool `json:"ending,omitempty"`
 }
@@ -101,14 +108,8 @@ func (m marker) holdOf(namespace string) *hold {
 	return nil
 }
 
-// token shortens an identity so that it fits in a label value, and so that a ledger names no other namespace.
-func token(identity string) string {
-	sum := sha256.Sum256([]byte(identity))
-	return hex.EncodeToString(sum[:8])
-}
-
 func poolLabel(ref Ref) string {
-	return token(ref.String())
+	return stored.Token(ref.String())
 }
 
 func hasPoolLabel(ref Ref, pool metav1.Object) bool {
@@ -116,5 +117,5 @@ func hasPoolLabel(ref Ref, pool metav1.Object) bool {
 }
 
 func claimLabel(ref Ref, claim string) string {
-	return token(ref.String() + "/" + claim)
+	return stored.ClaimToken(ref.String(), claim)
 }

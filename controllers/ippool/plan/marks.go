@@ -29,6 +29,7 @@ func (d *decision) markPool() {
 
 	e := edit(d.Pool)
 	e.annotations.share(clusterv1.PausedAnnotation, d.pause)
+	e.annotations.share(clusterctlv1.BlockMoveAnnotation, d.poolBlocksMove())
 	e.labels.share(clusterctlv1.ClusterctlMoveHierarchyLabel, d.marked && !d.Kind.MovesHierarchy)
 	if d.marked {
 		e.labels.put(ippoolv1.PoolLabel, poolLabel(d.Ref))
@@ -55,7 +56,23 @@ func (d *decision) markNeeds() {
 	}
 }
 
-// markClaims labels the claims for a move, lets fenced ones go, and wakes those that slept through a pause.
+// ownOrphans makes the pool own the addresses that an operator has labelled to move. With the label alone, clusterctl
+// may try to delete the pool before them, which sticks, and would free their IPs in a pool that goes on here.
+func (d *decision) ownOrphans() {
+	for _, s := range d.spaces {
+		for _, address := range s.orphans {
+			if d.marked && needsOwner(address) {
+				d.plan.OwnAddresses = append(d.plan.OwnAddresses, address)
+			}
+		}
+	}
+}
+
+func needsOwner(orphan *Address) bool {
+	return len(orphan.OwnerReferences) == 0 && !staysBehind(orphan) && !isDeleting(orphan)
+}
+
+// markClaims labels the claims for a move, records their IPs, lets fenced ones go, and wakes those that slept through a pause.
 func (d *decision) markClaims() {
 	// Without a pool, the claims may be the first things to arrive or the last to leave.
 	if d.Pool == nil && (len(d.IPPools) == 0 || d.wrapped()) {
@@ -63,20 +80,21 @@ func (d *decision) markClaims() {
 	}
 	for _, s := range d.spaces {
 		h := d.next.holdOf(s.name)
-		ending, held := h != nil && h.Ending, h != nil || d.next.Standby
+		ending, held, leaving := h != nil && h.Ending, h != nil || d.next.Standby, d.asksForHold(s)
 		for _, claim := range s.claims {
 			if deletedForMove(claim) && !ending {
 				continue
 			}
 			fenced := pausedByUs(claim) && !ending && (held || !s.hasAddress(claim))
-			if e := d.markClaim(claim, fenced, d.asksForHold(s)); !e.IsEmpty() {
-				d.plan.Claims = append(d.plan.Claims, ClaimEdit{Claim: claim, Edit: e})
+			if e := d.markClaim(s, claim, fenced, leaving); !e.IsEmpty() {
+				onlyRecords := len(e.Labels) == 0 && len(e.Annotations) == 1 && e.Annotations[ippoolv1.RecordAnnotation] != nil
+				d.plan.Claims = append(d.plan.Claims, ClaimEdit{Claim: claim, Edit: e, CanWait: onlyRecords && !held})
 			}
 		}
 	}
 }
 
-func (d *decision) markClaim(claim *Claim, fenced, leaving bool) Edit {
+func (d *decision) markClaim(s *space, claim *Claim, fenced, leaving bool) Edit {
 	e := edit(claim)
 	if !fenced {
 		e.annotations.share(clusterv1.PausedAnnotation, false)
@@ -89,12 +107,14 @@ func (d *decision) markClaim(claim *Claim, fenced, leaving bool) Edit {
 	switch {
 	case d.marked:
 		e.labelClaim(d.Ref, claim.Name, claim.Owners.Fate != Carried)
+		d.markRecord(&e, s, claim)
 		if d.isSleeper(claim) && d.reached(time.UnixMilli(d.next.Resumed).Add(providerLag)) {
 			e.annotations.put(ippoolv1.WokenAnnotation, strconv.FormatInt(d.next.Resumed, 10))
 		}
 	case !fenced:
 		e.labels.remove(ippoolv1.ClaimLabel)
 		e.labelForMove(false)
+		e.annotations.remove(ippoolv1.RecordAnnotation)
 		e.annotations.remove(ippoolv1.WokenAnnotation)
 	}
 	return e.done()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan/internal/ledger"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // missingOfNamespace returns a sentence for each thing that the namespace lacks for its hold to end.
@@ -23,7 +24,8 @@ func (v *view) missingOfNamespace(h *hold) []string {
 	}
 	missing := missingAddresses("in this namespace", s.record.Own, s.own)
 	live := s.liveClusters()
-	if len(s.record.Clusters) > 0 && !slices.ContainsFunc(s.record.Clusters, func(name string) bool { return slices.Contains(live, name) }) {
+	// Without a sign of clusterctl, a Cluster that is gone was deleted, perhaps while the manager was down.
+	if len(s.record.Clusters) > 0 && !h.SpecOnly && !slices.ContainsFunc(s.record.Clusters, func(name string) bool { return slices.Contains(live, name) }) {
 		missing = append(missing, fmt.Sprintf("None of the ledger's Clusters (%s) is here.", prose.List(s.record.Clusters)))
 	}
 	return missing
@@ -46,8 +48,8 @@ func (v *view) missingOfPool(s *space) []string {
 // counts only if it brought a Cluster, since nothing else would have told the source that it left.
 func (v *view) hasArrived(user string) bool {
 	return slices.ContainsFunc(v.spaces, func(s *space) bool {
-		return s.record.state == copied && token(string(s.record.IPPoolUID)) == user ||
-			len(s.addressOf) > 0 && len(s.clusters) > 0 && token(s.name) == user
+		return s.record.state == copied && stored.Token(string(s.record.IPPoolUID)) == user ||
+			s.addressCount() > 0 && len(s.clusters) > 0 && stored.Token(s.name) == user
 	})
 }
 

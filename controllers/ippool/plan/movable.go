@@ -2,7 +2,10 @@ package plan
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
@@ -22,10 +25,13 @@ func (d *decision) movable(ippool *IPPool, s *space) metav1.Condition {
 		}
 		return isFalse(losses[0].Reason, append(sentences, d.consequence(s))...)
 	}
+	if d.isBlocked(s) {
+		return isFalse(ippoolv1.MoveBlockedReason, d.blockedSentences(s)...)
+	}
 	if len(s.clusters) == 0 && d.next.holdOf(s.name) == nil && !d.leavesUnannounced(s) {
 		return isFalse(ippoolv1.NoClusterReason,
 			"The namespace has no Cluster, so nothing announces a move and clusterctl would wait in vain.",
-			"Set spec.paused on this IPPool before the move, and unset it on the target afterwards.")
+			"Set spec.paused on this IPPool before you start clusterctl, and unset it on the target afterwards. If clusterctl is waiting already, stop it first.")
 	}
 	if c, found := d.strandedNeeds(); found {
 		return c
@@ -36,7 +42,7 @@ func (d *decision) movable(ippool *IPPool, s *space) metav1.Condition {
 			Message: "The manager cannot read these owners, so check that clusterctl moves them, or let the manager get their kind: " + prose.List(unknown) + ".",
 		}
 	}
-	if len(d.others(s)) > 0 || len(d.Addresses) > len(s.addressOf)+len(s.orphans) {
+	if len(d.others(s)) > 0 || len(d.Addresses) > s.addressCount() {
 		return isTrue(ippoolv1.SharedPoolReason, "Other namespaces use "+d.poolName()+".",
 			"After a move the target holds it until they have arrived too, or until the range is split and the hold is ended by hand.")
 	}
@@ -79,16 +85,49 @@ func (v *view) losses(s *space) []*Problem {
 	}
 	var loose []string
 	for _, address := range s.orphans {
-		if len(address.OwnerReferences) == 0 && !metav1.HasLabel(address.ObjectMeta, clusterctlv1.ClusterctlMoveLabel) {
+		if staysBehind(address) {
 			loose = append(loose, address.Name)
 		}
 	}
 	if len(loose) > 0 {
 		losses = append(losses, problem(ippoolv1.AddressStaysBehindReason,
-			"clusterctl would leave these IPAddresses behind, because they have no claim and no owner: %s. Label each with %s=\"\", or delete it.",
+			"clusterctl would leave these IPAddresses behind, because they have no claim and no owner: %s. Label each with %s=\"\", or delete it if nothing uses its IP.",
 			prose.List(loose), clusterctlv1.ClusterctlMoveLabel))
 	}
+	if lost := v.unreserved(s); len(lost) > 0 {
+		losses = append(losses, problem(ippoolv1.AddressMissingReason,
+			"These claims have lost their IPAddresses, so nothing would keep their IPs taken here after a move: %s. Let the pool serve them first.", prose.List(lost)))
+	}
 	return losses
+}
+
+// isLoss reports whether a reason of the Movable condition is one that losses gives.
+func isLoss(reason string) bool {
+	return slices.Contains([]string{
+		ippoolv1.CRDNotDiscoverableReason, ippoolv1.ProviderIgnoresPauseReason, ippoolv1.OwnerStaysBehindReason,
+		ippoolv1.AddressStaysBehindReason, ippoolv1.AddressMissingReason,
+	}, reason)
+}
+
+// unreserved returns the claims whose IP a cluster-scoped pool would hand out again once they have left.
+func (v *view) unreserved(s *space) []string {
+	if !v.Kind.ClusterScoped || v.marker.Standby || s.record.state == copied || len(s.fenced()) > 0 {
+		return nil
+	}
+	return s.lostAddresses()
+}
+
+func (s *space) hasAddressesAtStake() bool {
+	return s.addressCount() > 0 || len(s.lostAddresses()) > 0
+}
+
+// WouldBlock returns why an IPPool's last status says that it will keep a move waiting, or nothing.
+func WouldBlock(ippool *ippoolv1.IPPool) string {
+	movable := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.MovableCondition)
+	if movable == nil || !isLoss(movable.Reason) || ippoolv1.Allows(ippool, ippoolv1.AllowMoveAnnotation) || strings.HasSuffix(movable.Message, nothingAtStake) {
+		return ""
+	}
+	return movable.Message
 }
 
 // withFate describes the objects that a move must take along and whose owners give them that fate.
@@ -104,7 +143,7 @@ func (v *view) withFate(s *space, fate Fate) []string {
 		add(ippoolv1.IPPoolKind, s.ippool.Name, s.ippool.Owners)
 	}
 	for _, claim := range s.claims {
-		if s.hasAddress(claim) {
+		if s.hasIP(claim) {
 			add("claim", claim.Name, claim.Owners)
 		}
 	}
@@ -113,17 +152,20 @@ func (v *view) withFate(s *space, fate Fate) []string {
 
 // wouldLoseAddresses reports whether a move must be kept waiting.
 func (v *view) wouldLoseAddresses(s *space) bool {
-	return len(s.addressOf)+len(s.orphans) > 0 && !allowsMove(s.ippool) && len(v.losses(s)) > 0
+	return s.hasAddressesAtStake() && !allowsMove(s.ippool) && len(v.losses(s)) > 0
 }
+
+const nothingAtStake = "No address is at stake yet, so a move is not blocked."
 
 func (v *view) consequence(s *space) string {
 	switch {
 	case allowsMove(s.ippool):
 		return "The " + ippoolv1.AllowMoveAnnotation + " annotation lets a move go ahead all the same."
-	case len(s.addressOf)+len(s.orphans) == 0:
-		return "No address is at stake yet, so a move is not blocked."
+	case !s.hasAddressesAtStake():
+		return nothingAtStake
 	default:
-		return "Until then clusterctl move waits. To move all the same, annotate this IPPool with " + ippoolv1.AllowMoveAnnotation + "=true."
+		return "A move that starts before that is fixed copies nothing. If one has started: " + s.restartAdvice() +
+			" To leave these behind, annotate this IPPool with " + ippoolv1.AllowMoveAnnotation + "=true."
 	}
 }
 

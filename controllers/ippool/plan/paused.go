@@ -35,9 +35,13 @@ func IsHold(reason string) bool {
 }
 
 func (d *decision) whyPaused(s *space) metav1.Condition {
-	var missing []string
+	var missing, ifNoMove []string
 	if h := d.next.holdOf(s.name); h != nil && !h.Ending {
 		missing = d.missingOfNamespace(h)
+		// Once clusterctl has been seen, what is missing is on the target, and the way out would hand its IPs out again.
+		if h.SpecOnly {
+			ifNoMove = []string{"Only if no move has taken place, end the hold with: " + d.unpauseCommand()}
+		}
 		if d.takesOver(s) {
 			missing = append(missing, d.missingOfPool(d.newestArrival())...)
 		}
@@ -52,6 +56,9 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 		if len(s.movingClusters()) > 0 {
 			sentences = append(sentences, "If the source no longer has these Clusters, unset spec.paused on them here.")
 		}
+		if len(missing) > 0 && len(s.lostAddresses()) > 0 && d.Kind.AddressesAreTheRecord {
+			sentences = append(sentences, "A claim whose IPAddress does not come gets the same IP again once the hold has ended.")
+		}
 		if len(missing) > 0 {
 			sentences = append(sentences, wayOut)
 		}
@@ -60,18 +67,17 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 		return isTrue(ippoolv1.StandbyReason,
 			d.poolName()+" is a copy or has moved away, so another management cluster may allocate from it.",
 			"It serves once its IPPool and addresses are moved here.", wayOut)
+	case s.moving() && d.isBlocked(s):
+		return isTrue(ippoolv1.MovingOutReason, d.blockedSentences(s)...)
 	case s.moving():
 		return isTrue(ippoolv1.MovingOutReason, append([]string{"The pool is held for a move."}, s.movingSentence()...)...)
 	case s.pausedBySpec():
 		return isTrue(ippoolv1.PausedBySpecReason, "IPPool "+s.ippool.Name+" has spec.paused or the cluster.x-k8s.io/paused annotation. Remove it to resume.")
 	case len(missing) > 0:
-		return isTrue(ippoolv1.MoveInterruptedReason,
-			slices.Concat([]string{"A move stopped halfway."}, missing, []string{"Run clusterctl move again to finish it.", wayOut})...)
+		return isTrue(ippoolv1.MoveInterruptedReason, slices.Concat([]string{"A move stopped halfway."}, missing, []string{"Run clusterctl move again to finish it."}, ifNoMove)...)
 	case d.pausedByCluster(s):
 		return isTrue(ippoolv1.PausedByClusterReason, "Cluster "+s.ippool.Spec.ClusterName+" is paused. Unpause it to resume.")
-	case len(s.awaited) > 0 && d.activeHold(s) != nil:
-		return isTrue(ippoolv1.MovingOutReason, s.movingSentence()...)
-	case slices.ContainsFunc(d.next.Holds, func(h hold) bool { return h.Namespace != s.name && !h.Ending && d.mustStay(&h) }):
+	case slices.ContainsFunc(d.next.Holds, func(h hold) bool { return h.Namespace != s.name && !h.Ending && !d.satisfied(&h) }):
 		return isTrue(ippoolv1.HeldByOtherNamespaceReason,
 			"Another namespace has paused "+d.poolName()+" or is moving it. Its IPPool says what it waits for.",
 			"If that is gone, the namespace still has claims that its move left behind.", wayOut)
@@ -83,13 +89,8 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 }
 
 func (s *space) movingSentence() []string {
-	clusters := s.movingClusters()
-	switch {
-	case len(clusters) > 0:
-		return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters, and move again.", prose.List(clusters))}
-	case len(s.awaited) > 0:
-		return []string{fmt.Sprintf("clusterctl has asked to pause Cluster %s. If that does not happen, the pool waits no longer than %s for it.", s.awaited[0].Name, pausingHold)}
-	default:
+	if !s.announced() {
 		return nil
 	}
+	return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters, and move again.", prose.List(s.movingClusters()))}
 }

@@ -3,12 +3,13 @@
 // A Plan is applied in order, and applying stops at the first write that fails:
 //
 //  1. The concrete pool. Its marker records each decision before anything else acts on it.
-//  2. What the pool needs, the claims, then the addresses to delete.
+//  2. What the pool needs, the claims, then the addresses to own, to reserve and to delete.
 //  3. The IPPools' metadata. So block-move goes, and a ledger is reset, only after all of the above.
 //  4. The IPPools' status.
 //
 // Each Plan is one step, and every write causes the next. A crash after any write loses nothing, because the
-// next step follows from the facts alone. hold.go has the rules of a move, and fence.go their part in admission.
+// next step follows from the facts alone. hold.go has the rules of a move, listing.go those that block one,
+// and fence.go their part in admission.
 package plan
 
 import (
@@ -22,6 +23,10 @@ type Plan struct {
 	Pool   Edit
 	Needs  []NeedEdit
 	Claims []ClaimEdit
+	// OwnAddresses are to get the pool as their owner.
+	OwnAddresses []*Address
+	// ReserveAddresses are each to have a reservation of their IP in the manager's namespace.
+	ReserveAddresses []*Address
 	// DeleteAddresses are to go whatever their finalizers.
 	DeleteAddresses []*Address
 	// IPPools has an entry for each IPPool in the facts.
@@ -31,6 +36,9 @@ type Plan struct {
 	// Irreversible is true if the plan ends a hold, gives a pool up or deletes something.
 	// It must then be made from facts that come from the API server, not from a cache.
 	Irreversible bool
+	// FreezesAsOf is not zero if the plan lets clusterctl through. Its facts must then have every address
+	// that the API server had at some moment since that time.
+	FreezesAsOf time.Time
 	// After, if not zero, is when to decide again although nothing has changed.
 	After time.Duration
 	// Attention says for which Clusters to decide again.
@@ -49,6 +57,8 @@ type NeedEdit struct {
 type ClaimEdit struct {
 	Claim *Claim
 	Edit  Edit
+	// CanWait is true if the edit only adds a record, and no move depends on it.
+	CanWait bool
 }
 
 // IPPoolEdit is a change to one IPPool, and the status that it has once the whole plan is applied.
@@ -56,7 +66,7 @@ type IPPoolEdit struct {
 	IPPool *ippoolv1.IPPool
 	Edit   Edit
 	Status ippoolv1.IPPoolStatus
-	// Duplicates is the number of the namespace's IPs that the pool has allocated more than once.
+	// Duplicates is the number of the namespace's IPs that are allocated more than once.
 	Duplicates int
 }
 
@@ -86,10 +96,10 @@ func Decide(f Facts) Plan {
 		d.takeOn()
 		d.markPool()
 		d.markNeeds()
-		d.deleteOrphans()
+		d.ownOrphans()
+		d.clearDeparted()
 	}
 	d.markClaims()
-	d.awaitPausing()
 	for i := range f.IPPools {
 		ippool := &f.IPPools[i]
 		d.plan.IPPools = append(d.plan.IPPools, IPPoolEdit{

@@ -161,7 +161,7 @@ var _ = Describe("A departure", func() {
 		Entry("a claim stays behind", func(f *fixture) { f.Claims[0].Owners.Fate = StaysBehind }, ippoolv1.OwnerStaysBehindReason, true),
 		Entry("the pool stays behind", func(f *fixture) { f.Pool.Owners.Fate = StaysBehind }, ippoolv1.OwnerStaysBehindReason, true),
 		Entry("a claim without an address stays behind", func(f *fixture) { f.request(home).Owners.Fate = StaysBehind }, ippoolv1.MovableReason, false),
-		Entry("an address has no claim and no owner", func(f *fixture) { f.Claims = nil }, ippoolv1.AddressStaysBehindReason, true),
+		Entry("an address has no claim and no owner", func(f *fixture) { f.Claims, f.Addresses[0].OwnerReferences = nil, nil }, ippoolv1.AddressStaysBehindReason, true),
 		Entry("an owner cannot be read", func(f *fixture) { f.Claims[0].Owners.Fate = Unknown }, ippoolv1.OwnerUnreadableReason, false),
 		Entry("clusterctl cannot see a CRD", func(f *fixture) { f.Kind.Undiscoverable = []string{"pools.ipam"} }, ippoolv1.CRDNotDiscoverableReason, true),
 		Entry("the provider ignores pauses", func(f *fixture) { f.Pool.IgnoresPause = "it does" }, ippoolv1.ProviderIgnoresPauseReason, true),
@@ -307,7 +307,7 @@ var _ = Describe("A provider that does not watch its pools", func() {
 		Expect(f.Claims[2].Annotations).NotTo(HaveKey(ippoolv1.WokenAnnotation))
 		f.settle()
 		Expect(f.Claims[2].Annotations).To(HaveKey(ippoolv1.WokenAnnotation))
-		Expect(f.Claims[0].Annotations).To(BeEmpty())
+		Expect(f.Claims[0].Annotations).NotTo(HaveKey(ippoolv1.WokenAnnotation))
 	})
 })
 

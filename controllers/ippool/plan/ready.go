@@ -3,11 +3,11 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
@@ -20,14 +20,19 @@ func (d *decision) ready(ippool *IPPool, s *space, paused metav1.Condition) meta
 	}
 	if p := cmp.Or(
 		d.duplicates(s),
+		d.changedAddress(s),
 		d.held(ippool, s, paused),
 		d.invalidClusterName(ippool),
 		d.poolNotReady(),
 		d.strandedClaims(ippool),
 		d.fencedClaims(s),
+		d.waitingForIPs(s, true, ippoolv1.AddressMissingReason),
 		d.exhausted(s),
 	); p != nil {
 		return isFalse(p.Reason, p.Message)
+	}
+	if p := d.waitingForIPs(s, false, ippoolv1.WaitingForPinReason); p != nil {
+		return isTrue(p.Reason, p.Message)
 	}
 	if len(s.orphans) > 0 {
 		var names []string
@@ -35,14 +40,14 @@ func (d *decision) ready(ippool *IPPool, s *space, paused metav1.Condition) meta
 			names = append(names, fmt.Sprintf("%s (%s)", address.Name, address.IP))
 		}
 		return isTrue(ippoolv1.OrphanedAddressesReason, "These IPAddresses have no claim and stay reserved: "+prose.List(names)+".",
-			"Unless they are in use in another management cluster, delete them and remove their finalizers.")
+			"If nothing uses their IPs, here or in another management cluster, delete them and remove their finalizers.")
 	}
-	return isTrue(ippoolv1.ReadyReason, d.reservations()...)
+	return isTrue(ippoolv1.ReadyReason, d.reservedSentence()...)
 }
 
-// reservations warns that the addresses of namespaces that left are all that keeps their IPs from being handed out.
-func (v *view) reservations() []string {
-	reserved := 0
+// reservedSentence warns that addresses are all that keeps the IPs of namespaces that left from being handed out.
+func (v *view) reservedSentence() []string {
+	reserved := len(v.reservations)
 	for _, s := range v.spaces {
 		if slices.Contains(v.marker.Left, s.name) {
 			reserved += len(s.orphans)
@@ -52,7 +57,7 @@ func (v *view) reservations() []string {
 		return nil
 	}
 	return []string{fmt.Sprintf("%d IPAddresses reserve IPs that have moved to another management cluster. "+
-		"Exclude those IPs from %s before you delete them or their namespace.", reserved, v.poolName())}
+		"Delete one only when nothing uses its IP there.", reserved)}
 }
 
 func problem(reason, format string, args ...any) *Problem {
@@ -63,47 +68,19 @@ func (v *view) notWrapped(ippool *IPPool, s *space) *Problem {
 	switch {
 	case v.Kind.Problem != nil:
 		return v.Kind.Problem
+	case v.Pool == nil && s.record.holds():
+		return problem(ippoolv1.PoolNotFoundReason, "%s, named in spec.providerRef, does not exist, and a move or a restore is under way. Let that finish. "+
+			"If it has left the pool behind, create the pool with the spec that it has on the source, and with the annotation %s=%s, "+
+			"so that it hands out no IP that is in use.", v.poolName(), clusterv1.PausedAnnotation, ippoolv1.ManagedValue)
 	case v.Pool == nil && v.Ref.Namespace == "":
 		return problem(ippoolv1.PoolNotFoundReason, "%s, named in spec.providerRef, does not exist. Create it.", v.poolName())
 	case v.Pool == nil:
 		return problem(ippoolv1.PoolNotFoundReason, "%s, named in spec.providerRef, does not exist. Create it in namespace %s.", v.poolName(), v.Ref.Namespace)
 	case s.ippool != ippool:
 		return problem(ippoolv1.AlreadyWrappedReason,
-			"IPPool %s already wraps %s, so this one pauses and protects nothing. Delete one of the two.", s.ippool.Name, v.poolName())
+			"IPPool %s already wraps %s, so this one pauses and protects nothing. Delete one of the two: this one, if a move is under way.", s.ippool.Name, v.poolName())
 	}
 	return nil
-}
-
-func (v *view) duplicates(s *space) *Problem {
-	if ips := v.duplicated(s); len(ips) > 0 {
-		return problem(ippoolv1.DuplicateAddressReason, "Allocated more than once: %s. Delete the claim that is not in use.", prose.List(ips))
-	}
-	return nil
-}
-
-// duplicated describes the IPs that an address in the namespace shares with another address.
-func (v *view) duplicated(s *space) []string {
-	if v.present.Count() == int64(len(v.Addresses)) {
-		return nil
-	}
-	holders := map[netip.Addr][]string{}
-	local := map[netip.Addr]bool{}
-	for _, address := range v.Addresses {
-		holder := "a claim in another namespace"
-		if address.Namespace == s.name {
-			holder, local[address.IP] = "claim "+address.Claim, true
-		}
-		holders[address.IP] = append(holders[address.IP], holder)
-	}
-	var duplicates []string
-	for ip := range local {
-		if len(holders[ip]) > 1 {
-			slices.Sort(holders[ip])
-			duplicates = append(duplicates, fmt.Sprintf("%s (%s)", ip, prose.List(holders[ip])))
-		}
-	}
-	slices.Sort(duplicates)
-	return duplicates
 }
 
 func (d *decision) held(ippool *IPPool, s *space, paused metav1.Condition) *Problem {
@@ -159,14 +136,12 @@ func (d *decision) fencedClaims(s *space) *Problem {
 	}
 	return problem(ippoolv1.FencedClaimsReason,
 		"These claims are copies and are paused until their addresses arrive, but no move is under way: %s. "+
-			"Restore their IPAddresses, or remove the cluster.x-k8s.io/paused annotation from them to give them new IPs.", prose.List(names))
+			"Restore their IPAddresses, or remove the cluster.x-k8s.io/paused annotation from them to have them served, with their old IPs if those are free.", prose.List(names))
 }
 
 func (v *view) exhausted(s *space) *Problem {
-	if v.Pool.Free == nil || *v.Pool.Free > 0 {
-		return nil
-	}
-	if pending := s.pending(); len(pending) > 0 {
+	pending := s.claimNames(func(c *Claim) bool { return !s.hasAddress(c) && !isDeleting(c) && !s.wants[c.Name].IsSet() })
+	if len(pending) > 0 && v.isFull() {
 		return problem(ippoolv1.ExhaustedReason,
 			"%s has no free address, and these claims wait: %s. Add addresses to it, or delete claims that are not in use.", v.poolName(), prose.List(pending))
 	}

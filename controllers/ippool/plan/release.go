@@ -12,7 +12,7 @@ import (
 // Release returns the edit that takes every mark and pause of the manager's off an object. The operator's own keys
 // stay. So does the record of a redirect, without which the webhook would refuse the writes of the claim's maker.
 func Release(obj metav1.Object) Edit {
-	kept := []string{ippoolv1.NetworkLabel, ippoolv1.AllowMoveAnnotation, ippoolv1.AllowUpdateAnnotation, ippoolv1.RedirectedFromAnnotation}
+	kept := []string{ippoolv1.NetworkLabel, ippoolv1.AddressAnnotation, ippoolv1.AllowMoveAnnotation, ippoolv1.AllowUpdateAnnotation, ippoolv1.RedirectedFromAnnotation}
 	isOurs := func(key string) bool {
 		return strings.HasPrefix(key, ippoolv1.ManagedValue+"/") && !slices.Contains(kept, key)
 	}
@@ -38,7 +38,7 @@ func HeldByMove(f Facts) bool {
 	arriving := slices.ContainsFunc(v.spaces, func(s *space) bool { return s.record.state >= unreadable || len(s.fenced()) > 0 })
 	return arriving || v.marker.Standby || slices.ContainsFunc(v.marker.Holds, func(h hold) bool {
 		s := v.byName[h.Namespace]
-		return !h.Ending && (s.moving() || len(s.awaited) > 0 || len(v.missingOfNamespace(&h)) > 0)
+		return !h.Ending && (s.moving() || len(v.missingOfNamespace(&h)) > 0)
 	})
 }
 
@@ -50,8 +50,6 @@ func StillAsked(f Facts) string {
 		case !v.asksForHold(s):
 		case len(clusters) > 0:
 			return "clusterctl has paused Cluster " + s.name + "/" + clusters[0]
-		case s.pausing:
-			return "clusterctl has asked to pause a Cluster in namespace " + s.name + ", which lapses " + pausingLifetime.String() + " later if it does not"
 		default:
 			return "IPPool " + s.name + "/" + s.ippool.Name + " is paused or being moved"
 		}

@@ -12,6 +12,8 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan/internal/ledger"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // view is the facts, sorted by namespace and with our annotations read.
@@ -25,6 +27,11 @@ type view struct {
 	byName map[string]*space
 	// present has the IP of every address in every namespace.
 	present ledger.Set
+	// reservations are the addresses that stand in for those of namespaces that have left, in order.
+	reservations []*Address
+	// allocations and full are set by the first calls to holders and isFull.
+	allocations *facts.Allocations
+	full        *bool
 }
 
 // space is one namespace's share of the pool. A namespaced pool has exactly one.
@@ -33,14 +40,12 @@ type space struct {
 	// ippool is the IPPool that wraps the pool here, if any, and record its ledger.
 	ippool *IPPool
 	record record
-	// claims is in order of name. addressOf has the IP of those that have an address.
+	// claims is in order of name. addressOf has those that have an address, and wants those that want a certain IP.
 	claims    []*Claim
-	addressOf map[string]netip.Addr
+	addressOf map[string]*Address
+	wants     map[string]stored.Want
 	orphans   []*Address
 	clusters  []Cluster
-	// awaited has the Clusters whose pause may still come, and pausing is true while one of them counts as paused.
-	awaited []Cluster
-	pausing bool
 	// own has the IPs that are here with their claims, and releasing those of them whose claim is being deleted.
 	own, releasing ledger.Set
 }
@@ -105,9 +110,14 @@ func survey(f Facts) *view {
 	for i := range f.IPPools {
 		v.space(f.IPPools[i].Namespace).offer(&f.IPPools[i], readRecord(f.Ref, &f.IPPools[i]))
 	}
+	pool := f.Ref.String()
 	for i := range f.Claims {
-		s := v.space(f.Claims[i].Namespace)
-		s.claims = append(s.claims, &f.Claims[i])
+		claim := &f.Claims[i]
+		s := v.space(claim.Namespace)
+		s.claims = append(s.claims, claim)
+		if want := stored.WantOf(pool, claim); want.IsSet() {
+			s.wants[claim.Name] = want
+		}
 	}
 	v.sortAddresses()
 	if s, ok := v.byName[f.Ref.Namespace]; ok {
@@ -123,9 +133,6 @@ func survey(f Facts) *view {
 		slices.SortFunc(s.claims, func(a, b *Claim) int { return cmp.Compare(a.Name, b.Name) })
 		slices.SortFunc(s.orphans, func(a, b *Address) int { return cmp.Compare(a.Name, b.Name) })
 		slices.SortFunc(s.clusters, func(a, b Cluster) int { return cmp.Compare(a.Name, b.Name) })
-		for _, cluster := range s.clusters {
-			s.notePausing(cluster, f.Now)
-		}
 		v.spaces = append(v.spaces, s)
 	}
 	return v
@@ -133,7 +140,7 @@ func survey(f Facts) *view {
 
 func (v *view) space(name string) *space {
 	if v.byName[name] == nil {
-		v.byName[name] = &space{name: name, addressOf: map[string]netip.Addr{}}
+		v.byName[name] = &space{name: name, addressOf: map[string]*Address{}, wants: map[string]stored.Want{}}
 	}
 	return v.byName[name]
 }
@@ -159,16 +166,20 @@ func (v *view) sortAddresses() {
 	own, releasing := map[*space][]netip.Addr{}, map[*space][]netip.Addr{}
 	for i := range v.Addresses {
 		address := &v.Addresses[i]
-		s := v.space(address.Namespace)
 		if !deletedForMove(address) {
 			present = append(present, address.IP)
 		}
 		claim, ok := claims[types.NamespacedName{Namespace: address.Namespace, Name: address.Claim}]
+		if !ok && facts.MovedFrom(address) != "" {
+			v.reservations = append(v.reservations, address)
+			continue
+		}
+		s := v.space(address.Namespace)
 		if !ok {
 			s.orphans = append(s.orphans, address)
 			continue
 		}
-		s.addressOf[claim.Name] = address.IP
+		s.addressOf[claim.Name] = address
 		if !deletedForMove(address) && !deletedForMove(claim) {
 			own[s] = append(own[s], address.IP)
 		}
@@ -176,6 +187,7 @@ func (v *view) sortAddresses() {
 			releasing[s] = append(releasing[s], address.IP)
 		}
 	}
+	slices.SortFunc(v.reservations, func(a, b *Address) int { return a.IP.Compare(b.IP) })
 	v.present = ledger.SetOf(present...)
 	for s := range own {
 		s.own, s.releasing = ledger.SetOf(own[s]...), ledger.SetOf(releasing[s]...)
@@ -185,6 +197,11 @@ func (v *view) sortAddresses() {
 func (s *space) hasAddress(claim metav1.Object) bool {
 	_, ok := s.addressOf[claim.GetName()]
 	return ok
+}
+
+// addressCount counts the namespace's addresses, with or without a claim.
+func (s *space) addressCount() int {
+	return len(s.addressOf) + len(s.orphans)
 }
 
 // claimNames returns the names of the claims that match.
@@ -227,9 +244,9 @@ func (s *space) movingClusters() []string {
 	return s.clusterNames(func(c Cluster) bool { return c.PausedByClusterctl })
 }
 
-// announced reports whether clusterctl has paused a Cluster in the namespace, or is about to.
+// announced reports whether clusterctl has paused a Cluster in the namespace.
 func (s *space) announced() bool {
-	return s.pausing || len(s.movingClusters()) > 0
+	return slices.ContainsFunc(s.clusters, func(c Cluster) bool { return c.PausedByClusterctl })
 }
 
 // moving reports whether clusterctl is at work in the namespace.
@@ -274,7 +291,10 @@ func (v *view) uses(s *space) bool {
 	if slices.Contains(v.marker.Left, s.name) {
 		return s.ippool != nil && len(s.addressOf) > 0
 	}
-	return s.ippool != nil || len(s.addressOf) > 0
+	// The addresses that clusterctl leaves behind for a cluster-scoped pool are no use of it.
+	h := v.marker.holdOf(s.name)
+	leftovers := h != nil && (h.IPPool != "" || v.hasLeft(h))
+	return s.ippool != nil || len(s.addressOf) > 0 || len(s.orphans) > 0 && !leftovers
 }
 
 // maxOthers bounds a list of the pool's other users. Both sides of a move go by the same list, so a part is enough.
@@ -302,7 +322,7 @@ func (v *view) userTokens(namespaces []string) []string {
 		} else if s := v.byName[name]; s != nil && s.ippool != nil {
 			identity = string(s.ippool.UID)
 		}
-		tokens = append(tokens, token(identity))
+		tokens = append(tokens, stored.Token(identity))
 	}
 	return tokens
 }

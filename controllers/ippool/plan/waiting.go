@@ -44,6 +44,8 @@ func (v *view) explain(s *space, claim *Claim) Wait {
 	switch {
 	case v.Kind.Problem != nil:
 		return because("InvalidPool", "%s", v.Kind.Problem.Message)
+	case v.Pool == nil && s.ippool != nil:
+		return because("PoolNotFound", "%s does not exist. The Ready condition of IPPool %s says how to create it.", v.poolName(), s.ippool.Name)
 	case v.Pool == nil:
 		return because("PoolNotFound", "%s does not exist. Create it.", v.poolName())
 	case isPaused(v.Pool) && s.ippool != nil:
@@ -51,14 +53,16 @@ func (v *view) explain(s *space, claim *Claim) Wait {
 	case isPaused(v.Pool):
 		return because("PoolPaused", "%s is paused. If no move holds it, resume it with: %s", v.poolName(), v.unpauseCommand())
 	case pausedByUs(claim):
-		return because("ClaimFenced", "The claim is a copy. Restore its IPAddress, or remove its cluster.x-k8s.io/paused annotation to give it a new IP.")
+		return because("ClaimFenced", "The claim is a copy. Restore its IPAddress, or remove its cluster.x-k8s.io/paused annotation to have it served, with its old IP if that is free.")
 	case isPaused(claim):
 		return because("ClaimPaused", "The claim is paused. Remove its cluster.x-k8s.io/paused annotation.")
 	case claim.NamesCluster && cluster >= 0 && s.clusters[cluster].Paused:
 		return because("ClusterPaused", "Cluster %s is paused. Unpause it.", claim.Cluster)
 	case claim.NamesCluster && cluster < 0:
 		return because("ClusterNotFound", "Cluster %s, which the claim names, does not exist. Create it, or delete the claim.", claim.Cluster)
-	case v.Pool.Free != nil && *v.Pool.Free <= 0:
+	case v.waitsForIP(s, claim) != "":
+		return because("AddressTaken", "%s", v.waitsForIP(s, claim))
+	case !s.wants[claim.Name].IsSet() && v.isFull():
 		return because("Exhausted", "%s has no free address. Add addresses to it, or delete claims that are not in use.", v.poolName())
 	case v.Pool.NotReady != "":
 		return because("PoolNotReady", "%s is not ready: %.500s", v.poolName(), v.Pool.NotReady)

@@ -52,6 +52,9 @@ func (t *Template) Render(class *clusterv1.ClusterClass, cluster *clusterv1.Clus
 		}
 	}
 	d.Spec = d.Spec.tidy()
+	if err := t.CheckGateway(d, nil); err != nil {
+		return d, err
+	}
 
 	if t.Spec.Carve == nil || t.Spec.Carve.AddressCountVariable == "" {
 		return d, nil
@@ -182,7 +185,7 @@ func (s Spec) with(pointer string, value []byte) (Spec, error) {
 
 // tidy takes the spaces out of the ranges in a spec, since providers refuse them.
 func (s Spec) tidy() Spec {
-	for _, name := range []string{addressesField, "excludedAddresses"} {
+	for _, name := range []string{addressesField, excludedField} {
 		entries, _ := s[name].([]any)
 		for i, entry := range entries {
 			text, _ := entry.(string)
@@ -196,12 +199,18 @@ func (s Spec) tidy() Spec {
 
 // WithAddresses returns the spec with more ranges after those that it has.
 func (s Spec) WithAddresses(more iprange.Set) Spec {
+	return s.withRanges(addressesField, more)
+}
+
+func (s Spec) withRanges(field string, more iprange.Set) Spec {
 	out := s.clone()
-	entries, _ := out[addressesField].([]any)
+	entries, _ := out[field].([]any)
 	for _, r := range more.Strings() {
 		entries = append(entries, r)
 	}
-	out[addressesField] = entries
+	if len(entries) > 0 {
+		out[field] = entries
+	}
 	return out
 }
 

@@ -23,8 +23,11 @@ import (
 // MaxTemplates is the most templates that one ClusterClass can name.
 const MaxTemplates = 32
 
-// addressesField is the field of a pool's spec that has its ranges.
-const addressesField = "addresses"
+// The fields of a pool's spec that have its ranges, and the IPs in them that it must not hand out.
+const (
+	addressesField = "addresses"
+	excludedField  = "excludedAddresses"
+)
 
 // Spec is a provider's pool spec, which is JSON of any shape.
 type Spec map[string]any

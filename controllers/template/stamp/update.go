@@ -8,6 +8,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
 const appliedVersion = 1
@@ -44,6 +47,8 @@ type Live struct {
 	// Applied is what its template last gave it. It tells an edit to the template from an operator's edit to the pool,
 	// which is left alone.
 	Applied Desired
+	// InUse has the IPs that claims have. A provider refuses to exclude those.
+	InUse iprange.Set
 }
 
 // Policy says which edits may reach a live pool's spec.
@@ -63,12 +68,14 @@ type Update struct {
 	Grow int64
 	// Pending describes the edits that the policy keeps back.
 	Pending []string
+	// StillInUse has the IPs that are to be excluded once they are released.
+	StillInUse iprange.Set
 }
 
 // Compare applies to a live pool those edits that the policy allows. No policy takes an address out of a slice.
 func (t *Template) Compare(live Live, want Desired, policy Policy) Update {
 	u := Update{Live: Live{
-		Spec: live.Spec.clone(), Labels: cloneLabels(live.Labels),
+		Spec: live.Spec.clone(), Labels: cloneLabels(live.Labels), InUse: live.InUse,
 		Applied: Desired{Spec: live.Applied.Spec.clone(), Labels: cloneLabels(live.Applied.Labels), Count: live.Applied.Count},
 	}}
 	for _, name := range sets.List(sets.KeySet(want.Spec).Union(sets.KeySet(live.Applied.Spec))) {
@@ -98,6 +105,10 @@ func (t *Template) compareField(u *Update, name string, want Spec, policy Policy
 	case same(want[name], u.Applied.Spec[name]), same(want[name], u.Spec[name]):
 	case name == addressesField && policy != NoEdit && t.onlyAddsAddresses(u.Live, want):
 		u.Spec = u.Spec.WithAddresses(t.Layout(want).Addresses.Without(t.Layout(u.Spec).Addresses))
+	case name == excludedField && policy != NoEdit && t.listsRanges(want, u.Spec):
+		if !t.compareExclusions(u, want, policy) {
+			return
+		}
 	case policy == AnyEdit:
 		copyKey(u.Spec, want, name)
 	default:
@@ -105,6 +116,27 @@ func (t *Template) compareField(u *Update, name string, want Spec, policy Policy
 		return
 	}
 	copyKey(u.Applied.Spec, want, name)
+}
+
+// listsRanges reports whether the kind's exclusions can be read.
+func (t *Template) listsRanges(want, live Spec) bool {
+	return len(t.Layout(want).Excluded)+len(t.Layout(live).Excluded) > 0
+}
+
+// compareExclusions takes free IPs out of use at once, and puts IPs back into use only if the policy allows it.
+// It keeps the exclusions that were made by hand, and reports whether the pool is then as the template asks.
+func (t *Template) compareExclusions(u *Update, want Spec, policy Policy) bool {
+	wanted, applied, live := t.Layout(want).Excluded, t.Layout(u.Applied.Spec).Excluded, t.Layout(u.Spec).Excluded
+	added, lifted := wanted.Without(applied).Without(live), applied.Without(wanted).Intersect(live)
+	if len(lifted) > 0 && policy == AnyEdit {
+		delete(u.Spec, excludedField)
+		u.Spec, lifted = u.Spec.withRanges(excludedField, live.Without(lifted)), nil
+	}
+	u.Spec, u.StillInUse = u.Spec.withRanges(excludedField, added.Without(u.InUse)), added.Intersect(u.InUse)
+	if len(lifted) > 0 {
+		u.Pending = append(u.Pending, fmt.Sprintf("spec.%s has %s and is to lose that", excludedField, prose.List(lifted.Strings())))
+	}
+	return len(lifted)+len(u.StillInUse) == 0
 }
 
 func (t *Template) onlyAddsAddresses(live Live, want Spec) bool {

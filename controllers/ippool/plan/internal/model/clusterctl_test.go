@@ -3,12 +3,10 @@ package model
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 )
 
 // run is one run of clusterctl move. Each step is one request, and is repeated until it succeeds.
@@ -18,14 +16,20 @@ type run struct {
 	steps    []func() bool
 	// listed has the objects in the order in which they are created.
 	listed []*object
-	// admitted is when the head start gives up waiting.
-	admitted time.Time
+	// unlisted has the claims that had an IP at the listing and are not on it. Such a run must copy nothing,
+	// unless it is excused. paused is true once the source can know of the run.
+	unlisted        []key
+	excused, paused bool
+	// copying is true once it has been let through.
+	copying bool
 }
 
 // list finds what moves, as clusterctl does once at the start, in random order within each depth of ownership.
 func (w *world) list(t *tenant, from *side) []*object {
 	depth := func(o *object) int {
 		switch {
+		case o.tied:
+			return -1
 		case o.kind == claimKind && o.owned:
 			if from.get(clusterIn(t.namespace)) == nil {
 				return -1
@@ -49,10 +53,6 @@ func (w *world) list(t *tenant, from *side) []*object {
 				}
 			}
 		}
-		// A claim that the manager has not labelled yet stays behind with its address.
-		if d < 0 && o.kind == addressKind && o.Namespace == t.namespace {
-			from.staysBehind(o.ip)
-		}
 		if d >= 0 && (o.Namespace == t.namespace || o.Namespace == "") {
 			listed, depths[o] = append(listed, o), d
 		}
@@ -68,7 +68,7 @@ func (w *world) startMove(t *tenant) {
 	w.run, t.unfinished = r, true
 	w.log("clusterctl moves %s from %s", t.namespace, r.from.name)
 
-	r.headStart()
+	r.noteUnlisted()
 	r.pauseCluster(r.from, true)
 	for _, o := range r.listed {
 		if o.has(clusterctlv1.BlockMoveAnnotation) && w.without != blockMove {
@@ -78,6 +78,7 @@ func (w *world) startMove(t *tenant) {
 			})
 		}
 	}
+	r.then(r.checkListing)
 	for _, o := range r.listed {
 		r.then(func() bool {
 			stored := r.read(o.key())
@@ -143,35 +144,47 @@ func (r *run) read(k key) *object {
 	return o
 }
 
-// headStart is the webhook on the Cluster's pause. It may be skipped, give up at any time, and have a clock that is off.
-func (r *run) headStart() {
-	s, cluster := r.from, clusterIn(r.namespace)
-	if s.get(cluster) == nil || s.order.IntN(3) == 0 {
-		return
+// noteUnlisted finds the claims that the listing has missed.
+func (r *run) noteUnlisted() {
+	for _, claim := range r.from.all(claimKind) {
+		if claim.Namespace == r.namespace && !slices.Contains(r.listed, claim) && r.from.inUse[claim.key()].IsValid() {
+			r.unlisted = append(r.unlisted, claim.key())
+		}
 	}
-	skew, patience := time.Duration(s.order.IntN(13)-10)*time.Second, time.Duration(s.order.IntN(4))*time.Second
-	r.then(func() bool {
-		s.log("%s: admission marks %s as pausing, with a clock that is off by %s", s.name, cluster, skew)
-		s.change(cluster, func(o *object) { plan.MarkPausing(o, s.now.Add(skew)).ApplyTo(o) })
-		r.admitted = s.now.Add(patience)
-		return true
-	})
-	r.then(func() bool {
-		ippool := s.get(ippoolIn(r.namespace))
-		return ippool == nil || !ippool.has(clusterctlv1.BlockMoveAnnotation) || !s.now.Before(r.admitted)
-	})
+	ippool := r.from.get(ippoolIn(r.namespace))
+	r.paused = r.from.get(clusterIn(r.namespace)) == nil
+	// A stated limit: the manager cannot tell that it has labelled a claim just after the listing, unless it knew of the run.
+	r.excused = ippool == nil || !ippool.has(clusterctlv1.BlockMoveAnnotation) || len(r.from.manager.writes) > 0
+}
+
+// checkListing comes just before the first copy.
+func (r *run) checkListing() bool {
+	for _, claim := range r.unlisted {
+		if ip := r.from.inUse[claim]; ip.IsValid() {
+			if !r.excused {
+				r.from.fail("promise of a whole move: clusterctl begins to copy, and has not listed %s", claim)
+			}
+			r.from.staysBehind(ip)
+			// A stated limit: the ledger lacks the IP of a claim that has lost its address.
+			r.from.pastLimits = r.from.pastLimits || r.from.get(key{addressKind, claim.namespace, claim.name}) == nil
+		}
+	}
+	// Some addresses were allocated after the listing, or are about to be released.
+	for _, address := range r.from.all(addressKind) {
+		if address.Namespace == r.namespace && !slices.ContainsFunc(r.listed, func(o *object) bool { return o.key() == address.key() }) {
+			r.from.staysBehind(address.ip)
+		}
+	}
+	r.copying = true
+	return true
 }
 
 func (r *run) pauseCluster(s *side, paused bool) {
 	if slices.ContainsFunc(r.listed, func(o *object) bool { return o.kind == clusterKind }) {
 		r.then(func() bool {
 			s.log("%s: clusterctl sets paused=%t on %s", s.name, paused, clusterIn(r.namespace))
-			s.change(clusterIn(r.namespace), func(o *object) {
-				// The annotation stays if the webhook is out of reach.
-				if o.paused, o.byClusterctl = paused, paused; paused && s.order.IntN(4) > 0 {
-					plan.MarkPausing(o, time.Time{}).ApplyTo(o)
-				}
-			})
+			s.change(clusterIn(r.namespace), func(o *object) { o.paused, o.byClusterctl, o.changedAt = paused, paused, s.now })
+			r.paused = true
 			return true
 		})
 	}

@@ -1,9 +1,11 @@
 package model
 
 import (
+	"regexp"
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -27,6 +29,8 @@ type write struct {
 	locked bool
 	change func(*object)
 	status bool
+	// beside is true if change writes to another object than the one that was seen.
+	beside bool
 }
 
 func (s *side) crashManager() {
@@ -52,9 +56,12 @@ func (s *side) stepManager() bool {
 	case !m.dirty && (m.due.IsZero() || m.due.After(s.now)):
 		return false
 	}
-	facts := s.facts()
-	p := plan.Decide(facts)
-	s.checkExplained(facts, p)
+	if r := s.run; r != nil && r.from == s && !r.paused {
+		r.excused = true
+	}
+	f := s.facts()
+	p := plan.Decide(f)
+	s.checkExplained(f, p)
 	*m = manager{writes: s.writesOf(p), recall: p.Recall}
 	if p.After > 0 {
 		m.due = s.now.Add(p.After)
@@ -72,7 +79,11 @@ func (s *side) write() {
 		return
 	}
 	dirty := m.dirty
-	s.change(k, w.change)
+	if w.beside {
+		w.change(nil)
+	} else {
+		s.change(k, w.change)
+	}
 	// The pass that follows a write of the status decides nothing new.
 	m.dirty = dirty || !w.status
 	if s.tracing && !w.status {
@@ -89,6 +100,14 @@ func (s *side) writesOf(p plan.Plan) (writes []write) {
 	edit(s.pool(), true, p.Pool)
 	for _, c := range p.Claims {
 		edit(s.get(key{claimKind, c.Claim.Namespace, c.Claim.Name}), false, c.Edit)
+	}
+	for _, a := range p.ReserveAddresses {
+		writes = append(writes, write{seen: s.get(key{addressKind, a.Namespace, a.Name}), change: func(*object) {
+			reservation := newObject(key{addressKind, "manager", "moved-" + a.IP.String()})
+			if reservation.ip, reservation.Labels = a.IP, map[string]string{ippoolv1.MovedFromLabel: a.Namespace}; s.get(reservation.key()) == nil {
+				s.put(reservation)
+			}
+		}, beside: true})
 	}
 	for _, a := range p.DeleteAddresses {
 		writes = append(writes, write{seen: s.get(key{addressKind, a.Namespace, a.Name}), locked: true, change: func(o *object) {
@@ -116,7 +135,10 @@ func (s *side) facts() plan.Facts {
 	for _, o := range s.objects {
 		switch o.kind {
 		case poolKind:
-			f.Pool = &plan.Pool{ObjectMeta: o.ObjectMeta}
+			f.Pool = &plan.Pool{ObjectMeta: o.ObjectMeta, Allocatable: poolRange}
+			if s.without == listingRule {
+				forgetListing(&f.Pool.ObjectMeta)
+			}
 		case ippoolKind:
 			ippool := &ippoolv1.IPPool{ObjectMeta: o.ObjectMeta, Spec: ippoolv1.IPPoolSpec{Paused: &o.paused}, Status: o.status}
 			if s.without == ledgerCheck {
@@ -124,9 +146,11 @@ func (s *side) facts() plan.Facts {
 			}
 			f.IPPools = append(f.IPPools, plan.IPPool{IPPool: ippool})
 		case claimKind:
-			claim := plan.Claim{ObjectMeta: o.ObjectMeta, Served: o.served}
-			if o.owned {
-				claim.Owners.Fate = plan.Carried
+			claim := plan.Claim{ObjectMeta: o.ObjectMeta, Served: o.served, Cluster: "cluster", NamesCluster: o.named}
+			if o.tied {
+				claim.Owners.Fate = plan.StaysBehind
+			} else if o.owned {
+				claim.Owners = plan.Owners{Fate: plan.Carried, LabelledAt: o.changedAt}
 			}
 			f.Claims = append(f.Claims, claim)
 		case addressKind:
@@ -135,7 +159,7 @@ func (s *side) facts() plan.Facts {
 			f.Clusters = append(f.Clusters, plan.Cluster{
 				Namespace: o.Namespace, Name: o.Name, Paused: o.paused, PausedByClusterctl: o.paused && o.byClusterctl,
 				Deleting: o.DeletionTimestamp != nil, DeletedForMove: o.has(clusterctlv1.DeleteForMoveAnnotation),
-				PausingSince: plan.PausingSince(o),
+				PausedAt: o.changedAt,
 			})
 		}
 	}
@@ -147,6 +171,15 @@ func blindLedger(ippool *ippoolv1.IPPool) {
 	if l, err := ledger.Decode(ippool.Annotations[ippoolv1.LedgerAnnotation]); err == nil && l.IPPoolUID != ippool.UID {
 		l.Own, l.Rest = ledger.Set{}, ledger.Set{}
 		plan.Edit{Annotations: plan.Changes{ippoolv1.LedgerAnnotation: new(l.Encode())}}.ApplyTo(ippool)
+	}
+}
+
+var blockedMember = regexp.MustCompile(`,"blocked":"\w+"`)
+
+// forgetListing hides from the plan that it has blocked a run, so that it judges the run by the present alone.
+func forgetListing(pool *metav1.ObjectMeta) {
+	if marker, ok := pool.Annotations[ippoolv1.MarkerAnnotation]; ok {
+		plan.Edit{Annotations: plan.Changes{ippoolv1.MarkerAnnotation: new(blockedMember.ReplaceAllString(marker, ""))}}.ApplyTo(pool)
 	}
 }
 

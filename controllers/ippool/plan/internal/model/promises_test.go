@@ -11,6 +11,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
 
 func (w *world) fail(format string, args ...any) {
@@ -25,6 +26,9 @@ func (s *side) checkAllocation(claim *object, ip netip.Addr) {
 	if had.IsValid() && had != ip {
 		s.fail("promise 1: %s had %s and now has %s", claim.key(), had, ip)
 	}
+	if pin, pinned := claim.Annotations[ippoolv1.AddressAnnotation]; pinned && pin != ip.String() {
+		s.fail("promise 1: %s is pinned to %s and gets %s", claim.key(), pin, ip)
+	}
 	for other, theirs := range s.inUse {
 		if theirs == ip && other != claim.key() {
 			s.fail("promise 2: %s is given to %s while %s has it", ip, claim.key(), other)
@@ -33,7 +37,7 @@ func (s *side) checkAllocation(claim *object, ip netip.Addr) {
 	if s.unused || s.other(s).serves() && !s.other(s).unused {
 		s.fail("promise 3: %s allocates while the pool belongs to the other side", s.name)
 	}
-	if s.run != nil && s.run.from == s && s.run.namespace == claim.Namespace {
+	if r := s.run; r != nil && r.from == s && r.namespace == claim.Namespace && r.copying {
 		s.staysBehind(ip)
 	}
 	switch {
@@ -90,18 +94,20 @@ func (w *world) checkTheEnd() {
 
 func (s *side) checkNothingWaitsInSilence(ippool *object) {
 	ready := meta.FindStatusCondition(ippool.status.Conditions, ippoolv1.ReadyCondition)
-	explained := ready.Status == metav1.ConditionFalse || meta.IsStatusConditionTrue(ippool.status.Conditions, ippoolv1.PausedCondition)
+	explained := ready.Status == metav1.ConditionFalse || ready.Reason == ippoolv1.WaitingForPinReason || meta.IsStatusConditionTrue(ippool.status.Conditions, ippoolv1.PausedCondition)
 	addresses := s.all(addressKind)
 	for _, claim := range s.all(claimKind) {
 		if claim.Namespace != ippool.Namespace {
 			continue
 		}
-		if !claim.served && !explained {
+		address := s.get(key{addressKind, claim.Namespace, claim.Name})
+		if (!claim.served || address == nil) && !explained {
 			s.fail("promise 4: %s waits on %s, and no condition says why", claim.key(), s.name)
 		}
-		address := s.get(key{addressKind, claim.Namespace, claim.Name})
 		if address != nil && ready.Reason != ippoolv1.DuplicateAddressReason &&
-			slices.ContainsFunc(addresses, func(other *object) bool { return other != address && other.ip == address.ip }) {
+			slices.ContainsFunc(addresses, func(other *object) bool {
+				return other != address && other.ip == address.ip && facts.MovedFrom(other) != claim.Namespace
+			}) {
 			s.fail("promise 2: %s is there twice on %s, and Ready does not say so", address.ip, s.name)
 		}
 	}

@@ -4,8 +4,15 @@ import (
 	"net/netip"
 	"slices"
 
+	"go4.org/netipx"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/guard"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // provider behaves as the in-cluster provider does. It acts on events only, and its view of the pool lags
@@ -81,10 +88,40 @@ func (s *side) stepProvider() bool {
 	return true
 }
 
+var poolRange = iprange.Of(netipx.MustParseIPRange("10.0.0.1-10.0.3.255"))
+
+// guard is the real guard on a new address. A refused claim is left to the manager to wake.
+func (s *side) guard(claim *object, choice netip.Addr) (netip.Addr, error) {
+	all := facts.NewAllocations(poolRange)
+	name := func(o *object) types.NamespacedName {
+		return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
+	}
+	for _, o := range s.objects {
+		switch o.kind {
+		case addressKind:
+			all.AddAddress(o, o.Name, o.ip)
+		case claimKind:
+			all.AddClaim(name(o), stored.WantOf(s.ref.String(), o))
+		}
+	}
+	return guard.Decide(guard.Request{Claim: name(claim), Want: stored.WantOf(s.ref.String(), claim), Choice: choice, Replaceable: true}, all)
+}
+
 func (s *side) allocate(claim *object) {
-	ip := netip.AddrFrom4([4]byte{10, 0, 0, 1})
+	ip := poolRange[0].From()
 	for addresses := s.all(addressKind); slices.ContainsFunc(addresses, func(a *object) bool { return a.ip == ip }); {
 		ip = ip.Next()
+	}
+	switch guarded, err := s.guard(claim, ip); {
+	case s.without == addressGuard:
+	case s.manager.down:
+		// A stated limit: the guard fails open.
+		s.pastLimits = s.pastLimits || guarded != ip
+	case err != nil:
+		s.log("%s: the guard refuses: %v", s.name, err)
+		return
+	default:
+		ip = guarded
 	}
 	s.log("%s: the provider gives %s to %s", s.name, ip, claim.key())
 	s.checkAllocation(claim, ip)

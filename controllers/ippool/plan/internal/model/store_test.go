@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -39,7 +40,11 @@ type object struct {
 	paused, byClusterctl bool
 	// owned and named say how a claim is tied to the Cluster.
 	owned, named bool
-	ip           netip.Addr
+	// tied is true for a claim with an owner that does not move.
+	tied bool
+	// changedAt is when a Cluster was paused, or a claim's owner was labelled to move.
+	changedAt time.Time
+	ip        netip.Addr
 
 	served bool
 	status ippoolv1.IPPoolStatus
@@ -153,7 +158,9 @@ func (s *side) admit(o object) bool {
 	if s.manager.down && !edit.IsEmpty() {
 		return false
 	}
-	edit.ApplyTo(&o)
+	if edit.ApplyTo(&o); o.kind == claimKind && !s.manager.down {
+		plan.KeepRecord(old, &o).ApplyTo(&o)
+	}
 	s.put(o)
 	return true
 }

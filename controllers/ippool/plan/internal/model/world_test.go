@@ -32,20 +32,22 @@ type schedule struct {
 	Choices []uint64
 }
 
-// guard is a safeguard that a schedule can run without, to show that the model needs it.
-type guard string
+// safeguard is one that a schedule can run without, to show that the model needs it.
+type safeguard string
 
 const (
-	poolFence   guard = "the pool fence"
-	claimFence  guard = "the claim fence"
-	blockMove   guard = "block-move"
-	ledgerCheck guard = "the ledger check"
+	poolFence    safeguard = "the pool fence"
+	claimFence   safeguard = "the claim fence"
+	blockMove    safeguard = "block-move"
+	ledgerCheck  safeguard = "the ledger check"
+	addressGuard safeguard = "the guard on addresses"
+	listingRule  safeguard = "the rule of the listing"
 )
 
 // world is two management clusters, clusterctl and an operator.
 type world struct {
 	schedule
-	without guard
+	without safeguard
 	ref     plan.Ref
 	now     time.Time
 	order   *rand.Rand
@@ -93,7 +95,7 @@ func (w *world) other(s *side) *side {
 }
 
 // play runs a schedule, and returns the first promise that it breaks.
-func play(s schedule, without guard, tracing bool) (trace string, broken error) {
+func play(s schedule, without safeguard, tracing bool) (trace string, broken error) {
 	w := &world{
 		schedule: s, without: without, tracing: tracing, now: time.Unix(1e9, 0), order: rand.New(rand.NewPCG(s.Seed, 0)),
 		ref: plan.Ref{Group: "ipam", Kind: "Pool", Namespace: "one", Name: "range"}, inUse: map[key]netip.Addr{},
@@ -168,88 +170,6 @@ func (w *world) act(r *rand.Rand) {
 	w.checkOneSideServes()
 }
 
-// operate is an operator who keeps to the runbook.
-func (w *world) operate(t *tenant, r *rand.Rand) {
-	moving := w.run != nil && w.run.tenant == t
-	switch n := r.IntN(30); {
-	case w.restoring && w.run != nil:
-	case n < 6:
-		w.createClaim(t, r)
-	case n < 10:
-		if claims := t.home.all(claimKind); len(claims) > 0 {
-			if claim := claims[r.IntN(len(claims))]; claim.Namespace == t.namespace {
-				w.deleteClaim(t.home, claim)
-			}
-		}
-	case n < 13 && w.run != nil:
-		w.log("clusterctl is killed")
-		w.run = nil
-	case n < 17 && !moving:
-		t.home.unpause(t.namespace)
-	case n < 18 && !moving && !t.unfinished:
-		w.log("%s: the operator pauses %s", t.home.name, ippoolIn(t.namespace))
-		t.home.change(ippoolIn(t.namespace), func(o *object) { o.paused = true })
-	case w.run != nil || w.restoring:
-	case n < 20 && len(w.tenants) == 1 && t.home == w.sides[0] && !t.unfinished && len(w.sides[1].objects) == 0:
-		w.settle()
-		w.startRestore(t, r.IntN(2) == 0)
-	default:
-		w.move(t)
-	}
-}
-
-// move starts clusterctl. A source without block-move is first given time to catch up, and so is a cluster-scoped
-// pool that the namespace may be coming back to: the runbook says to wait for Ready.
-// A run that was stopped in its head start has left no pause to undo, and is started again at once.
-func (w *world) move(t *tenant) {
-	t.home.unpause(t.namespace)
-	ippool := t.home.get(ippoolIn(t.namespace))
-	if w.NoCluster {
-		t.home.change(ippoolIn(t.namespace), func(o *object) { o.paused = true })
-	}
-	if w.ClusterScoped {
-		w.settleManager(w.other(t.home))
-	}
-	cluster := t.home.get(clusterIn(t.namespace))
-	again := cluster != nil && plan.Cluster{PausingSince: plan.PausingSince(cluster)}.IsPausing(w.now)
-	if !again && (ippool == nil || !ippool.has(clusterctlv1.BlockMoveAnnotation)) {
-		w.settleManager(t.home)
-		w.tick()
-	}
-	if w.Shared && !t.unfinished && t.home.isArriving(t.namespace) {
-		w.bounces++
-	}
-	w.startMove(t)
-}
-
-func (s *side) unpause(namespace string) {
-	for _, k := range []key{clusterIn(namespace), ippoolIn(namespace)} {
-		if o := s.get(k); o != nil && o.paused {
-			s.log("%s: the operator unpauses %s", s.name, k)
-			s.change(k, func(o *object) { o.paused, o.byClusterctl = false, false })
-		}
-	}
-}
-
-func (w *world) createClaim(t *tenant, r *rand.Rand) {
-	w.uids++
-	claim := newObject(key{claimKind, t.namespace, fmt.Sprint("c", w.uids)})
-	if t.home.get(clusterIn(t.namespace)) != nil {
-		claim.owned, claim.named = r.IntN(2) == 0, r.IntN(3) == 0
-	}
-	w.log("%s: the operator creates %s (owned=%t, named=%t)", t.home.name, claim.key(), claim.owned, claim.named)
-	w.inUse[claim.key()] = netip.Addr{}
-	t.home.put(claim)
-}
-
-func (w *world) deleteClaim(s *side, claim *object) {
-	w.log("%s: the operator deletes %s", s.name, claim.key())
-	delete(w.inUse, claim.key())
-	// Until the manager has removed a stale annotation, it takes this for clusterctl's doing and misses the address.
-	w.raced = w.raced || claim.has(clusterctlv1.DeleteForMoveAnnotation)
-	s.delete(claim.key())
-}
-
 // tick lets a second pass, which is as far as a provider lags.
 func (w *world) tick() {
 	if n := len(w.trace); n > 0 && w.trace[n-1] != "time passes" {
@@ -286,7 +206,9 @@ func (s *side) managerWaits() bool {
 
 func (w *world) settleManager(s *side) {
 	s.restartManager()
-	w.exhaust(s.managerWaits, s.stepManager)
+	// Only the provider can end the wake-ups of a claim.
+	end := w.now.Add(2 * plan.ClusterctlGrace)
+	w.exhaust(func() bool { return s.managerWaits() && w.now.Before(end) }, s.stepManager)
 }
 
 // settle runs everything but the operator until it comes to rest.
@@ -297,7 +219,7 @@ func (w *world) settle() {
 		steps = append(steps, s.stepManager, func() bool { s.syncProvider(); return s.stepProvider() })
 	}
 	w.exhaust(func() bool {
-		return slices.ContainsFunc(w.sides[:], (*side).managerWaits) || w.run != nil && w.now.Before(w.run.admitted)
+		return slices.ContainsFunc(w.sides[:], (*side).managerWaits)
 	}, append(steps, w.stepClusterctl)...)
 }
 
@@ -305,8 +227,13 @@ func (w *world) settle() {
 func (w *world) windUp() {
 	w.log("the operator finishes what was begun")
 	w.settle()
-	for _, t := range w.tenants {
-		w.finishMove(t)
+	// One namespace's pause can keep another's claim from getting back the address that its move waits for.
+	for range w.tenants {
+		for _, t := range w.tenants {
+			w.stopIfBlocked()
+			w.mend(t)
+			w.finishMove(t)
+		}
 	}
 	// Namespaces on both sides may each be waiting for the other.
 	if last := w.tenants[len(w.tenants)-1]; last.home != w.tenants[0].home && !last.home.serves() && !w.tenants[0].home.serves() {

@@ -1,0 +1,61 @@
+package ippool
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+)
+
+const (
+	// backfillRate is the number of records a second that are written for claims which were bound before the start.
+	backfillRate = 20
+	// backfillBatch is the most that one pool writes in its turn.
+	backfillBatch = 20
+)
+
+// backfill spreads out the records of a whole fleet's claims after an upgrade. Each of those writes makes the provider
+// look at the claim, and new claims would queue behind them.
+type backfill struct {
+	started time.Time
+	turns   *rate.Limiter
+}
+
+func newBackfill() *backfill {
+	// An object's creation time is in whole seconds.
+	return &backfill{started: time.Now().Truncate(time.Second), turns: rate.NewLimiter(backfillRate, backfillBatch)}
+}
+
+// pace takes the writes out of a plan that must wait for the pool's turn, and has it made again then.
+func (b *backfill) pace(o *observation, p *plan.Plan, pool *pace) {
+	isOld := func(c plan.ClaimEdit) bool { return c.CanWait && c.Claim.CreationTimestamp.Time.Before(b.started) }
+	old := 0
+	for _, c := range p.Claims {
+		if isOld(c) {
+			old++
+		}
+	}
+	if old == 0 {
+		pool.backfillTurn = time.Time{}
+		return
+	}
+	if pool.backfillTurn.IsZero() {
+		pool.backfillTurn = o.Now.Add(b.turns.ReserveN(o.Now, min(old, backfillBatch)).DelayFrom(o.Now))
+	}
+	// The writes of a turn bring the events that ask for the next.
+	allowed := backfillBatch
+	if wait := pool.backfillTurn.Sub(o.Now); wait > 0 {
+		allowed, p.After = 0, sooner(p.After, wait)
+	} else {
+		pool.backfillTurn = time.Time{}
+	}
+	p.Claims = slices.DeleteFunc(p.Claims, func(c plan.ClaimEdit) bool {
+		if !isOld(c) {
+			return false
+		}
+		allowed--
+		return allowed < 0
+	})
+}

@@ -1,0 +1,61 @@
+package plan
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+)
+
+func (v *view) duplicates(s *space) *Problem {
+	ips := v.duplicated(s)
+	if len(ips) == 0 {
+		return nil
+	}
+	p := problem(ippoolv1.DuplicateAddressReason, "Allocated more than once: %s. Delete the claim that is not in use.", prose.List(ips))
+	if len(v.Duplicates) > 0 {
+		p.Message += " Keep the pools' ranges apart, or it can get the same IP again. If they are on different networks, delete nothing, " +
+			"and give them different values of the label " + ippoolv1.NetworkLabel + "."
+	}
+	return p
+}
+
+// duplicated describes the IPs that an address in the namespace shares with another address on the network.
+func (v *view) duplicated(s *space) []string {
+	if len(v.Duplicates) == 0 && v.present.Count() == int64(len(v.Addresses)) {
+		return nil
+	}
+	holders := map[netip.Addr][]string{}
+	local := map[netip.Addr]bool{}
+	for i := range v.Addresses {
+		address, holder := &v.Addresses[i], "a claim in another namespace"
+		switch {
+		case facts.MovedFrom(address) != "" && (facts.MovedFrom(address) == s.name || v.hasReturned(address)):
+			continue
+		case facts.MovedFrom(address) != "":
+			holder = "a claim that has moved to another management cluster"
+		case address.Namespace == s.name:
+			holder, local[address.IP] = "claim "+address.Claim, true
+		}
+		holders[address.IP] = append(holders[address.IP], holder)
+	}
+	for _, other := range v.Duplicates {
+		holder := "a claim on another pool in another namespace"
+		if other.Namespace == s.name {
+			holder = fmt.Sprintf("claim %s on %s %s", other.Claim, other.Pool.Kind, other.Pool.Name)
+		}
+		holders[other.IP] = append(holders[other.IP], holder)
+	}
+	var duplicates []string
+	for ip := range local {
+		if len(holders[ip]) > 1 {
+			slices.Sort(holders[ip])
+			duplicates = append(duplicates, fmt.Sprintf("%s (%s)", ip, prose.List(holders[ip])))
+		}
+	}
+	slices.Sort(duplicates)
+	return duplicates
+}

@@ -1,0 +1,62 @@
+package template
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+)
+
+// sliceStore is the ConfigMap that every manager writes to before it carves. Its resourceVersion makes that
+// a compare-and-swap, across all templates and whoever believes that they lead.
+type sliceStore struct {
+	key    client.ObjectKey
+	live   client.Reader
+	client client.Client
+	// mu only saves one manager's workers from conflicts with each other.
+	mu sync.Mutex
+}
+
+// update reads the slices from the API server, and stores what change makes of them. It fails with a conflict,
+// or because the ConfigMap already exists, if another manager has written in between.
+func (s *sliceStore) update(ctx context.Context, change func(*stored.Slices) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	config := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: s.key.Namespace, Name: s.key.Name}}
+	if err := s.live.Get(ctx, s.key, config); client.IgnoreNotFound(err) != nil {
+		return s.failed(err)
+	}
+	slices, err := stored.DecodeSlices(config.Data[stored.SlicesKey])
+	if err != nil {
+		return s.failed(err)
+	}
+	before, err := slices.Encode()
+	if err := cmp.Or(err, change(&slices)); err != nil {
+		return err
+	}
+	after, err := slices.Encode()
+	if err != nil || after == before {
+		return err
+	}
+	if config.Data = map[string]string{stored.SlicesKey: after}; config.ResourceVersion == "" {
+		return s.failed(s.client.Create(ctx, config))
+	}
+	return s.failed(s.client.Update(ctx, config))
+}
+
+func (s *sliceStore) failed(err error) error {
+	if err != nil {
+		return fmt.Errorf("using the manager's ConfigMap %s: %w", s.key.Name, err)
+	}
+	return nil
+}
+
+func nameOf(obj client.Object) stored.Name {
+	return stored.Name(client.ObjectKeyFromObject(obj))
+}

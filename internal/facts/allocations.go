@@ -1,0 +1,104 @@
+// Package facts indexes what is known about a pool, for the controller and the webhooks alike.
+package facts
+
+import (
+	"fmt"
+	"net/netip"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+)
+
+// Allocations says who has, had or asks for each IP of one pool.
+type Allocations struct {
+	allocatable iprange.Set
+	addresses   map[netip.Addr]holder
+	records     map[netip.Addr]types.NamespacedName
+	pins        map[netip.Addr]bool
+}
+
+type holder struct {
+	claim     types.NamespacedName
+	movedAway bool
+}
+
+// NewAllocations returns those of an empty pool that may hand out these IPs. An empty set stands for unknown ranges.
+func NewAllocations(allocatable iprange.Set) *Allocations {
+	return &Allocations{
+		allocatable: allocatable, addresses: map[netip.Addr]holder{}, records: map[netip.Addr]types.NamespacedName{}, pins: map[netip.Addr]bool{},
+	}
+}
+
+// AddAddress notes an IPAddress.
+func (a *Allocations) AddAddress(address metav1.Object, claim string, ip netip.Addr) {
+	a.addresses[ip] = holder{claim: types.NamespacedName{Namespace: address.GetNamespace(), Name: claim}, movedAway: MovedFrom(address) != ""}
+}
+
+// AddClaim notes what a claim wants.
+func (a *Allocations) AddClaim(claim types.NamespacedName, want stored.Want) {
+	switch other, contested := a.records[want.IP]; {
+	case !want.IsSet():
+	case !want.Recorded:
+		a.pins[want.IP] = true
+	case !contested || claim.String() < other.String():
+		a.records[want.IP] = claim
+	}
+}
+
+// Obstacle says why a claim cannot have the IP that it wants, or returns nothing if it can. It completes a sentence
+// such as "10.0.0.7 ...", and names nothing in another namespace.
+func (a *Allocations) Obstacle(claim types.NamespacedName, want stored.Want) string {
+	name := func(other types.NamespacedName) string {
+		if other.Namespace != claim.Namespace {
+			return "a claim in another namespace"
+		}
+		return "claim " + other.Name
+	}
+	has, taken := a.addresses[want.IP]
+	had, recorded := a.records[want.IP]
+	switch {
+	case has.movedAway:
+		return "has moved to another management cluster"
+	case taken && has.claim != claim:
+		return "is taken by " + name(has.claim)
+	case recorded && !want.Recorded && had != claim:
+		return fmt.Sprintf("is kept for %s, which had it before", name(had))
+	case len(a.allocatable) > 0 && !a.allocatable.Contains(want.IP):
+		return "is not among the IPs that the pool hands out"
+	}
+	return ""
+}
+
+// IsFree reports whether the IP may go to a claim that wants no particular one.
+func (a *Allocations) IsFree(ip netip.Addr) bool {
+	_, taken := a.addresses[ip]
+	_, recorded := a.records[ip]
+	return !taken && !recorded && !a.pins[ip]
+}
+
+// LowestFree returns the first of the pool's IPs that IsFree, or the invalid IP if there is none.
+func (a *Allocations) LowestFree() netip.Addr {
+	for _, r := range a.allocatable {
+		for ip := r.From(); r.Contains(ip); ip = ip.Next() {
+			if a.IsFree(ip) {
+				return ip
+			}
+		}
+	}
+	return netip.Addr{}
+}
+
+// MovedFrom returns the namespace for whose departure an IPAddress keeps its IP taken, or nothing for any other address.
+func MovedFrom(address metav1.Object) string {
+	return address.GetLabels()[ippoolv1.MovedFromLabel]
+}
+
+// ParseAddress reads an IPAddress's spec.address. Cluster API admits only valid IPs.
+func ParseAddress(text string) netip.Addr {
+	ip, _ := netip.ParseAddr(text)
+	return ip.Unmap().WithZone("")
+}

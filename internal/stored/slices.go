@@ -1,0 +1,96 @@
+package stored
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+)
+
+const (
+	// DefaultNamespace is the manager's namespace in config/default.
+	DefaultNamespace = "capi-ippool-system"
+	// SlicesConfigMap, in the manager's namespace, has Slices under SlicesKey.
+	SlicesConfigMap = "ippool-slices"
+	SlicesKey       = "slices"
+
+	slicesVersion = 1
+)
+
+// Slices is what carving must know besides the pools and the templates.
+type Slices struct {
+	// Carved has the slices that have been promised to a pool, until their template has reserved them.
+	Carved []Carved `json:"carved,omitempty"`
+	// Backups has a copy of each template's reservations, which outlives the template.
+	Backups []Backup `json:"backups,omitempty"`
+}
+
+// Carved is one slice for one Cluster.
+type Carved struct {
+	Template   Name      `json:"template"`
+	Cluster    Name      `json:"cluster"`
+	ClusterUID types.UID `json:"clusterUID"`
+	Network    string    `json:"network,omitempty"`
+	Ranges     Ranges    `json:"ranges"`
+}
+
+// Backup is the reservations of one template.
+type Backup struct {
+	Template Name      `json:"template"`
+	UID      types.UID `json:"uid"`
+	// Shared is true if the template allowed other namespaces.
+	Shared  bool   `json:"shared,omitempty"`
+	Network string `json:"network,omitempty"`
+	Ranges  Ranges `json:"ranges"`
+}
+
+// Name is a types.NamespacedName with keys in lower case.
+type Name struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// Ranges is a set of IPs that is stored as a list with commas.
+type Ranges struct{ iprange.Set }
+
+// MarshalText implements encoding.TextMarshaler.
+func (r Ranges) MarshalText() ([]byte, error) {
+	return []byte(r.String()), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (r *Ranges) UnmarshalText(text []byte) (err error) {
+	r.Set, err = iprange.ParseList(string(text))
+	return err
+}
+
+type slicesDocument struct {
+	Version int `json:"version"`
+	Slices
+}
+
+// Encode returns the ConfigMap's value. It leaves out the backups that are empty.
+func (s Slices) Encode() (string, error) {
+	s.Backups = slices.DeleteFunc(slices.Clone(s.Backups), func(b Backup) bool { return len(b.Ranges.Set) == 0 })
+	data, err := json.Marshal(slicesDocument{Version: slicesVersion, Slices: s})
+	return string(data), err
+}
+
+// DecodeSlices reads the ConfigMap's value, which may be empty.
+func DecodeSlices(value string) (Slices, error) {
+	if value == "" {
+		return Slices{}, nil
+	}
+	var doc slicesDocument
+	switch err := json.Unmarshal([]byte(value), &doc); {
+	case doc.Version > slicesVersion:
+		return Slices{}, fmt.Errorf("it has format version %d and this release reads up to %d, so upgrade the IPPool manager", doc.Version, slicesVersion)
+	case err != nil || doc.Version != slicesVersion:
+		return Slices{}, errors.New("it is damaged: restore it from a backup, or delete it once every template that has reserved a slice exists")
+	}
+	return doc.Slices, nil
+}

@@ -1,0 +1,116 @@
+package e2e
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/cluster-api/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab"
+)
+
+// releasedData is what the first release stored: the objects of a management cluster, and a backup by clusterctl.
+func releasedData(name string) string {
+	return filepath.Join(tools.Repository, "test", "released", name)
+}
+
+// restoreInPlace creates objects as they were stored, and gives each reference and mark the UIDs that they have now.
+// It writes as the manager, so that admission does not take them for copies.
+func (s site) restoreInPlace(objects []unstructured.Unstructured) {
+	GinkgoHelper()
+	asManager := client.FieldOwner(ippoolv1.FieldManager)
+	var uids []string
+	for i := range objects {
+		obj := objects[i].DeepCopy()
+		obj.SetOwnerReferences(nil)
+		if obj.GetNamespace() != "" {
+			Expect(s.EnsureNamespace(ctx, obj.GetNamespace())).To(Succeed())
+		}
+		Expect(s.Create(ctx, obj, asManager)).To(Succeed())
+		uids = append(uids, string(objects[i].GetUID()), string(obj.GetUID()))
+	}
+	renew := strings.NewReplacer(uids...)
+	for i := range objects {
+		obj, annotations := &objects[i], objects[i].GetAnnotations()
+		if open, _, ok := strings.Cut(annotations[ippoolv1.LedgerAnnotation], `,"checksum"`); ok {
+			open = renew.Replace(open)
+			annotations[ippoolv1.LedgerAnnotation] = fmt.Sprintf(`%s,"checksum":"%.6x"}`, open, sha256.Sum256([]byte(open)))
+		}
+		owners := slices.DeleteFunc(obj.GetOwnerReferences(), func(o metav1.OwnerReference) bool { return !slices.Contains(uids, string(o.UID)) })
+		patch := fmt.Sprintf(`{"metadata":{"annotations":%s,"ownerReferences":%s}}`, must(json.Marshal(annotations)), must(json.Marshal(owners)))
+		Expect(s.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(renew.Replace(patch))), asManager)).To(Succeed())
+	}
+}
+
+var _ = Describe("What the first release stored", Label("production"), Serial, func() {
+	It("goes on in place, with every IP and reservation", func() {
+		By("running a manager that does not lead while the objects are put back")
+		lease := &coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Namespace: lab.ManagerNamespace, Name: "ippool-manager"},
+			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("the first release"), LeaseDurationSeconds: new(int32(3600))},
+		}
+		restart := withoutManager(running.Source)
+		Expect(client.IgnoreNotFound(source.Delete(ctx, lease))).To(Succeed())
+		Expect(source.Create(ctx, lease)).To(Succeed())
+		DeferCleanup(source.Delete, ctx, lease)
+		restart("--leader-elect")
+		f := fleet{site: site{Cluster: source, namespace: "released-fleet"}, class: client.ObjectKey{Namespace: "released-fleet", Name: "bare"}}
+		Expect(f.EnsureNamespace(ctx, f.namespace)).To(Succeed())
+		f.createClass("nodes")
+		f.restoreInPlace(must(yaml.ToUnstructured(must(os.ReadFile(releasedData("objects.yaml"))))))
+		Expect(running.Source.KillManager()).To(Succeed())
+		restart()
+
+		By("keeping a stamped pool's IPs, and its template's reservations")
+		f.pool = ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: namespaced}
+		s, ips := f.stamped("prod-nodes"), lab.Allocations{"node-1": "10.0.0.11", "node-2": "10.0.0.12"}
+		s.expectLive(ips)
+		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
+		f.expectTemplate(ippoolv1.SlicesReclaimedCondition, isFalse(ippoolv1.ReservedElsewhereReason, departedSlice))
+		Expect(f.launch("new").slice()).To(ConsistOf("10.0.0.18-10.0.0.25"))
+
+		By("giving its claims their records")
+		s.awaitRecord("node-2")
+		s.loseAddress("node-2")
+		Eventually(s.allocations).Should(Equal(ips))
+
+		By("keeping the IPs of a namespace that had left a shared pool")
+		stays := site{Cluster: source, namespace: "released-stays", ippool: "pool", pool: ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: global, Name: "released-shared"}}
+		left := stays
+		left.namespace = "released-left"
+		Eventually(left.reservations).Should(ConsistOf("10.0.0.10", "10.0.0.11"))
+		Eventually(left.addresses).Should(BeEmpty())
+		stays.expectLive(lab.Allocations{"vip": "10.0.0.12"}, must(left.reservations()))
+
+		By("ignoring a pausing annotation, which release removes")
+		Expect(stays.kubectl("release")).To(exitWith(0, "Cluster released-stays/prod released of ippool.cluster.x-k8s.io/pausing"))
+		Expect(marksOn(get(stays, stays.clusterObject()))).To(BeEmpty())
+		stays.expectServing(must(left.reservations()))
+	})
+
+	It("is restored from its backup, with every IP and reservation", func() {
+		f := fleet{site: site{Cluster: target, namespace: "released-fleet", pool: ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: namespaced}}}
+		f.class = client.ObjectKey{Namespace: f.namespace, Name: "bare"}
+		f.restore(releasedData("backup"))
+
+		s := f.stamped("prod-nodes")
+		s.expectLive(lab.Allocations{"node-1": "10.0.0.11", "node-2": "10.0.0.12"})
+		s.awaitRecord("node-1")
+		Expect(f.launch("new").slice()).To(ConsistOf("10.0.0.18-10.0.0.25"))
+		Eventually(f.reserved).Should(Equal("10.0.0.2-10.0.0.25"))
+	})
+})

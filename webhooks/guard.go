@@ -1,0 +1,152 @@
+package webhooks
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/guard"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+)
+
+// It takes every version as it is, since the fields that it reads are the same in all, and a conversion is two more calls.
+// +kubebuilder:webhook:name=guard-address.ippool.cluster.x-k8s.io,path=/guard-address,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=6,groups=ipam.cluster.x-k8s.io,versions=v1alpha1;v1beta1;v1beta2,resources=ipaddresses,verbs=create,admissionReviewVersions=v1
+
+// guardTimeout ends a slow read before the API server gives up on the call, which would let the address through.
+const guardTimeout = 5 * time.Second
+
+// addressGuard gives a claim the IP in its record or pin, or none, and keeps that IP from other claims.
+//
+// Most addresses pass by the caches alone. Any other is decided from the API server. Two requests are never given
+// one IP, because an in-cluster provider has one worker, and waits to see each address before it makes the next.
+type addressGuard struct {
+	cache, live client.Reader
+	catalog     *provider.Catalog
+	pools       *provider.Pools
+	// partial is true if the cache has the claims of one namespace only.
+	partial bool
+}
+
+// newAddress is an IPAddress that is being created.
+type newAddress struct {
+	*unstructured.Unstructured
+	claim client.ObjectKey
+	pool  ipamv1.IPPoolReference
+	kind  provider.Kind
+	ip    netip.Addr
+}
+
+// Handle implements admission.Handler.
+func (g *addressGuard) Handle(ctx context.Context, req admission.Request) admission.Response {
+	ctx, cancel := context.WithTimeout(ctx, guardTimeout)
+	defer cancel()
+	o, err := decode(req)
+	if err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	claim, _, _ := unstructured.NestedString(o.new.Object, "spec", "claimRef", "name")
+	text, _, _ := unstructured.NestedString(o.new.Object, "spec", "address")
+	a := newAddress{Unstructured: o.new, claim: client.ObjectKey{Namespace: req.Namespace, Name: claim}, pool: poolRefOf(o.new), ip: facts.ParseAddress(text)}
+	if a.kind, err = g.catalog.Pool(ctx, schema.GroupKind{Group: a.pool.APIGroup, Kind: a.pool.Kind}); err != nil || !a.ip.IsValid() || g.isPlain(ctx, a) {
+		return admission.Allowed("")
+	}
+
+	ip, err := g.decide(ctx, a)
+	if err != nil || ip == a.ip {
+		return respond(err)
+	}
+	ctrl.LoggerFrom(ctx).Info("Replaced the IP that the provider picked", "IPAddressClaim", a.claim, "picked", a.ip, "ip", ip)
+	if err := unstructured.SetNestedField(o.new.Object, ip.String(), "spec", "address"); err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	return o.patched(req)
+}
+
+// isPlain reports whether the caches show that there is nothing to decide.
+func (g *addressGuard) isPlain(ctx context.Context, a newAddress) bool {
+	// A provider makes the claim an owner. A backup tool drops owners, and clusterctl's copies never come here.
+	owner := observe.ClaimUID(a)
+	if owner == "" {
+		return true
+	}
+	namespace, key := a.kind.Scoped(a.claim.Namespace), observe.PoolKey(a.pool)
+	pool := g.pools.Cached(a.kind.GroupKind, namespace, a.pool.Name)
+	if pool == nil || outlivesCluster(ctx, g.cache, pool) {
+		return false
+	}
+	var claims ipamv1.IPAddressClaimList
+	if a.kind.ClusterScoped && g.partial || g.cache.List(ctx, &claims, client.InNamespace(namespace), client.MatchingFields{observe.PoolIndex: key}, client.UnsafeDisableDeepCopy) != nil {
+		// The claims are outside the cache.
+		return false
+	}
+	known := false
+	for i := range claims.Items {
+		claim := &claims.Items[i]
+		if want := stored.WantOf(key, claim); claim.UID == owner && want.IsSet() || want.IP == a.ip {
+			return false
+		}
+		known = known || claim.UID == owner
+	}
+	return known
+}
+
+// decide returns the IP that the address is to have, or a refusal.
+func (g *addressGuard) decide(ctx context.Context, a newAddress) (netip.Addr, error) {
+	claim := &ipamv1.IPAddressClaim{}
+	if err := g.live.Get(ctx, a.claim, claim); err != nil || claim.UID != observe.ClaimUID(a) || claim.Spec.PoolRef != a.pool {
+		return a.ip, client.IgnoreNotFound(err)
+	}
+	want := stored.WantOf(observe.PoolKey(a.pool), claim)
+	_, labelled := claim.Labels[ippoolv1.ClaimLabel]
+	pool, err := g.pools.Fetch(ctx, a.kind, a.kind.Scoped(a.claim.Namespace), a.pool.Name)
+	switch {
+	case err != nil && !labelled && !want.IsSet():
+		return a.ip, nil
+	case apierrors.IsNotFound(err):
+		return a.ip, refusal(fmt.Sprintf("%s %s no longer exists", a.pool.Kind, a.pool.Name))
+	case err != nil:
+		return a.ip, err
+	case !want.Recorded && outlivesCluster(ctx, g.live, pool):
+		return a.ip, refusal(fmt.Sprintf("%s %s belongs to a deleted Cluster, and one more address would keep it alive", a.pool.Kind, a.pool.Name))
+	case !pool.Wrapped && !labelled && !want.IsSet():
+		return a.ip, nil
+	}
+	allocations, err := observe.Allocations(ctx, g.live, a.pool, pool.GetNamespace(), pool.Allocatable())
+	if err != nil {
+		return a.ip, err
+	}
+	ip, err := guard.Decide(guard.Request{Claim: a.claim, Want: want, Choice: a.ip, Replaceable: pool.AddressesAreTheRecord}, allocations)
+	if err != nil {
+		return a.ip, refusal(err.Error())
+	}
+	return ip, nil
+}
+
+// outlivesCluster reports whether the pool was stamped for a Cluster that is gone. Its name is for the next Cluster's pool.
+func outlivesCluster(ctx context.Context, from client.Reader, pool *provider.Pool) bool {
+	owners := pool.GetOwnerReferences()
+	i := slices.IndexFunc(owners, func(o metav1.OwnerReference) bool { return o.Kind == clusterv1.ClusterKind })
+	if i < 0 || pool.GetLabels()[ippoolv1.TemplateLabel] == "" {
+		return false
+	}
+	cluster := &clusterv1.Cluster{}
+	err := from.Get(ctx, client.ObjectKey{Namespace: pool.GetNamespace(), Name: owners[i].Name}, cluster, client.UnsafeDisableDeepCopy)
+	return apierrors.IsNotFound(err) || err == nil && cluster.UID != owners[i].UID
+}

@@ -1,0 +1,134 @@
+package webhooks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+)
+
+// Its name puts it after the redirect, so it sees the concrete pool.
+// +kubebuilder:webhook:name=verify-pin.ippool.cluster.x-k8s.io,path=/verify-pin,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io,versions=v1beta2,resources=ipaddressclaims,verbs=create;update,admissionReviewVersions=v1
+
+var pinPath = field.NewPath("metadata", "annotations").Key(ippoolv1.AddressAnnotation).String()
+
+// pinVerifier refuses a new or changed pin that could not be honoured. It reads from the API server,
+// since the pool and its IPPool often come in the same manifest as the claim.
+type pinVerifier struct {
+	live    client.Reader
+	catalog *provider.Catalog
+	pools   *provider.Pools
+}
+
+// Handle implements admission.Handler.
+func (v *pinVerifier) Handle(ctx context.Context, req admission.Request) admission.Response {
+	o, err := decode(req)
+	if err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	// Refusing a copy would stop a move halfway.
+	if o.old == nil && o.new.GetAnnotations()[ippoolv1.FencedAnnotation] != "" || isFromClusterctl(o.new) {
+		return admission.Allowed("")
+	}
+	pin, err := iprange.ParseIP(o.new.GetAnnotations()[ippoolv1.AddressAnnotation])
+	if err != nil {
+		return respond(badPin("%v", err))
+	}
+	warnings, err := v.checkPool(ctx, req.Namespace, poolRefOf(o.new), pin)
+	if err != nil || o.old == nil {
+		return respond(err).WithWarnings(warnings...)
+	}
+	bound, err := v.recordIP(ctx, o)
+	if err != nil {
+		return respond(err)
+	}
+	if bound.IsValid() && bound != pin {
+		warnings = append(warnings, fmt.Sprintf("%s: the claim keeps %s, since a pin never renumbers a bound claim: create a new claim to get %s", pinPath, bound, pin))
+	}
+	return o.patched(req).WithWarnings(warnings...)
+}
+
+func isFromClusterctl(claim metav1.Object) bool {
+	return slices.ContainsFunc(observe.OwnersOf(claim, ippoolv1.AddressAnnotation), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == observe.ClusterctlManager })
+}
+
+func badPin(format string, args ...any) error {
+	return refusal(pinPath + ": " + fmt.Sprintf(format, args...))
+}
+
+func (v *pinVerifier) checkPool(ctx context.Context, namespace string, ref ipamv1.IPPoolReference, pin netip.Addr) (admission.Warnings, error) {
+	name := schema.GroupKind{Group: ref.APIGroup, Kind: ref.Kind}
+	kind, err := v.catalog.Pool(ctx, name)
+	if _, unknown := errors.AsType[*provider.RefError](err); unknown || !provider.For(name).Observe(&unstructured.Unstructured{}).AddressesAreTheRecord {
+		return nil, badPin("only an installed InClusterIPPool or GlobalInClusterIPPool can honour a pin, and spec.poolRef leads to %s: correct that, or remove the annotation", name)
+	} else if err != nil {
+		return nil, err
+	}
+	pool, err := v.pools.Fetch(ctx, kind, kind.Scoped(namespace), ref.Name)
+	if client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	if pool == nil || !pool.Wrapped {
+		if err := v.checkWrapped(ctx, namespace, ref); err != nil {
+			return nil, err
+		}
+	}
+	switch {
+	case apierrors.IsNotFound(err):
+		return admission.Warnings{fmt.Sprintf("%s was not checked, since %s %s does not exist yet", pinPath, ref.Kind, ref.Name)}, nil
+	case !pool.Allocatable().Contains(pin):
+		return nil, badPin("%s %s does not hand out %s: choose from %s, or add that IP to the pool first", ref.Kind, ref.Name, pin, prose.List(pool.Allocatable().Strings()))
+	}
+	return nil, nil
+}
+
+func (v *pinVerifier) checkWrapped(ctx context.Context, namespace string, ref ipamv1.IPPoolReference) error {
+	var ippools ippoolv1.IPPoolList
+	if err := v.live.List(ctx, &ippools, client.InNamespace(namespace)); err != nil {
+		return err
+	}
+	for i := range ippools.Items {
+		wraps := ippools.Items[i].Spec.ProviderRef
+		if wraps.GroupKind().Group == ref.APIGroup && wraps.Kind == ref.Kind && wraps.Name == ref.Name && ippools.Items[i].DeletionTimestamp.IsZero() {
+			return nil
+		}
+	}
+	return badPin("no IPPool wraps %s %s, so nothing would honour the pin: create the IPPool first, or remove the annotation", ref.Kind, ref.Name)
+}
+
+// recordIP returns the IP of a claim that has been bound. If the manager has yet to record it, that is done here,
+// or the new pin would pass for one that the guard had missed.
+func (v *pinVerifier) recordIP(ctx context.Context, o objects) (netip.Addr, error) {
+	pool := observe.PoolKey(poolRefOf(o.new))
+	if want := stored.WantOf(pool, o.new); want.Recorded {
+		return want.IP, nil
+	}
+	// An in-cluster provider names the address after its claim.
+	address := &ipamv1.IPAddress{}
+	if err := v.live.Get(ctx, client.ObjectKeyFromObject(o.new), address); err != nil || address.Spec.ClaimRef.Name != o.new.GetName() {
+		return netip.Addr{}, client.IgnoreNotFound(err)
+	}
+	ip := facts.ParseAddress(address.Spec.Address)
+	plan.Edit{Annotations: plan.Changes{ippoolv1.RecordAnnotation: new(stored.Record(pool, o.new.GetName(), ip))}}.ApplyTo(o.new)
+	return ip, nil
+}

@@ -23,8 +23,7 @@ import (
 // +kubebuilder:webhook:name=fence-record.ippool.cluster.x-k8s.io,path=/fence-record,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=4,groups=ipam.cluster.x-k8s.io,versions=v1beta2,resources=ipaddressclaims,verbs=update,admissionReviewVersions=v1
 
 func poolFence(catalog *provider.Catalog) admission.Handler {
-	return fence("this is a copy of a wrapped pool, or a move holds it: it stays paused until its IPPool and addresses are here, "+
-		"or until its cluster.x-k8s.io/paused annotation alone is removed",
+	return fence("this is a copy of a wrapped pool, or has been part of a move, so its marker was kept: if it is paused, its IPPool's Paused condition says what it waits for",
 		func(o objects) plan.Edit {
 			kind := o.new.GroupVersionKind().GroupKind()
 			if !catalog.Accepts(kind) {

@@ -40,7 +40,8 @@ webhooks:
       != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('')
       && (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].hasValue()
       || object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
-      || oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue()))
+      || oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue()
+      || oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('').matches('"(holds|left|arrived)":')))
 - name: fence-record.ippool.cluster.x-k8s.io
   matchConditions:
   - name: not-the-manager

@@ -20,6 +20,9 @@ func TestWhatEachProviderSaysAboutItsPool(t *testing.T) {
 	for pool, want := range map[string]OmegaMatcher{
 		ipam + "kind: InClusterIPPool, spec: {addresses: [10.0.0.0/29], excludedAddresses: [10.0.0.3], gateway: 10.0.0.1}, status: {ipAddresses: {total: 4, free: 1}}": And(
 			HaveField("Allocatable()", ranges("10.0.0.0", "10.0.0.2", "10.0.0.4-10.0.0.7")), counts(4, 1), HaveField("WakesClaims", true)),
+		ipam + "kind: InClusterIPPool, spec: {addresses: [10.0.0.0/30], prefix: 30}":                                    HaveField("Allocatable()", ranges("10.0.0.1-10.0.0.2")),
+		ipam + "kind: InClusterIPPool, spec: {addresses: ['fd00::/126'], prefix: 126}":                                  HaveField("Allocatable()", ranges("fd00::1-fd00::3")),
+		ipam + "kind: InClusterIPPool, spec: {addresses: [10.0.0.0/30], prefix: 30, allocateReservedIPAddresses: true}": HaveField("Allocatable()", ranges("10.0.0.0/30")),
 		ipam + "kind: InfobloxIPPool, spec: {subnets: [{cidr: 10.0.0.0/30}]}, " + broken: And(
 			spans("10.0.0.0-10.0.0.3"), HaveField("Total", BeNil()), HaveField("NotReady", HaveSuffix("down")), HaveField("WakesClaims", false)),
 		ipam + "kind: NetBoxIPPool, spec: {connectionSecretRef: {name: token}, prefixes: [{cidr: 10.0.0.0/30}, {id: 7}]}": And(

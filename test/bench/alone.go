@@ -18,19 +18,25 @@ import (
 // alone runs a stage in a management cluster of its own. That lacks what would only slow the seeding:
 // Cluster API's validation, and the IPAM kinds' v1alpha1.
 func alone(ctx context.Context, stage func(*lab.ManagementCluster) error, clusterAPIFlags ...string) error {
+	return inOwnCluster(ctx, func(m *lab.ManagementCluster) error {
+		err := errors.Join(
+			m.Delete(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-validating-webhook-configuration"}}),
+			dropVersion(ctx, m, "v1alpha1", "ipaddressclaims", "ipaddresses", "inclusterippools"))
+		if err != nil {
+			return err
+		}
+		return stage(m)
+	}, clusterAPIFlags...)
+}
+
+func inOwnCluster(ctx context.Context, use func(*lab.ManagementCluster) error, clusterAPIFlags ...string) error {
 	dir, err := os.MkdirTemp("", "ippool-lab-")
 	if err != nil {
 		return err
 	}
 	m, err := lab.StartOneWith(ctx, dir, clusterAPIFlags...)
 	if err == nil {
-		err = errors.Join(
-			m.Delete(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-validating-webhook-configuration"}}),
-			dropVersion(ctx, m, "v1alpha1", "ipaddressclaims", "ipaddresses", "inclusterippools"))
-		if err == nil {
-			err = stage(m)
-		}
-		err = errors.Join(err, m.Stop())
+		err = errors.Join(use(m), m.Stop())
 	}
 	if err != nil && ctx.Err() == nil {
 		return fmt.Errorf("%w (the logs are in %s)", err, dir)

@@ -6,100 +6,164 @@ import (
 	"fmt"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
-// pair returns an unwrapped and a wrapped pool, each in a namespace of its own, and a stopwatch on addresses.
-func (b *bench) pair(ctx context.Context, name string) (pools [2]pool, addresses *stopwatch, err error) {
-	for i := range pools {
-		s, err := newSpace(ctx, b.Source.Cluster, fmt.Sprint(name, "-", i))
-		if err == nil {
-			pools[i], err = s.addPool(ctx, "pool", "10.0.0.0/20", i == 1)
-		}
-		if err != nil {
-			return pools, nil, err
-		}
-	}
-	if _, err := atRest(ctx, b.Source); err != nil {
-		return pools, nil, err
-	}
-	addresses, err = startWatch(ctx, b.Source.Cluster, addressKind, "", exists)
-	return pools, addresses, err
+// timed is a pool in a namespace of its own, with a stopwatch on its addresses.
+type timed struct {
+	pool
+	addresses *stopwatch
 }
 
-// claims times single claims, at a pace that the provider's rate limit does not slow.
+func newTimed(ctx context.Context, c *lab.Cluster, name string, wrapped bool) (t timed, err error) {
+	s, err := newSpace(ctx, c, name)
+	if err == nil {
+		t.pool, err = s.addPool(ctx, "pool", "10.0.0.0/20", wrapped)
+	}
+	if err == nil {
+		t.addresses, err = startWatch(ctx, c, addressKind, name, exists)
+	}
+	return t, err
+}
+
+// pair returns an unwrapped and a wrapped pool beside the manager. The caller stops their stopwatches.
+func (b *bench) pair(ctx context.Context, name string) (pools []timed, err error) {
+	for i, wrapped := range []bool{false, true} {
+		t, err := newTimed(ctx, b.Source.Cluster, fmt.Sprint(name, "-", i), wrapped)
+		if err != nil {
+			return nil, err
+		}
+		pools = append(pools, t)
+	}
+	_, err = atRest(ctx, b.Source)
+	return pools, err
+}
+
+func stop(pools ...timed) {
+	for _, p := range pools {
+		p.addresses.stop()
+	}
+}
+
+// withBaseline calls use with a pool in a management cluster that has neither the manager nor its webhooks.
+func withBaseline(ctx context.Context, use func(timed) error) error {
+	return inOwnCluster(ctx, func(m *lab.ManagementCluster) error {
+		ours := client.MatchingLabels{clusterv1.ProviderNameLabel: "ipam-ippool"}
+		err := errors.Join(m.KillManager(),
+			m.DeleteAllOf(ctx, &admissionv1.MutatingWebhookConfiguration{}, ours), m.DeleteAllOf(ctx, &admissionv1.ValidatingWebhookConfiguration{}, ours))
+		if err != nil {
+			return err
+		}
+		baseline, err := newTimed(ctx, m.Cluster, "baseline", false)
+		if err != nil {
+			return err
+		}
+		defer stop(baseline)
+		if err := quiet(ctx, m); err != nil {
+			return err
+		}
+		return use(baseline)
+	})
+}
+
 func (b *bench) claims(ctx context.Context) error {
+	return withBaseline(ctx, func(baseline timed) error {
+		pools, err := b.pair(ctx, "claims")
+		if err != nil {
+			return err
+		}
+		defer stop(pools...)
+		took, err := takeTurns(ctx, append(pools, baseline))
+		if err != nil {
+			return err
+		}
+		for i, how := range []string{"on an unwrapped pool", "through an IPPool"} {
+			for _, p := range []float64{50, 99} {
+				ours, without := took[i].percentile(p), took[2].percentile(p)
+				b.record(fmt.Sprintf("Claim to address %s, p%.0f", how, p), "%.2fx", ours/without, 1.35, 1.05, "%.1f ms against %.1f ms without the manager", ours, without)
+			}
+		}
+		return nil
+	})
+}
+
+// takeTurns times single claims on each pool in turn, at a pace that the provider's rate limit does not slow.
+func takeTurns(ctx context.Context, pools []timed) ([]samples, error) {
 	// The first claims open connections, and are not counted.
 	const warmUp, count = 10, 350
-	// Left alone, the API server collects its garbage about every 30 pairs. Which claims that hits would decide the p99.
-	// An odd number lets the two sides take turns at coming straight after a collection.
-	const interval, collectEvery = 140 * time.Millisecond, 21
-	pools, addresses, err := b.pair(ctx, "claims")
-	if err != nil {
-		return err
-	}
-	defer addresses.stop()
-	var took [2]samples
+	// Left alone, an API server collects its garbage about every 30 rounds. Which claims that hits would decide the p99.
+	// A prime number lets the pools take turns at coming straight after a collection.
+	const interval, collectEvery = 140 * time.Millisecond, 19
+	took := make([]samples, len(pools))
 	pace := time.NewTicker(interval)
 	defer pace.Stop()
 	for i := range warmUp + count {
 		if i%collectEvery == 0 {
-			if err := collectGarbage(ctx, b.Source.Cluster); err != nil {
-				return err
+			if err := errors.Join(collectGarbage(ctx, pools[0].Cluster), collectGarbage(ctx, pools[len(pools)-1].Cluster)); err != nil {
+				return nil, err
 			}
 			pace.Reset(interval)
 		}
-		for _, side := range []int{i % 2, 1 - i%2} {
+		for turn := range pools {
+			side := (i + turn) % len(pools)
 			<-pace.C
-			d, err := addresses.measure(ctx, func() error { return pools[side].claim(ctx, i) }, pools[side].claimKey(i))
+			d, err := pools[side].addresses.measure(ctx, func() error { return pools[side].claim(ctx, i) }, pools[side].claimKey(i))
 			if err != nil {
-				return err
+				return nil, err
 			}
 			if i >= warmUp {
 				took[side].add(d)
 			}
 		}
 	}
-	for _, p := range []float64{50, 99} {
-		plain, wrapped := took[0].percentile(p), took[1].percentile(p)
-		b.record(fmt.Sprintf("Claim to address, p%.0f", p), "%.2fx", wrapped/plain, 1.25, 1.05, "%.1f ms against %.1f ms", wrapped, plain)
-	}
-	return nil
+	return took, nil
 }
 
 // flood creates claims at once, and returns the time until all have addresses.
-func flood(ctx context.Context, p pool, addresses *stopwatch, from, to int) (time.Duration, error) {
+func flood(ctx context.Context, p timed, from, to int) (time.Duration, error) {
 	var keys []client.ObjectKey
 	for i := from; i < to; i++ {
 		keys = append(keys, p.claimKey(i))
 	}
-	return addresses.measure(ctx, func() error { return each(ctx, from, to, func(i int) error { return p.claim(ctx, i) }) }, keys...)
+	return p.addresses.measure(ctx, func() error { return each(ctx, from, to, func(i int) error { return p.claim(ctx, i) }) }, keys...)
 }
 
 func (b *bench) burst(ctx context.Context) error {
-	pools, addresses, err := b.pair(ctx, "burst")
+	var plain time.Duration
+	err := withBaseline(ctx, func(baseline timed) (err error) {
+		plain, err = flood(ctx, baseline, 0, 500)
+		return err
+	})
 	if err != nil {
 		return err
 	}
-	defer addresses.stop()
-	run := func(p pool, from, to int) (seconds, writesPerClaim float64, err error) {
+	p, err := newTimed(ctx, b.Source.Cluster, "burst", true)
+	if err != nil {
+		return err
+	}
+	defer stop(p)
+	run := func(from, to int) (seconds, writesPerClaim float64, err error) {
 		before, err := atRest(ctx, b.Source)
 		if err != nil {
 			return 0, 0, err
 		}
-		took, floodErr := flood(ctx, p, addresses, from, to)
+		took, floodErr := flood(ctx, p, from, to)
 		after, err := atRest(ctx, b.Source)
 		return took.Seconds(), (after.writes() - before.writes()) / float64(to-from), errors.Join(floodErr, err)
 	}
-	plain, _, plainErr := run(pools[0], 0, 500)
-	wrapped, redirectedWrites, wrappedErr := run(pools[1], 0, 500)
-	pools[1].ref = pools[1].direct()
-	_, directWrites, err := run(pools[1], 500, 600)
-	if err := errors.Join(plainErr, wrappedErr, err); err != nil {
+	wrapped, redirectedWrites, wrappedErr := run(0, 500)
+	p.ref = p.direct()
+	_, directWrites, err := run(500, 600)
+	if err := errors.Join(wrappedErr, err); err != nil {
 		return err
 	}
-	b.record("Burst of 500 claims", "%.2fx", wrapped/plain, 1.10, 1.02, "%.1f s against %.1f s", wrapped, plain)
-	b.record("Writes per redirected claim", "%.2f", redirectedWrites, 1.2, 0.1, "in that burst")
-	b.record("Writes per direct claim", "%.2f", directWrites, 1.2, 1.2, "in a burst of 100 on the wrapped pool")
+	b.record("Burst of 500 claims", "%.2fx", wrapped/plain.Seconds(), 1.10, 1.02, "%.1f s against %.1f s without the manager", wrapped, plain.Seconds())
+	// Each claim gets its record, and a direct one its labels before that.
+	b.record("Writes per redirected claim", "%.2f", redirectedWrites, 1.2, 1.1, "in that burst")
+	b.record("Writes per direct claim", "%.2f", directWrites, 2.2, 2.1, "in a burst of 100 on the wrapped pool")
 	return nil
 }

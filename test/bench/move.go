@@ -18,13 +18,13 @@ import (
 )
 
 func (b *bench) move(ctx context.Context) error {
-	pools, addresses, err := b.pair(ctx, "move")
+	pools, err := b.pair(ctx, "move")
 	if err != nil {
 		return err
 	}
-	defer addresses.stop()
+	defer stop(pools...)
 	for _, p := range pools {
-		if _, err := flood(ctx, p, addresses, 0, 100); err != nil {
+		if _, err := flood(ctx, p, 0, 100); err != nil {
 			return err
 		}
 	}
@@ -43,7 +43,8 @@ func (b *bench) move(ctx context.Context) error {
 		}
 		took[side], writes = took[side]+seconds/2, writes+written/2
 	}
-	b.record("Move of 100 addresses", "%+.1f s", took[1]-took[0], 6, 1, "%.1f s against %.1f s, with %.0f writes of ours", took[1], took[0], writes)
+	// Five seconds of it are clusterctl's wait before it looks for block-move again.
+	b.record("Move of 100 addresses", "%+.1f s", took[1]-took[0], 12, 6, "%.1f s against %.1f s, with %.0f writes of ours", took[1], took[0], writes)
 	return nil
 }
 

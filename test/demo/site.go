@@ -11,7 +11,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	inclusterv1 "sigs.k8s.io/cluster-api-ipam-provider-in-cluster/api/v1alpha2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,6 +38,12 @@ func (s *site) create(ctx context.Context) error {
 		pool, samples = ippool, append(samples, "ippool.yaml")
 	}
 	if err := errors.Join(source.EnsureNamespace(ctx, s.namespace), s.applySamples(ctx, samples), source.ApplyYAML(ctx, s.namespace, standin.Cluster)); err != nil {
+		return err
+	}
+	// The sites have the same range, and so must be on different networks.
+	onNetwork := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, ippoolv1.NetworkLabel, s.namespace)
+	concrete := &inclusterv1.InClusterIPPool{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: concretePool.Name}}
+	if err := source.Patch(ctx, concrete, client.RawPatch(types.MergePatchType, onNetwork)); err != nil {
 		return err
 	}
 	cluster := &clusterv1.Cluster{}

@@ -125,6 +125,11 @@ var _ = Describe("A namespace that has left a shared pool", Label("move"), Seria
 		first.remove(first.namespaceObject())
 
 		second.expect(ready, isTrue(ippoolv1.ReadyReason, "5 IPAddresses reserve IPs"))
+		By("applying the pool's manifest again, which must not make it forget who has left")
+		manifest := get(second, second.poolObject())
+		manifest.SetAnnotations(nil)
+		manifest.SetResourceVersion("")
+		Expect(second.kubectlFile("replace", manifest)).To(mention("its marker was kept"))
 		second.allocateMany("new", 4, ownedByCluster)
 		secondIPs = must(second.allocations())
 		for _, ip := range firstIPs {

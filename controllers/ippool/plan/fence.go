@@ -12,7 +12,7 @@ import (
 // None of them applies to the manager's own writes.
 
 // FencePool pauses a copy of a wrapped pool, whether it is created or written over an existing pool.
-// It also keeps the pause and the marker when an update drops the marker of a held pool, or brings an older one.
+// It also keeps the pause and the marker when an update drops a marker that has the state of a move, or brings an older one.
 func FencePool(ref Ref, old, pool metav1.Object) Edit {
 	e := edit(pool)
 	m, foreign := readMarker(ref, pool)
@@ -24,7 +24,8 @@ func FencePool(ref Ref, old, pool metav1.Object) Edit {
 	case old != nil && annotated(old, ippoolv1.MarkerAnnotation):
 		was, _ := readMarker(ref, old)
 		stored := old.GetAnnotations()[ippoolv1.MarkerAnnotation]
-		if stored != pool.GetAnnotations()[ippoolv1.MarkerAnnotation] && (was.holding() || replacedForMove(pool)) {
+		if stored != pool.GetAnnotations()[ippoolv1.MarkerAnnotation] && (was.remembers() || was.Arrived != arrival{} || replacedForMove(pool)) {
+			e.labels.put(ippoolv1.PoolLabel, poolLabel(ref))
 			e.annotations.put(ippoolv1.MarkerAnnotation, stored)
 			e.keep(old, clusterv1.PausedAnnotation)
 		}

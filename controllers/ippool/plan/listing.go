@@ -65,7 +65,7 @@ func (v *view) faultOfListing(s *space) string {
 	if s.record.state == copied || len(s.fenced()) > 0 {
 		return ""
 	}
-	unlabelled := func(c *Claim) bool { return s.hasIP(c) && c.Owners.Fate == NeedsLabel && !hasMoveLabel(c) }
+	unlabelled := func(c *Claim) bool { return s.hasAddress(c) && c.Owners.Fate == NeedsLabel && !hasMoveLabel(c) }
 	if !v.poolMoves() || slices.ContainsFunc(s.claims, unlabelled) || slices.ContainsFunc(s.orphans, needsOwner) {
 		return notLabelled
 	}
@@ -80,11 +80,8 @@ func (v *view) changedSince(s *space, pause time.Time) string {
 	labelled := []time.Time{v.Kind.DiscoverableSince, v.Pool.Owners.LabelledAt, s.ippool.Owners.LabelledAt}
 	var allocated []time.Time
 	for _, claim := range s.claims {
-		if s.hasIP(claim) {
-			labelled = append(labelled, claim.Owners.LabelledAt)
-		}
 		if address := s.addressOf[claim.Name]; address != nil {
-			allocated = append(allocated, address.CreationTimestamp.Time)
+			labelled, allocated = append(labelled, claim.Owners.LabelledAt), append(allocated, address.CreationTimestamp.Time)
 		}
 	}
 	ifLate := func(times []time.Time, reason string) string {

@@ -96,7 +96,7 @@ func (v *view) losses(s *space) []*Problem {
 	}
 	if lost := v.unreserved(s); len(lost) > 0 {
 		losses = append(losses, problem(ippoolv1.AddressMissingReason,
-			"These claims have lost their IPAddresses, so nothing would keep their IPs taken here after a move: %s. Let the pool serve them first.", prose.List(lost)))
+			"These claims have lost their IPAddresses, so nothing would keep their IPs taken here in a move: %s. Let the pool serve them first.", prose.List(lost)))
 	}
 	return losses
 }
@@ -109,9 +109,12 @@ func isLoss(reason string) bool {
 	}, reason)
 }
 
-// unreserved returns the claims whose IP a cluster-scoped pool would hand out again once they have left.
+// unreserved returns the claims whose IP neither an address nor the ledger would keep taken here during a move.
+// On a target, and after clusterctl has begun to delete a namespaced pool's addresses, it is right that they have none.
 func (v *view) unreserved(s *space) []string {
-	if !v.Kind.ClusterScoped || v.marker.Standby || s.record.state == copied || len(s.fenced()) > 0 {
+	h := v.marker.holdOf(s.name)
+	deleting := !v.Kind.ClusterScoped && (s.record.holds() || h != nil && s.lostLedger(h))
+	if deleting || v.marker.Standby || s.record.state == copied || len(s.fenced()) > 0 {
 		return nil
 	}
 	return s.lostAddresses()
@@ -143,7 +146,7 @@ func (v *view) withFate(s *space, fate Fate) []string {
 		add(ippoolv1.IPPoolKind, s.ippool.Name, s.ippool.Owners)
 	}
 	for _, claim := range s.claims {
-		if s.hasIP(claim) {
+		if s.hasAddress(claim) {
 			add("claim", claim.Name, claim.Owners)
 		}
 	}

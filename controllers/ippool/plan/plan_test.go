@@ -286,6 +286,14 @@ var _ = Describe("A marker", func() {
 		Expect(claimLabel(f.Ref, "vip")).To(Equal("b79e46764dcf60ca"))
 	})
 
+	It("keeps the members that later releases of version 1 have added", func() {
+		const added = `{"version":1,"pool":"Pool.ipam/range","uid":"pool-uid","holds":[{"namespace":"a","specOnly":true,"blocked":"b","partial":true,"overridden":true}]}`
+		f := newFixture(true)
+		f.Pool.Annotations[ippoolv1.MarkerAnnotation] = added
+		m, _ := readMarker(f.Ref, f.Pool)
+		Expect(m.encode()).To(Equal(added))
+	})
+
 	DescribeTable("that cannot be read puts the pool on standby, until the way out", func(value string) {
 		f := newFixture(false)
 		f.Pool.Annotations[ippoolv1.MarkerAnnotation] = value

@@ -86,11 +86,6 @@ func (d *decision) markRecord(e *editor, s *space, claim *Claim) {
 	}
 }
 
-// hasIP reports whether a machine may be using an IP of the claim's.
-func (s *space) hasIP(claim *Claim) bool {
-	return s.hasAddress(claim) || s.wants[claim.Name].Recorded
-}
-
 // lostAddresses returns the names of the claims that remember an IP and have no address.
 func (s *space) lostAddresses() []string {
 	return s.claimNames(func(c *Claim) bool { return s.wants[c.Name].Recorded && !s.hasAddress(c) && !isDeleting(c) })

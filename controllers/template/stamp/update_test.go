@@ -1,10 +1,13 @@
 package stamp
 
 import (
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
 	"pgregory.net/rapid"
+
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 )
 
 func TestTheAppliedAnnotationOfVersion1Opens(t *testing.T) {
@@ -56,5 +59,31 @@ func TestNoEditTakesFromALivePoolUnlessItIsAllowed(t *testing.T) {
 				g.Expect(u.Labels).To(HaveKeyWithValue(key, value))
 			}
 		}
+	})
+}
+
+func TestAnExclusionReachesALivePoolUnlessItsIPIsInUse(t *testing.T) {
+	template, _ := parse("{}", "")
+	ips := rapid.Custom(func(t *rapid.T) iprange.Set {
+		return set(strings.Join(rapid.SliceOf(rapid.SampledFrom([]string{"10.0.0.1", "10.0.0.2", "10.0.0.2-10.0.0.4", "10.0.0.6"})).Draw(t, "ips"), ","))
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		g, was, byHand, want := NewWithT(t), ips.Draw(t, "was"), ips.Draw(t, "byHand"), ips.Draw(t, "want")
+		policy, before := rapid.SampledFrom([]Policy{AddOnly, AnyEdit}).Draw(t, "policy"), was.Union(byHand)
+		spec := func(excluded iprange.Set) Spec { return Spec{}.withRanges(excludedField, excluded) }
+		live := Live{Spec: spec(before), Applied: Desired{Spec: spec(was)}, InUse: ips.Draw(t, "inUse").Without(before)}
+
+		u := template.Compare(live, Desired{Spec: spec(want)}, policy)
+
+		expected := before.Union(want.Without(live.InUse))
+		if policy == AnyEdit {
+			expected = expected.Without(was.Without(want))
+		}
+		g.Expect(template.Layout(u.Spec).Excluded.String()).To(Equal(expected.String()))
+		g.Expect(u.StillInUse.String()).To(Equal(want.Intersect(live.InUse).String()))
+
+		u.InUse = nil
+		released := template.Compare(u.Live, Desired{Spec: spec(want)}, policy)
+		g.Expect(want.Without(template.Layout(released.Spec).Excluded)).To(BeEmpty())
 	})
 }

@@ -1,0 +1,102 @@
+package plan
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+var _ = Describe("A claim's record", func() {
+	woken := func(c *Claim) string { return c.Annotations[ippoolv1.WokenAnnotation] }
+
+	It("can wait at rest, but is written before clusterctl is let through", func() {
+		f := newFixture(false)
+		delete(f.Claims[0].Annotations, ippoolv1.RecordAnnotation)
+		Expect(Decide(f.Facts).Claims).To(ConsistOf(HaveField("CanWait", true)))
+		Expect(Decide(f.pauseForMove(true).Facts).Claims).To(ConsistOf(HaveField("CanWait", false)))
+	})
+
+	It("is not taken from the address of a deleted namesake", func() {
+		f := newFixture(false)
+		f.allocate(home, "10.0.0.3")
+		f.Addresses[2].ClaimUID = "the-deleted-one"
+		Expect(f.settle().Claims[2].Annotations).NotTo(HaveKey(ippoolv1.RecordAnnotation))
+	})
+
+	It("stays as it is when the IP changes, and so does a pin that was missed", func() {
+		f := newFixture(false)
+		f.Addresses[0].IP = netip.MustParseAddr("10.0.0.9")
+		f.allocate(home, "10.0.0.1")
+		f.Claims[2].Annotations = map[string]string{ippoolv1.AddressAnnotation: "10.0.0.50"}
+		Expect(f.settle().condition(ippoolv1.ReadyCondition)).To(And(
+			because(ippoolv1.AddressChangedReason, "claim claim-home-0 had 10.0.0.1 and has 10.0.0.9, claim claim-home-2 is pinned to 10.0.0.50 and has 10.0.0.1"),
+			because(ippoolv1.AddressChangedReason, "cannot go back to 10.0.0.1, which is taken by claim claim-home-2")))
+	})
+
+	It("has the claim woken as soon as its IP is free, and again every ten seconds", func() {
+		f := newFixture(false)
+		f.request(home).Annotations = map[string]string{ippoolv1.AddressAnnotation: "10.0.0.1"}
+		f.settle().Now = f.Now.Add(time.Hour)
+		Expect(woken(&f.settle().Claims[2])).To(BeEmpty())
+
+		f.Claims, f.Addresses = f.Claims[1:], f.Addresses[1:]
+		f.step()
+		first := woken(&f.Claims[1])
+		Expect(first).NotTo(BeEmpty())
+		p, _ := f.step()
+		Expect(p.After).To(Equal(nextWake))
+		Expect(woken(&f.Claims[1])).To(Equal(first))
+		f.Now = f.Now.Add(nextWake)
+		f.step()
+		Expect(woken(&f.Claims[1])).NotTo(Equal(first))
+	})
+
+	It("makes a pool full whose last IP is kept for it", func() {
+		f := newFixture(false)
+		f.Addresses, f.Pool.Free = f.Addresses[1:], new(int64(1))
+		f.request(home)
+		Expect(f.settle().condition(ippoolv1.ReadyCondition)).To(because(ippoolv1.ExhaustedReason, "wait: claim-home-2."))
+	})
+})
+
+var _ = Describe("The addresses that a cluster-scoped pool leaves on the source", func() {
+	leave := func(f *fixture) *fixture {
+		f.pauseForMove(true).settle()
+		f.IPPools, f.Clusters = f.IPPools[1:], f.Clusters[1:]
+		f.Claims = slices.DeleteFunc(f.Claims, func(c Claim) bool { return c.Namespace == home })
+		return f.settle()
+	}
+
+	It("are not deleted if allow-move let something stay behind", func() {
+		f := newFixture(true)
+		f.Claims[0].Owners.Fate, f.ippool().Annotations[ippoolv1.AllowMoveAnnotation] = StaysBehind, "true"
+		Expect(leave(f).Addresses).To(HaveLen(2))
+	})
+
+	It("are not deleted if nothing would have taken them along", func() {
+		f := leave(newFixture(true))
+		f.allocate(home, "10.0.0.3")
+		f.Claims, f.Addresses[0].OwnerReferences = nil, nil
+		Expect(f.settle().Addresses).To(HaveLen(1))
+	})
+
+	It("become reservations if it goes on, which are no duplicates of the namespace's own when that comes back", func() {
+		f := newFixture(true)
+		f.addNamespace("stays")
+		f.settle().pauseForMove(true).settle()
+		ippool, claims, addresses := f.ippool().DeepCopy(), slices.Clone(f.Claims), slices.Clone(f.Addresses)
+		Expect(leave(f).Addresses).To(And(HaveLen(2), HaveEach(HaveField("Namespace", "manager"))))
+
+		ippool.UID = "back"
+		f.IPPools, f.Claims, f.Addresses = append([]IPPool{{IPPool: ippool}}, f.IPPools...), claims, append(f.Addresses, addresses...)
+		f.Clusters = append([]Cluster{{Namespace: home, Name: "cluster-home"}}, f.Clusters...)
+		Expect(f.pauseForMove(true).settle().Addresses).To(HaveLen(4), "the return could still be called off")
+		Expect(f.condition(ippoolv1.ReadyCondition).Reason).To(Equal(ippoolv1.HeldReason))
+		Expect(f.pauseForMove(false).settle().Addresses).To(And(HaveLen(2), HaveEach(HaveField("Namespace", home))))
+	})
+})

@@ -88,7 +88,7 @@ func (g *addressGuard) isPlain(ctx context.Context, a newAddress) bool {
 	}
 	namespace, key := a.kind.Scoped(a.claim.Namespace), observe.PoolKey(a.pool)
 	pool := g.pools.Cached(a.kind.GroupKind, namespace, a.pool.Name)
-	if pool == nil || outlivesCluster(ctx, g.cache, pool) {
+	if pool == nil || facts.Withheld(pool).Contains(a.ip) || outlivesCluster(ctx, g.cache, pool) {
 		return false
 	}
 	var claims ipamv1.IPAddressClaimList
@@ -99,7 +99,7 @@ func (g *addressGuard) isPlain(ctx context.Context, a newAddress) bool {
 	known := false
 	for i := range claims.Items {
 		claim := &claims.Items[i]
-		if want := stored.WantOf(key, claim); claim.UID == owner && want.IsSet() || want.IP == a.ip {
+		if want := stored.WantOf(key, claim); claim.UID == owner && (want.IsSet() || stored.IsFenced(claim)) || want.IP == a.ip {
 			return false
 		}
 		known = known || claim.UID == owner
@@ -132,7 +132,8 @@ func (g *addressGuard) decide(ctx context.Context, a newAddress) (netip.Addr, er
 	if err != nil {
 		return a.ip, err
 	}
-	ip, err := guard.Decide(guard.Request{Claim: a.claim, Want: want, Choice: a.ip, Replaceable: pool.AddressesAreTheRecord}, allocations)
+	allocations.Withheld = facts.Withheld(pool)
+	ip, err := guard.Decide(guard.Request{Claim: a.claim, Want: want, Fenced: stored.IsFenced(claim), Choice: a.ip, Replaceable: pool.AddressesAreTheRecord}, allocations)
 	if err != nil {
 		return a.ip, refusal(err.Error())
 	}

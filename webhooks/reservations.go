@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -16,7 +17,7 @@ import (
 // +kubebuilder:webhook:name=fence-template.ippool.cluster.x-k8s.io,path=/fence-template,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippooltemplates,verbs=update,admissionReviewVersions=v1
 
 // appliers are the prefixes of the field managers that write a manifest over an object without server-side apply.
-var appliers = []string{"kubectl-client-side-apply", observe.ClusterctlManager, "helm", "argocd", "velero"}
+var appliers = []string{"kubectl-client-side-apply", "kubectl-replace", observe.ClusterctlManager, "helm", "argocd", "velero"}
 
 // templateFence keeps a template's reservations when a manifest is applied over it. Only an edit of the list shortens it.
 func templateFence() admission.Handler {
@@ -39,7 +40,10 @@ func templateFence() admission.Handler {
 // isReapplied reports whether the list comes from a manifest, whose author need not have seen the stored one.
 // An object that was read and edited has a UID.
 func isReapplied(template metav1.Object) bool {
+	clientSide := observe.OwnersOf(template, corev1.LastAppliedConfigAnnotation)
 	return template.GetUID() == "" || slices.ContainsFunc(observe.OwnersOf(template, ippoolv1.ReservedAnnotation), func(e metav1.ManagedFieldsEntry) bool {
-		return e.Operation == metav1.ManagedFieldsOperationApply || slices.ContainsFunc(appliers, func(prefix string) bool { return strings.HasPrefix(e.Manager, prefix) })
+		return e.Operation == metav1.ManagedFieldsOperationApply ||
+			slices.ContainsFunc(clientSide, func(applied metav1.ManagedFieldsEntry) bool { return applied.Manager == e.Manager }) ||
+			slices.ContainsFunc(appliers, func(prefix string) bool { return strings.HasPrefix(e.Manager, prefix) })
 	})
 }

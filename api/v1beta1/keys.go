@@ -38,6 +38,10 @@ const (
 	// AppliedAnnotation on a stamped pool records what its template last gave it.
 	AppliedAnnotation = "ippool.cluster.x-k8s.io/applied"
 
+	// ExcludingAnnotation on a stamped pool lists the IPs that its template excludes and that claims still have.
+	// The guard gives them to no other claim.
+	ExcludingAnnotation = "ippool.cluster.x-k8s.io/excluding"
+
 	// StampedAnnotation on a Cluster lists the pools that it has been given. None of them is stamped a second time.
 	StampedAnnotation = "ippool.cluster.x-k8s.io/stamped"
 

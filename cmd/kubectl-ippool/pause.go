@@ -90,7 +90,8 @@ func (s *steering) resume(ctx context.Context, force bool) error {
 		s.printf("IPPool %s resumed\n", s.key)
 		return nil
 	case plan.IsHold(c.Reason) && !force:
-		return no("A move holds IPPool %s. To end the hold all the same, add --force.", s.key.Name)
+		return no("A move holds IPPool %s: finish that move. Only if no other management cluster allocates from its range, "+
+			"and nothing uses the IPs that are missing, end the hold with --force.", s.key.Name)
 	default:
 		return no("IPPool %s is still paused.", s.key.Name)
 	}

@@ -108,9 +108,9 @@ func (r *releaser) mustKeep(snapshot *ippool.Snapshot, pool ippool.Sighting, ins
 		slices.ContainsFunc(pool.IPPools, func(p plan.IPPool) bool { return metav1.HasAnnotation(p.ObjectMeta, ippoolv1.LedgerAnnotation) }):
 		return "it is in another API group. Add --pool-groups=" + pool.Ref.Group + "."
 	case held && r.isShared(pool):
-		return "a move holds it, and another namespace wraps it too. End the hold first, with kubectl ippool resume --force."
+		return "a move holds it, and another namespace wraps it too. Finish that move first. kubectl ippool resume says what it waits for."
 	case held && !r.force:
-		return "a move holds it, and another management cluster may allocate from its range. If none does, add --force."
+		return "a move holds it, and another management cluster may allocate from its range. If none does, and nothing uses the IPs that are missing here, add --force."
 	}
 	for _, p := range pool.IPPools {
 		upToDate := meta.FindStatusCondition(p.Status.Conditions, ippoolv1.UpToDateCondition)

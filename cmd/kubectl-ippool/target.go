@@ -52,16 +52,20 @@ func checkTarget(ctx context.Context, pool ippool.Sighting, namespace string, ta
 			report(used && len(lost) > 0, "SpecDiffers", "The target has %s with another spec, and clusterctl never updates it. Unless you split the range, make the two equal.",
 				[]string{pool.Ref.Name})
 		}
-		clashes, leftovers := compareAddresses(pool, other, namespace)
-		report(true, "AddressClash", "These addresses on the target contradict the source's: %s. Once nothing uses them, delete their claims there.", clashes)
-		report(false, "Leftovers", "The target already has these claims: %s. Unless you are finishing a move or machines there use them, delete them there.", leftovers)
+		clashes, leftovers, deleted := compareAddresses(pool, other, namespace)
+		const remove = " Remove them there with their finalizers, as the runbook's \"Removing the copies\" shows."
+		report(true, "AddressClash", "These addresses on the target contradict the source's: %s. Make sure that no machine there uses them."+remove, clashes)
+		report(false, "Leftovers", "The target already has these claims: %s. If you are finishing a move, or machines there use them, leave them."+
+			" Otherwise they are copies."+remove, leftovers)
+		report(true, "DeletedOnTarget", "These claims are being deleted on the target, so a move would release their IPs: %s."+remove, deleted)
 	}
 	report(used, "PoolClash", "On the target, the pool shares addresses with %s. Change the ranges, or label the pools with different networks.", overlapping)
 	return findings
 }
 
-// compareAddresses returns the target's addresses that a moving one collides with, and its claims in the namespace.
-func compareAddresses(source, target ippool.Sighting, namespace string) (clashes, leftovers []string) {
+// compareAddresses returns the target's addresses that a moving one collides with, its claims in the namespace,
+// and those of them that are being deleted although the source has them.
+func compareAddresses(source, target ippool.Sighting, namespace string) (clashes, leftovers, deleted []string) {
 	byIP, byName := map[netip.Addr]string{}, map[string]netip.Addr{}
 	for i := range source.Addresses {
 		if address := &source.Addresses[i]; address.Namespace == namespace {
@@ -81,9 +85,12 @@ func compareAddresses(source, target ippool.Sighting, namespace string) (clashes
 		}
 	}
 	for i := range target.Claims {
-		if target.Claims[i].Namespace == namespace {
-			leftovers = append(leftovers, target.Claims[i].Name)
+		claim := &target.Claims[i]
+		if _, moves := byName[claim.Name]; claim.Namespace == namespace && claim.DeletionTimestamp != nil && moves {
+			deleted = append(deleted, claim.Name)
+		} else if claim.Namespace == namespace {
+			leftovers = append(leftovers, claim.Name)
 		}
 	}
-	return clashes, leftovers
+	return clashes, leftovers, deleted
 }

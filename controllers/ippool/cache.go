@@ -54,19 +54,21 @@ func Trim(in any) (any, error) {
 		trimMeta(&obj.ObjectMeta)
 		obj.TypeMeta = metav1.TypeMeta{}
 		obj.Spec = ipamv1.IPAddressSpec{ClaimRef: obj.Spec.ClaimRef, PoolRef: sharedRef(obj.Spec.PoolRef), Address: obj.Spec.Address}
-		// All that matters about an address's owners is whether it has any, and which claim is among them.
-		if claim := observe.ClaimUID(obj); claim != "" {
-			obj.OwnerReferences = []metav1.OwnerReference{{Kind: "IPAddressClaim", UID: claim}}
-		} else {
-			obj.OwnerReferences = someOwner[:min(len(obj.OwnerReferences), 1)]
+		obj.OwnerReferences = trimOwners(obj.OwnerReferences)
+		// Of the two owners that every address has, only the claim's UID is read.
+		for i, owner := range obj.OwnerReferences {
+			switch owner.Kind {
+			case observe.ClaimKind:
+				obj.OwnerReferences[i] = metav1.OwnerReference{Kind: owner.Kind, UID: owner.UID}
+			case obj.Spec.PoolRef.Kind:
+				obj.OwnerReferences[i] = metav1.OwnerReference{Kind: owner.Kind}
+			}
 		}
 	case metav1.Object:
 		obj.SetManagedFields(nil)
 	}
 	return in, nil
 }
-
-var someOwner = []metav1.OwnerReference{{}}
 
 func trimOwners(owners []metav1.OwnerReference) []metav1.OwnerReference {
 	for i, owner := range owners {

@@ -3,6 +3,7 @@ package ippool
 import (
 	"cmp"
 	"context"
+	"maps"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -78,6 +79,18 @@ func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []plan.R
 		r.derived.dropOverlaps(ref)
 	}
 	return refs
+}
+
+// crdLabelHandler queues every pool when a CRD's labels change, since an owner of any kind may have started or stopped moving.
+func (r *reconciler) crdLabelHandler() handler.TypedEventHandler[client.Object, plan.Ref] {
+	return handler.TypedFuncs[client.Object, plan.Ref]{UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+		if !maps.Equal(e.ObjectOld.GetLabels(), e.ObjectNew.GetLabels()) {
+			r.owners.epoch.Add(1)
+			for _, ref := range r.roster.all() {
+				q.Add(ref)
+			}
+		}
+	}}
 }
 
 // poolChanged queues a pool, and the pools whose overlap with it may have changed.

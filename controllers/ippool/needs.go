@@ -27,7 +27,7 @@ func (v *observer) observeNeeds(ctx context.Context, o *observation) {
 		case err != nil:
 			o.Pool.Needs = append(o.Pool.Needs, plan.Need{Kind: need.Kind, ObjectMeta: metav1.ObjectMeta{Name: need.Name}, Owners: plan.Owners{Fate: plan.Unknown}})
 		default:
-			o.Pool.Needs = append(o.Pool.Needs, plan.Need{Kind: need.Kind, ObjectMeta: obj.ObjectMeta, Owners: v.owners.walk(ctx, obj), Shared: v.isShared(o.pool, need)})
+			o.Pool.Needs = append(o.Pool.Needs, plan.Need{Kind: need.Kind, ObjectMeta: obj.ObjectMeta, Owners: v.owners.walk(ctx, obj).Owners, Shared: v.isShared(o.pool, need)})
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -205,7 +206,7 @@ func (v *observer) observeMovability(ctx context.Context, o *observation) error 
 	for _, name := range []schema.GroupKind{
 		o.kind.GroupKind,
 		{Group: ippoolv1.GroupVersion.Group, Kind: ippoolv1.IPPoolKind},
-		{Group: ipamv1.GroupVersion.Group, Kind: "IPAddressClaim"},
+		{Group: ipamv1.GroupVersion.Group, Kind: observe.ClaimKind},
 		{Group: ipamv1.GroupVersion.Group, Kind: "IPAddress"},
 	} {
 		kind, installed, err := v.Catalog.Lookup(ctx, name)
@@ -219,7 +220,7 @@ func (v *observer) observeMovability(ctx context.Context, o *observation) error 
 	}
 
 	walk := func(obj metav1.Object) plan.Owners {
-		owners := v.owners.walk(ctx, obj)
+		owners := v.owners.walk(ctx, obj).Owners
 		o.recheck = o.recheck || owners.Fate > plan.Carried
 		return owners
 	}
@@ -229,6 +230,16 @@ func (v *observer) observeMovability(ctx context.Context, o *observation) error 
 	}
 	for i := range o.Claims {
 		o.Claims[i].Owners = walk(&o.Claims[i])
+	}
+	isOther := func(owner metav1.OwnerReference) bool {
+		return owner.Kind != observe.ClaimKind && owner.Kind != o.Ref.Kind
+	}
+	for i := range o.Addresses {
+		if address := &o.Addresses[i]; slices.ContainsFunc(address.OwnerReferences, isOther) {
+			others := address.ObjectMeta
+			others.OwnerReferences = slices.DeleteFunc(slices.Clone(others.OwnerReferences), func(owner metav1.OwnerReference) bool { return !isOther(owner) })
+			address.Owners = walk(&others)
+		}
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package ippool
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -42,42 +43,52 @@ type ownerWalker struct {
 	metadata metadata.Interface
 	lists    *ownerLists
 	fates    *cache.Expiring
+	// epoch goes up when a CRD's labels change, which outdates every fate.
+	epoch atomic.Int64
 }
 
 // fateKey has the namespace because a reference from another one finds no owner, whatever its UID.
 type fateKey struct {
 	namespace string
 	owner     types.UID
+	epoch     int64
+}
+
+// fate is what an owner means for its dependents.
+type fate struct {
+	plan.Owners
+	// byLabel is true if that depends on a label of some owner's, which can go at any time.
+	byLabel bool
 }
 
 // walk returns the worst that any of obj's owners means for it.
-func (w *ownerWalker) walk(ctx context.Context, obj metav1.Object, below ...types.UID) plan.Owners {
-	var worst plan.Owners
+func (w *ownerWalker) walk(ctx context.Context, obj metav1.Object, below ...types.UID) fate {
+	var worst fate
 	for _, ref := range obj.GetOwnerReferences() {
-		key := fateKey{namespace: obj.GetNamespace(), owner: ref.UID}
+		key := fateKey{namespace: obj.GetNamespace(), owner: ref.UID, epoch: w.epoch.Load()}
 		remembered, _ := w.fates.Get(key)
-		owners, ok := remembered.(plan.Owners)
+		owners, ok := remembered.(fate)
 		if !ok {
 			owners = w.through(ctx, obj, ref, below)
 			ttl := recheckInterval / 2
-			if owners.Fate == plan.Carried {
+			if owners.Fate == plan.Carried && !owners.byLabel {
 				ttl = carriedFor
 			}
 			w.fates.Set(key, owners, ttl)
 		}
-		labelledAt := observe.Later(worst.LabelledAt, owners.LabelledAt)
+		labelledAt, byLabel := observe.Later(worst.LabelledAt, owners.LabelledAt), worst.byLabel || owners.byLabel
 		if owners.Fate > worst.Fate {
 			worst = owners
 		}
-		worst.LabelledAt = labelledAt
+		worst.LabelledAt, worst.byLabel = labelledAt, byLabel
 	}
 	return worst
 }
 
 // through returns what one owner means for the objects that it owns.
-func (w *ownerWalker) through(ctx context.Context, dependent metav1.Object, ref metav1.OwnerReference, below []types.UID) plan.Owners {
-	stays := plan.Owners{Fate: plan.StaysBehind, Culprit: ref.Kind + " " + ref.Name}
-	unknown := plan.Owners{Fate: plan.Unknown, Culprit: stays.Culprit}
+func (w *ownerWalker) through(ctx context.Context, dependent metav1.Object, ref metav1.OwnerReference, below []types.UID) fate {
+	stays := fate{Owners: plan.Owners{Fate: plan.StaysBehind, Culprit: ref.Kind + " " + ref.Name}}
+	unknown := fate{Owners: plan.Owners{Fate: plan.Unknown, Culprit: stays.Culprit}}
 
 	kind, err := w.kindOf(ctx, schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
 	if err != nil {
@@ -92,7 +103,7 @@ func (w *ownerWalker) through(ctx context.Context, dependent metav1.Object, ref 
 	carries := kind.MovesHierarchy || slices.Contains(alwaysMoved, kind.GroupKind)
 	if listed, found := w.lists.find(ctx, dependent, kind.Resource, namespace, ref.UID); found {
 		if above := w.walk(ctx, listed, below...); above.Fate == plan.Carried || above.Fate == plan.NeedsLabel && carries {
-			return plan.Owners{Fate: plan.Carried, LabelledAt: observe.Later(above.LabelledAt, kind.LabelledAt)}
+			return above.becomes(plan.Carried, kind, nil)
 		}
 	}
 	owner, err := w.metadata.Resource(kind.Resource).Namespace(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
@@ -104,22 +115,29 @@ func (w *ownerWalker) through(ctx context.Context, dependent metav1.Object, ref 
 	}
 
 	above := w.walk(ctx, owner, below...)
-	byKind := observe.Later(above.LabelledAt, kind.LabelledAt)
-	byLabel := observe.Later(byKind, observe.LabelledAt(owner))
 	switch {
 	case above.Fate > plan.Carried:
 		return above
 	case above.Fate == plan.Carried, carries:
-		return plan.Owners{Fate: plan.Carried, LabelledAt: byKind}
+		return above.becomes(plan.Carried, kind, nil)
 	case metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveHierarchyLabel):
-		return plan.Owners{Fate: plan.Carried, LabelledAt: byLabel}
+		return above.becomes(plan.Carried, kind, owner)
 	case kind.Moves:
-		return plan.Owners{Fate: plan.NeedsLabel, LabelledAt: byKind}
+		return above.becomes(plan.NeedsLabel, kind, nil)
 	case metav1.HasLabel(owner.ObjectMeta, clusterctlv1.ClusterctlMoveLabel):
-		return plan.Owners{Fate: plan.NeedsLabel, LabelledAt: byLabel}
+		return above.becomes(plan.NeedsLabel, kind, owner)
 	default:
 		return stays
 	}
+}
+
+// becomes returns the fate one owner further down, which also depends on that owner's kind, and on its labels if it is given.
+func (f fate) becomes(next plan.Fate, kind provider.Kind, labelled *metav1.PartialObjectMetadata) fate {
+	f.Fate, f.LabelledAt = next, observe.Later(f.LabelledAt, kind.LabelledAt)
+	if labelled != nil {
+		f.LabelledAt, f.byLabel = observe.Later(f.LabelledAt, observe.LabelledAt(labelled)), true
+	}
+	return f
 }
 
 func (w *ownerWalker) kindOf(ctx context.Context, name schema.GroupKind) (provider.Kind, error) {

@@ -82,6 +82,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		Watches(&clusterv1.Cluster{}, r.clusterHandler()).
 		Watches(&ipamv1.IPAddress{}, r.addressHandler()).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsOfCRD)).
+		Watches(&apiextensionsv1.CustomResourceDefinition{}, r.crdLabelHandler()).
 		WatchesRawSource(source.TypedFunc[plan.Ref](func(ctx context.Context, q queue) error {
 			r.pools.WaitForSync(ctx)
 			r.pacer.queue.Store(&q)

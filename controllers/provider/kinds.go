@@ -185,7 +185,7 @@ func (openStack) Observe(pool *unstructured.Unstructured) Observation {
 			Name string `json:"name"`
 		} `json:"identityRef"`
 	}](pool, "spec")
-	o := Observation{NotReady: notReady(pool), IgnoresPause: "the OpenStack provider never pauses a floating IP pool, so stop its controller for the move"}
+	o := Observation{NotReady: notReady(pool), IgnoresPause: "the OpenStack provider never pauses a floating IP pool, so stop its controller for the move, and only then set allow-move"}
 	if spec.Identity.Type != "ClusterIdentity" {
 		o.Needs = reference{Name: spec.Identity.Name}.need("Secret", pool)
 	}

@@ -63,9 +63,15 @@ func (r *keeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	if err := r.client.List(ctx, &classes, client.InNamespace(req.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return ctrl.Result{}, err
 	}
-	if template, err = r.writeMetadata(ctx, template, classes.Items, ippools.Items); err != nil {
-		return retried(err)
+	written, err := r.writeMetadata(ctx, template, classes.Items, ippools.Items)
+	if err != nil {
+		result, err := retried(err)
+		if err != nil {
+			err = errors.Join(err, r.reportFailure(ctx, template, err))
+		}
+		return result, err
 	}
+	template = written
 	result, err := r.letGo(ctx, ippools.Items)
 	wait := min(time.Duration(len(ippools.Items))*statusPerPool, statusLimit) - time.Since(r.surveyed[req.NamespacedName])
 	if wait <= 0 || template.Status.ObservedGeneration != template.Generation {

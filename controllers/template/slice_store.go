@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -51,7 +52,10 @@ func (s *sliceStore) update(ctx context.Context, change func(*stored.Slices) err
 }
 
 func (s *sliceStore) failed(err error) error {
-	if err != nil {
+	if apierrors.IsNotFound(err) {
+		// It must not pass for an object that changed meanwhile.
+		return fmt.Errorf("the manager's namespace %s, or its ConfigMap %s, does not exist", s.key.Namespace, s.key.Name)
+	} else if err != nil {
 		return fmt.Errorf("using the manager's ConfigMap %s: %w", s.key.Name, err)
 	}
 	return nil

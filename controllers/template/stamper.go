@@ -35,6 +35,9 @@ import (
 // +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io;ipam.metal3.io,resources=*,verbs=create
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
 
+// withReservations ends the advice to create a template. Without the list, it would carve slices that are live elsewhere.
+const withReservations = "with the annotation " + ippoolv1.ReservedAnnotation + " that it has in any other management cluster."
+
 type stamper struct {
 	*shared
 	carver carver
@@ -126,7 +129,7 @@ func (r *stamper) serve(ctx context.Context, j *job) error {
 		return cmp.Or(r.writeUpToDate(ctx, j.ippool, unknown(err)), readiness(j.ippool))
 	} else if explained && reasonOf(err) == ippoolv1.TemplateNotFoundReason && j.wasStamped() {
 		return stamp.Problemf(ippoolv1.PoolMissingReason, "IPPool %s was stamped before, and neither it nor its template is here. "+
-			"If a move or a restore is under way, finish it. Otherwise create the template again.", j.name)
+			"If a move or a restore is under way, finish it. Otherwise create the template again, "+withReservations, j.name)
 	} else if err != nil {
 		return err
 	}
@@ -155,7 +158,8 @@ func (r *stamper) readTemplateAndPool(ctx context.Context, j *job) error {
 	template := &ippoolv1.IPPoolTemplate{}
 	switch err := r.client.Get(ctx, client.ObjectKey{Namespace: j.class.Namespace, Name: j.template}, template); {
 	case apierrors.IsNotFound(err):
-		return stamp.Problemf(ippoolv1.TemplateNotFoundReason, "It does not exist. Create it in the namespace of ClusterClass %s, or move that namespace here.", j.class.Name)
+		return stamp.Problemf(ippoolv1.TemplateNotFoundReason, "It does not exist. If ClusterClass %s came by a move, move its namespace here too. "+
+			"Create it in that namespace otherwise, "+withReservations, j.class.Name)
 	case err != nil:
 		return err
 	case !r.Scope.Covers(template):

@@ -95,6 +95,15 @@ func (r *keeper) writeStatus(ctx context.Context, before *ippoolv1.IPPoolTemplat
 	return r.client.Status().Patch(ctx, after, lockedPatch(before))
 }
 
+// reportFailure shows on the template that its reservations cannot be written.
+func (r *keeper) reportFailure(ctx context.Context, before *ippoolv1.IPPoolTemplate, failure error) error {
+	after, ready := before.DeepCopy(), isFalse(ippoolv1.RequestFailedReason, "The manager keeps trying, and deleted IPPools wait, until this succeeds: "+failure.Error())
+	if ready.Type, ready.ObservedGeneration = ippoolv1.ReadyCondition, before.Generation; !meta.SetStatusCondition(&after.Status.Conditions, ready) {
+		return nil
+	}
+	return r.client.Status().Patch(ctx, after, lockedPatch(before))
+}
+
 // users counts the Clusters that have their pool, and returns those that do not.
 func (r *keeper) users(ctx context.Context, template *ippoolv1.IPPoolTemplate, classes []clusterv1.ClusterClass, ippools []ippoolv1.IPPool) (served int32, waiting []user, err error) {
 	stamped := make(map[types.NamespacedName]bool, len(ippools))

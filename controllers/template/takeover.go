@@ -14,13 +14,15 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
 )
 
 func (j *job) poolRef() ipamv1.IPPoolReference {
 	return ipamv1.IPPoolReference{APIGroup: j.kind.Group, Kind: j.kind.Kind, Name: j.name}
 }
 
-// takeOver gives a Cluster the pool of its deleted namesake, if claims for the new Cluster are on that pool already.
+// takeOver gives a Cluster the pool of its deleted namesake, if claims for the new Cluster are on that pool already,
+// and it is as the new Cluster asks.
 // They would wait for it or keep it alive, and the Cluster could never get one of its own. It returns the pool as it then is.
 func (r *stamper) takeOver(ctx context.Context, j *job, pool *provider.Pool) (*provider.Pool, error) {
 	owner := clusterOwner(pool)
@@ -35,6 +37,14 @@ func (r *stamper) takeOver(ctx context.Context, j *job, pool *provider.Pool) (*p
 		return claim.Spec.PoolRef == j.poolRef() && claim.DeletionTimestamp.IsZero() &&
 			(provider.ClusterOf(&claim, claim.Spec.ClusterName) == j.cluster.Name || claim.CreationTimestamp.After(j.cluster.CreationTimestamp.Time))
 	}) {
+		return pool, nil
+	}
+	// New machines must not get the old Cluster's gateway.
+	want, err := j.parsed.Render(j.class, j.cluster)
+	if err != nil {
+		return nil, err
+	}
+	if len(j.parsed.Compare(liveOf(pool), want, stamp.AddOnly).Pending) > 0 {
 		return pool, nil
 	}
 	// In a cache that lags, it could be the Cluster that is the old one.

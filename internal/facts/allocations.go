@@ -16,9 +16,11 @@ import (
 // Allocations says who has, had or asks for each IP of one pool.
 type Allocations struct {
 	allocatable iprange.Set
-	addresses   map[netip.Addr]holder
-	records     map[netip.Addr]types.NamespacedName
-	pins        map[netip.Addr]bool
+	// Withheld has the IPs that are about to be excluded, and go only to a claim that has had them.
+	Withheld  iprange.Set
+	addresses map[netip.Addr]holder
+	records   map[netip.Addr]types.NamespacedName
+	pins      map[netip.Addr]bool
 }
 
 type holder struct {
@@ -67,7 +69,7 @@ func (a *Allocations) Obstacle(claim types.NamespacedName, want stored.Want) str
 		return "is taken by " + name(has.claim)
 	case recorded && !want.Recorded && had != claim:
 		return fmt.Sprintf("is kept for %s, which had it before", name(had))
-	case len(a.allocatable) > 0 && !a.allocatable.Contains(want.IP):
+	case len(a.allocatable) > 0 && !a.allocatable.Contains(want.IP), !want.Recorded && a.Withheld.Contains(want.IP):
 		return "is not among the IPs that the pool hands out"
 	}
 	return ""
@@ -77,12 +79,12 @@ func (a *Allocations) Obstacle(claim types.NamespacedName, want stored.Want) str
 func (a *Allocations) IsFree(ip netip.Addr) bool {
 	_, taken := a.addresses[ip]
 	_, recorded := a.records[ip]
-	return !taken && !recorded && !a.pins[ip]
+	return !taken && !recorded && !a.pins[ip] && !a.Withheld.Contains(ip)
 }
 
 // LowestFree returns the first of the pool's IPs that IsFree, or the invalid IP if there is none.
 func (a *Allocations) LowestFree() netip.Addr {
-	for _, r := range a.allocatable {
+	for _, r := range a.allocatable.Without(a.Withheld) {
 		for ip := r.From(); r.Contains(ip); ip = ip.Next() {
 			if a.IsFree(ip) {
 				return ip
@@ -90,6 +92,12 @@ func (a *Allocations) LowestFree() netip.Addr {
 		}
 	}
 	return netip.Addr{}
+}
+
+// Withheld returns the IPs that a stamped pool is to exclude once they are released.
+func Withheld(pool metav1.Object) iprange.Set {
+	ips, _ := iprange.ParseList(pool.GetAnnotations()[ippoolv1.ExcludingAnnotation])
+	return ips
 }
 
 // MovedFrom returns the namespace for whose departure an IPAddress keeps its IP taken, or nothing for any other address.

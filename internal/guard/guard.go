@@ -15,6 +15,8 @@ import (
 type Request struct {
 	Claim types.NamespacedName
 	Want  stored.Want
+	// Fenced is true for a copy of a claim, which waits for the copy of its address. Providers overlook its pause.
+	Fenced bool
 	// Choice is the IP that the provider has picked.
 	Choice netip.Addr
 	// Replaceable is true if the provider knows its allocations from IPAddresses alone, and so accepts another IP.
@@ -26,6 +28,9 @@ type Request struct {
 // A provider would pick the same IP again after a refusal. So where it has picked one that is kept for another claim,
 // the next free one is put in, and one waiting claim delays no other.
 func Decide(r Request, pool *facts.Allocations) (netip.Addr, error) {
+	if r.Fenced && !r.Want.Recorded {
+		return netip.Addr{}, fmt.Errorf("claim %s is a copy, and is paused until its own address is here", r.Claim.Name)
+	}
 	if !r.Want.IsSet() {
 		if pool.IsFree(r.Choice) {
 			return r.Choice, nil

@@ -33,6 +33,7 @@ func TestAClaimGetsItsOwnIPOrNone(t *testing.T) {
 				r.Want = stored.Want{IP: ips(7).Draw(t, "want"), Recorded: rapid.Bool().Draw(t, "recorded")}
 				wanted[r.Want.IP], recorded[r.Want.IP] = true, recorded[r.Want.IP] || r.Want.Recorded
 			}
+			r.Fenced = rapid.IntRange(0, 4).Draw(t, "fenced") == 0
 			requests[i] = r
 			pool.AddClaim(r.Claim, r.Want)
 		}
@@ -41,7 +42,7 @@ func TestAClaimGetsItsOwnIPOrNone(t *testing.T) {
 			var mayHave []netip.Addr
 			for ip := allocatable[0].From(); allocatable.Contains(ip); ip = ip.Next() {
 				suits := ip == r.Want.IP && (r.Want.Recorded || !recorded[ip]) || !r.Want.IsSet() && !wanted[ip]
-				if suits && !given[ip] && (replaceable || ip == r.Choice) {
+				if suits && !given[ip] && (!r.Fenced || r.Want.Recorded) && (replaceable || ip == r.Choice) {
 					mayHave = append(mayHave, ip)
 				}
 			}

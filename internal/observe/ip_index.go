@@ -47,10 +47,13 @@ func (x *IPIndex) With(ip netip.Addr) []*ipamv1.IPAddress {
 	return x.byIP[ip]
 }
 
+// ClaimKind is the kind of Cluster API's claims.
+const ClaimKind = "IPAddressClaim"
+
 // ClaimUID returns the UID of the claim that owns an address, or nothing.
 func ClaimUID(address metav1.Object) types.UID {
 	for _, owner := range address.GetOwnerReferences() {
-		if owner.Kind == "IPAddressClaim" {
+		if owner.Kind == ClaimKind {
 			return owner.UID
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -21,6 +22,11 @@ type Want struct {
 // IsSet reports whether the claim wants a certain IP.
 func (w Want) IsSet() bool {
 	return w.IP.IsValid()
+}
+
+// IsFenced reports whether admission has paused the claim as a copy.
+func IsFenced(claim metav1.Object) bool {
+	return claim.GetAnnotations()[clusterv1.PausedAnnotation] == ippoolv1.ManagedValue
 }
 
 // Record returns the value of the record annotation for a claim that is bound to the IP.

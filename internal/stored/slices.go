@@ -14,9 +14,10 @@ import (
 const (
 	// DefaultNamespace is the manager's namespace in config/default.
 	DefaultNamespace = "capi-ippool-system"
-	// SlicesConfigMap, in the manager's namespace, has Slices under SlicesKey.
+	// SlicesConfigMap is in the manager's namespace.
 	SlicesConfigMap = "ippool-slices"
-	SlicesKey       = "slices"
+	// SlicesKey is the key under which it has Slices.
+	SlicesKey = "slices"
 
 	slicesVersion = 1
 )

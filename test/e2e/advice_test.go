@@ -6,10 +6,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -97,7 +99,7 @@ var _ = Describe("The runbook's advice", Label("move"), func() {
 		Expect(get(t, t.poolObject())).To(bePaused())
 		Eventually(t.addresses).Should(HaveEach(HaveField("DeletionTimestamp", Not(BeNil()))))
 		// The command reports the objects that go while it runs.
-		t.shell(t.runbook("cluster-api -n NAMESPACE -o name")+"true", "")
+		t.shell(t.runbook("api-resources")+"true", "")
 		t.expectGone(t.namespaceObject())
 
 		s.moving().eagerly().complete().expectLive(before)
@@ -132,6 +134,58 @@ var _ = Describe("The runbook's advice", Label("move"), func() {
 		t := s.moving().eagerly().complete()
 		t.expect(ready, isTrue(ippoolv1.OrphanedAddressesReason, "printer (10.0.0.10)"))
 		t.expectServing(before, lab.Allocations{"printer": "10.0.0.10"})
+	})
+
+	It("makes a claim movable that has lost its address on a paused pool, by restoring that or letting the pool serve", func() {
+		s, before := busySite(namespaced)
+		s.awaitRecord("vip-1")
+		s.awaitRecord("vip-2")
+		addresses := s.export(addressKind)
+		s.annotate(s.poolObject(), clusterv1.PausedAnnotation, "maintenance")
+		s.awaitProvider()
+		s.loseAddress("vip-1")
+		s.loseAddress("vip-2")
+		s.expect(movable, isFalse(ippoolv1.AddressMissingReason, "vip-1, vip-2"))
+
+		Expect(s.Create(ctx, &addresses[slices.IndexFunc(addresses, func(a unstructured.Unstructured) bool { return a.GetName() == "vip-1" })])).To(Succeed())
+		Eventually(stored(s, s.addressObject("vip-1"))).Should(HaveField("OwnerReferences", Not(BeEmpty())), "clusterctl would leave it behind")
+		s.removePause(s.poolObject())
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
+		s.moving().eagerly().complete().expectLive(before)
+	})
+
+	It("ends a hold by copying the ledger again, and by restoring a fenced claim's address", func() {
+		s, before := busySite(namespaced)
+		s.awaitMovable()
+		t, ledger := s.on(target), s.export(ippoolKind)[0]
+		Expect(t.EnsureNamespace(ctx, t.namespace)).To(Succeed())
+		ledger.SetAnnotations(map[string]string{ippoolv1.LedgerAnnotation: "{"})
+		Expect(t.Create(ctx, &ledger)).To(Succeed())
+		for _, kind := range s.kinds()[:3] {
+			for _, obj := range s.export(kind) {
+				Expect(t.Create(ctx, &obj)).To(Succeed())
+			}
+		}
+		t.expect(paused, isTrue(ippoolv1.LedgerUnreadableReason, "Copy the annotation "+ippoolv1.LedgerAnnotation))
+
+		t.annotate(t.ippoolObject(), ippoolv1.LedgerAnnotation, get(s, s.ippoolObject()).Annotations[ippoolv1.LedgerAnnotation])
+		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "0 of 5 addresses"))
+		s.restoreAsBackupToolsDo(t)
+		t.expectLive(before)
+	})
+
+	It("keeps check from passing a target whose copies are half deleted, and release --force changes no IP there", Label("plugin"), func() {
+		s, before := busySite(namespaced)
+		t := s.moving().eagerly().killedAt(1, http.MethodDelete, "ipaddresses").interrupt()
+		s.rollBack()
+		s.expectLive(before)
+		t.awaitProvider()
+		Expect(t.Delete(ctx, t.claimObject("named"))).To(Succeed())
+		Expect(s.kubectl("check", "--to-kubeconfig", target.Kubeconfig)).To(exitWith(3, "DeletedOnTarget", "named", "Removing the copies"))
+
+		Expect(t.kubectl("release")).To(exitWith(3, "add --force"))
+		Expect(t.kubectl("release", "--force")).To(exitWith(0))
+		Expect(t.allocations()).To(Equal(before))
 	})
 
 	It("makes a claim move by removing the reference to an owner that does not", func() {

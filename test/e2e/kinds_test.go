@@ -49,6 +49,18 @@ var _ = Describe("A kind that the manager has never heard of", Serial, func() {
 		}
 	})
 
+	It("and that turns out to be cluster-scoped needs an IPPool without clusterName", func() {
+		s := emptySite("GlobalLatePool")
+		wrong := s.ippoolObject()
+		wrong.Spec.ClusterName = "prod"
+		Expect(s.Create(ctx, wrong)).To(Succeed())
+		crd, _ := s.installKind()
+		DeferCleanup(s.remove, crd)
+		s.expect(ready, isFalse(ippoolv1.InvalidClusterNameReason, "Create the IPPool again without it"))
+		s.remove(wrong)
+		s.wrap()
+	})
+
 	It("is labelled for a move, and its waiting claims are touched after a pause", func() {
 		s := emptySite("PlainPool")
 		crd, pool := s.installKind()

@@ -14,6 +14,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab"
+	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
 // blockedRun runs clusterctl, calls mend while it waits, and checks that it still waits and has copied nothing
@@ -101,6 +102,16 @@ var _ = Describe("A run of clusterctl that began with something unmovable copies
 		Entry("on the pool's CRD", poolCRD, func(site) string { return "ippools/pool" }),
 		Entry("on the IPPool CRD, without which it sees no IPPool", "ippools.cluster.x-k8s.io", func(s site) string { return "inclusterippools/" + s.pool.Name }),
 	)
+
+	It("although the CRD of an owner that moved a moment ago gets its label back", Serial, func() {
+		s := clusterSite(namespaced)
+		Expect(s.ApplyYAML(ctx, s.namespace, standin.Machines(s.ippoolRef()))).To(Succeed())
+		Eventually(s.CheckProvisioned).WithArguments(ctx, s.namespace, standin.MachineCount).Should(Succeed())
+		s.awaitMovable()
+		show := s.hideCRD("standinmachines.infrastructure.cluster.x-k8s.io")
+		s.expect(movable, isFalse(ippoolv1.OwnerStaysBehindReason, "StandInMachine"))
+		s.moving().blockedRun("ippools/pool", show)
+	})
 
 	DescribeTable("although the manager comes back from an outage", Serial, func(before, during func(site)) {
 		s, _ := busySite(namespaced)

@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -60,13 +61,14 @@ var _ = Describe("A slice that has moved away", Label("class"), func() {
 			func() { f.kubectlFile("apply", manifest("10.0.3.0/25")) },
 			func() { f.kubectlFile("apply", manifest()) },
 			func() { f.kubectlFile("apply --server-side --force-conflicts", manifest("10.0.3.0/26")) },
+			func() { f.kubectlFile("apply --field-manager ci", manifest("10.0.3.0/27")) },
 			func() { f.dropAnnotations(f.template("nodes")) },
 			func() { f.kubectlFile("replace --force", manifest()) },
 		} {
 			apply()
 			Expect(f.launch(fmt.Sprint("new-", i)).slice()).To(ConsistOf(fmt.Sprintf("10.0.0.%d-10.0.0.%d", 10+8*i, 17+8*i)), "way %d", i)
 		}
-		Eventually(f.reserved).Should(Equal("10.0.0.2-10.0.0.65, 10.0.3.0-10.0.3.255"))
+		Eventually(f.reserved).Should(Equal("10.0.0.2-10.0.0.73, 10.0.3.0-10.0.3.255"))
 	})
 
 	It("is inherited by a template of another name on the same range", func() {
@@ -77,6 +79,32 @@ var _ = Describe("A slice that has moved away", Label("class"), func() {
 		f.add("new")
 		Eventually(f.stamped("new-renamed").slice).Should(ConsistOf("10.0.0.10-10.0.0.17"))
 		Eventually(stored(f.site, f.template("renamed"))).Should(haveCondition(ippoolv1.SlicesReclaimedCondition, isFalse(ippoolv1.ReservedElsewhereReason, departedSlice)))
+	})
+
+	It("is kept from the target's template too, which is copied with the list and given a half of the range", func() {
+		f := departedFleet()
+		t := f.on(target)
+		copied := f.newTemplate("nodes", forAllNamespaces)
+		copied.Annotations = map[string]string{ippoolv1.ReservedAnnotation: must(f.reserved())}
+		Expect(t.Create(ctx, copied)).To(Succeed())
+		f.annotate(f.template("nodes"), ippoolv1.ReservedAnnotation, departedSlice+", 10.0.2.0/23")
+		t.annotate(t.template("nodes"), ippoolv1.ReservedAnnotation, "10.0.0.0/23")
+
+		Expect(f.launch("here").slice()).To(ConsistOf("10.0.0.10-10.0.0.17"))
+		Expect(t.launch("there").slice()).To(ConsistOf("10.0.2.0-10.0.2.7"))
+	})
+
+	It("stays reserved when the manager's damaged ConfigMap is deleted", Serial, func() {
+		f := departedFleet()
+		store := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: lab.ManagerNamespace, Name: "ippool-slices"}}
+		f.patch(store, `{"data":{"slices":"{"}}`)
+		f.add("new")
+		f.expectCluster("new", isFalse(ippoolv1.RequestFailedReason, "ippool-slices", "damaged"))
+		f.expectTemplate(ready, isFalse(ippoolv1.RequestFailedReason, "delete it"))
+
+		Expect(f.Delete(ctx, store)).To(Succeed())
+		Eventually(f.stamped("new-nodes").slice).Should(ConsistOf("10.0.0.10-10.0.0.17"))
+		f.expectTemplate(ready, isTrue(ippoolv1.ReadyReason))
 	})
 
 	It("is freed by kubectl ippool unreserve, which asks first and spares live slices", Label("plugin"), func() {

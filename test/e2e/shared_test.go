@@ -118,7 +118,7 @@ func (s site) reservations() (lab.Allocations, error) {
 var _ = Describe("A namespace that has left a shared pool", Label("move"), Serial, func() {
 	It("can be deleted on the source, where its IPs stay taken until the pool has left too", func() {
 		needsControllerManager()
-		first, second, firstIPs, secondIPs := sharedSites()
+		first, second, firstIPs, _ := sharedSites()
 		second.wrap()
 		arrived := first.moving().eagerly().complete()
 
@@ -131,7 +131,7 @@ var _ = Describe("A namespace that has left a shared pool", Label("move"), Seria
 		manifest.SetResourceVersion("")
 		Expect(second.kubectlFile("replace", manifest)).To(mention("its marker was kept"))
 		second.allocateMany("new", 4, ownedByCluster)
-		secondIPs = must(second.allocations())
+		secondIPs := must(second.allocations())
 		for _, ip := range firstIPs {
 			Expect(secondIPs).NotTo(ContainElement(ip))
 		}
@@ -141,6 +141,20 @@ var _ = Describe("A namespace that has left a shared pool", Label("move"), Seria
 		arrived.expectLive(firstIPs, secondIPs)
 		Eventually(first.reservations).Should(BeEmpty())
 		second.expectNotServing()
+	})
+
+	It("but for a claim has its IPs reserved once the others take the way out", func() {
+		first, second, firstIPs, secondIPs := sharedSites()
+		second.wrap()
+		first.tieDown()
+		first.annotate(first.ippoolObject(), ippoolv1.AllowMoveAnnotation, "true")
+		first.moving().eagerly().complete()
+		second.expect(paused, isTrue(ippoolv1.HeldByOtherNamespaceReason))
+
+		second.follow(paused, "end the hold with")
+
+		Eventually(first.reservations).Should(ConsistOf(slices.Collect(maps.Values(firstIPs))))
+		second.expectLive(secondIPs, firstIPs)
 	})
 
 	It("has its reservations turned into exclusions by the runbook, as before an uninstall", func() {

@@ -146,33 +146,66 @@ var _ = Describe("Carving", Label("class"), func() {
 		f.expectTemplate(ready, isTrue(ippoolv1.ReadyReason))
 	})
 
-	DescribeTable("gives a working pool to a Cluster that is deleted and at once created again, with a claim that names", func(names claimOption) {
+	DescribeTable("gives a working pool to a Cluster that is deleted and at once created again, with a claim that names", Serial, func(names claimOption) {
 		needsControllerManager()
 		f := bareFleet()
 		s := f.launch("prod")
 		By("keeping the old pool until the new Cluster's claim is there, as a busy garbage collector does")
-		s.createOrphan("straggler", "10.0.0.2")
-		s.awaitProvider()
+		resume := must(running.Source.StallGarbageCollector())
+		DeferCleanup(resume)
 		f.remove(f.cluster("prod"))
 		f.add("prod")
-		request := func() error {
-			return client.IgnoreAlreadyExists(f.Create(ctx, s.newClaim("node", names, withClusterName)))
-		}
-		if request() == nil {
-			Eventually(stored(s, s.claimObject("node"))).Should(HaveField("Finalizers", Not(BeEmpty())))
-		}
-		s.remove(s.addressObject("straggler"))
-		// Infrastructure providers repeat a claim that is refused.
-		Eventually(request).Should(Succeed())
+		s.request("node", names, withClusterName)
+		Eventually(stored(s, s.claimObject("node"))).Should(HaveField("Finalizers", Not(BeEmpty())))
+		s.awaitProvider()
+		Expect(resume()).To(Succeed())
 
 		f.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
-		Expect(s.awaitIP("node")).To(BeElementOf("10.0.0.2", "10.0.0.3"))
+		ip := s.awaitIP("node")
 		Expect(get(s, s.poolObject()).GetOwnerReferences()).To(ConsistOf(HaveField("UID", get(s, f.cluster("prod")).UID)))
-		Eventually(f.reserved).Should(Equal("10.0.0.2-10.0.0.9"))
+		slice := must(s.slice())
+		Expect(slice).To(ConsistOf(HavePrefix(ip + "-")))
+		Eventually(f.reserved).Should(Equal(slice[0]))
 	},
 		Entry("the concrete pool", func(site, *ipamv1.IPAddressClaim) {}),
 		Entry("the template", viaTemplate("prod")),
 	)
+
+	It("lets such a Cluster take over the old pool if an address keeps that alive", func() {
+		needsControllerManager()
+		f := bareFleet()
+		s := f.launch("prod")
+		s.allocate("leftover")
+		f.remove(f.cluster("prod"))
+		f.add("prod")
+		f.expectCluster("prod", isFalse(ippoolv1.NameConflictReason))
+		s.request("node", withClusterName)
+
+		f.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
+		Expect(s.awaitIP("node")).To(Equal("10.0.0.3"))
+		Eventually(f.reserved).Should(Equal("10.0.0.2-10.0.0.9"))
+	})
+
+	It("gives such a Cluster a new pool if it asks for another gateway", func() {
+		needsControllerManager()
+		f := bareFleet(withVariable("gateway", "/spec/gateway"))
+		s := f.launch("prod")
+		s.createOrphan("straggler", "10.0.0.1")
+		s.awaitProvider()
+		f.remove(f.cluster("prod"))
+		again := f.cluster("prod")
+		again.Spec.Topology.Variables = []clusterv1.ClusterVariable{{Name: "gateway"}}
+		again.Spec.Topology.Variables[0].Value.Raw = []byte(`"10.0.3.254"`)
+		Expect(f.Create(ctx, again)).To(Succeed())
+		s.expectGone(s.ippoolObject())
+		s.request("node", withClusterName)
+		f.expectCluster("prod", isFalse(ippoolv1.NameConflictReason))
+		Consistently(s.allocations, "1s").Should(HaveKeyWithValue("node", ""))
+
+		s.remove(s.addressObject("straggler"))
+		s.awaitIP("node")
+		Expect(get(s, s.addressObject("node")).Spec.Gateway).To(Equal("10.0.3.254"))
+	})
 
 	It("keeps a slice taken while a leftover claim keeps its pool alive", func() {
 		needsControllerManager()

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,6 +123,9 @@ var _ = Describe("An edit", Label("class"), func() {
 			Expect(get(s, s.inClusterPool()).Spec.Gateway).To(Equal("10.0.0.254"))
 		}
 
+		f.patch(f.template("nodes"), `{"spec":{"provider":{"spec":{"excludedAddresses":["10.0.0.1"]}}}}`)
+		Eventually(stored(s, s.inClusterPool())).Should(HaveField("Spec.ExcludedAddresses", ConsistOf("10.0.0.1")), "a bad variable must not hold an exclusion up")
+
 		typo := f.cluster("typo")
 		typo.Spec.Topology.Variables = []clusterv1.ClusterVariable{{Name: "gateway"}}
 		typo.Spec.Topology.Variables[0].Value.Raw = []byte(`"10.0.111.1"`)
@@ -146,7 +150,18 @@ var _ = Describe("An edit", Label("class"), func() {
 		s.awaitProvider()
 		Expect(s.allocate("next")).To(Equal("10.0.0.4"))
 
-		s.remove(s.claimObject("node"))
+		By("releasing the IP with a claim queued right behind")
+		s.setPaused(s.ippoolObject(), true)
+		s.expect(paused, isTrue(ippoolv1.PausedBySpecReason))
+		s.awaitProvider()
+		Expect(s.Delete(ctx, s.claimObject("node"))).To(Succeed())
+		for i := range 4 {
+			s.request(fmt.Sprint("eager-", i))
+		}
+		s.setPaused(s.ippoolObject(), false)
+		s.expectGone(s.claimObject("node"))
+		Eventually(s.allocations).Should(HaveEach(Not(BeEmpty())))
+		Expect(s.allocations()).NotTo(ContainElement("10.0.0.2"))
 		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
 		Expect(exclusions()).To(ConsistOf("10.0.0.2", "10.0.0.3"))
 	})

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"syscall"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/util/cert"
@@ -28,6 +29,7 @@ type ManagementCluster struct {
 	logs        []*os.File
 	certificate []byte
 	providers   []*process
+	collector   *process
 	stopStandIn func() error
 
 	// Manager is the IPPool manager, while it runs.
@@ -147,9 +149,14 @@ func (m *ManagementCluster) startControllerManager() error {
 	p, err := startProcess(m.dir, "kube-controller-manager", filepath.Join(m.tools.Kubernetes, "kube-controller-manager"), nil,
 		"--kubeconfig="+m.Kubeconfig, "--controllers=garbagecollector,namespace,clusterrole-aggregation", "--leader-elect=false", "--secure-port=0")
 	if err == nil {
-		m.providers = append(m.providers, p)
+		m.providers, m.collector = append(m.providers, p), p
 	}
 	return err
+}
+
+// StallGarbageCollector stops kube-controller-manager, which must be running, until resume is called.
+func (m *ManagementCluster) StallGarbageCollector() (resume func() error, err error) {
+	return func() error { return m.collector.cmd.Process.Signal(syscall.SIGCONT) }, m.collector.cmd.Process.Signal(syscall.SIGSTOP)
 }
 
 // writeManagerKubeconfig gives the IPPool manager the identity that config/default gives it, and no more.

@@ -52,7 +52,7 @@ func (v *view) check(namespace string) []Finding {
 	case s != nil && s.ippool != nil:
 		return v.checkWrapped(s)
 	case s != nil && f.Pool == nil:
-		return []Finding{unsafe(ippoolv1.PoolNotFoundReason, "Claims or addresses name %s, which does not exist. Create it, or delete them.", v.poolName())}
+		return []Finding{unsafe(ippoolv1.PoolNotFoundReason, "Claims or addresses name %s, which does not exist. If it has moved to another management cluster, move or delete them. Otherwise create it.", v.poolName())}
 	case s != nil:
 		return v.checkUnwrapped(s)
 	case f.Pool != nil && f.Kind.ClusterScoped && !annotated(f.Pool, ippoolv1.MarkerAnnotation) && v.poolMoves():

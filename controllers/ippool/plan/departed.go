@@ -38,12 +38,12 @@ func (s *space) isInTransit() bool {
 	return s.record.holds() || s.moving() || len(s.fenced()) > 0
 }
 
-// deleteCopied deletes the addresses that are known to be on the target: clusterctl copies those that the pool owns.
+// deleteCopied deletes the addresses that are known to be on the target.
 func (d *decision) deleteCopied() {
 	for _, s := range d.spaces {
 		if h := d.marker.holdOf(s.name); h != nil && d.hasLeft(h) && !h.Partial {
 			for _, address := range s.orphans {
-				if len(address.OwnerReferences) > 0 {
+				if d.movesWithPool(address) {
 					d.plan.DeleteAddresses = append(d.plan.DeleteAddresses, address)
 				}
 			}
@@ -60,7 +60,7 @@ func (d *decision) reserveDeparted() {
 			continue
 		}
 		for _, address := range s.orphans {
-			if len(address.OwnerReferences) > 0 {
+			if d.movesWithPool(address) {
 				d.plan.ReserveAddresses = append(d.plan.ReserveAddresses, address)
 				d.plan.DeleteAddresses = append(d.plan.DeleteAddresses, address)
 			}
@@ -72,16 +72,31 @@ func (d *decision) reserveDeparted() {
 func (d *decision) dropReturned() {
 	for _, reservation := range d.reservations {
 		s := d.byName[facts.MovedFrom(reservation)]
-		if d.hasReturned(reservation) && d.next.holdOf(s.name) == nil && !d.next.Standby && !s.isInTransit() {
+		if d.hasReturned(reservation) && d.next.holdOf(s.name) == nil && !d.next.Standby && !s.isInTransit() || d.isTakenBack(reservation) {
 			d.plan.DeleteAddresses = append(d.plan.DeleteAddresses, reservation)
 		}
 	}
+}
+
+// isTakenBack reports whether the way out gives the reservation's IP to the claim that has come back without its address.
+func (d *decision) isTakenBack(reservation *Address) bool {
+	h := d.next.holdOf(facts.MovedFrom(reservation))
+	if h == nil || !h.Overridden {
+		return false
+	}
+	s := d.byName[h.Namespace]
+	return slices.ContainsFunc(s.lostAddresses(), func(claim string) bool { return s.wants[claim].IP == reservation.IP })
 }
 
 // hasReturned reports whether a claim in the reservation's namespace has its IP.
 func (v *view) hasReturned(reservation *Address) bool {
 	s := v.byName[facts.MovedFrom(reservation)]
 	return s != nil && !s.own.IsEmpty() && ledger.SetOf(reservation.IP).Without(s.own).IsEmpty()
+}
+
+// movesWithPool reports whether the pool owns the address, and no other owner may have kept clusterctl from copying it.
+func (v *view) movesWithPool(address *Address) bool {
+	return address.Owners.Fate <= Carried && slices.ContainsFunc(address.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == v.Ref.Kind })
 }
 
 // staysBehind reports whether nothing would take an address without a claim along.

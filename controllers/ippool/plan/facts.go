@@ -134,7 +134,9 @@ type Address struct {
 	Claim string
 	// ClaimUID is that of the claim that owns the address, if one does.
 	ClaimUID types.UID
-	IP       netip.Addr
+	// Owners is about those besides its claim and its pool.
+	Owners Owners
+	IP     netip.Addr
 }
 
 // Duplicate is an IPAddress of another pool.

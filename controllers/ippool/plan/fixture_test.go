@@ -61,7 +61,7 @@ func (f *fixture) step() (Plan, bool) {
 	if f.Recall != nil {
 		f.Recall = &p.Recall
 	}
-	changed := !p.Pool.IsEmpty() || len(p.Claims) > 0 || len(p.DeleteAddresses) > 0
+	changed := !p.Pool.IsEmpty() || len(p.Claims)+len(p.OwnAddresses)+len(p.DeleteAddresses) > 0
 	if f.Pool != nil {
 		p.Pool.ApplyTo(f.Pool)
 	}

@@ -30,6 +30,10 @@ func (d *decision) advanceHolds() {
 func (d *decision) takeTheWayOut() {
 	d.next.Standby, d.next.Holds = false, nil
 	for _, s := range d.spaces {
+		// Its IPPool and some of its claims have gone, so the addresses that they have left need reservations.
+		if h := d.marker.holdOf(s.name); h != nil && d.Kind.ClusterScoped && s.lostLedger(h) && len(s.orphans) > 0 {
+			d.setLeft(s.name, true)
+		}
 		if s.record.holds() || len(s.fenced()) > 0 || d.marker.holdOf(s.name) != nil {
 			d.next.Holds = append(d.next.Holds, hold{Namespace: s.name, Overridden: true, Ending: true})
 		}

@@ -40,7 +40,9 @@ func (d *decision) judgeListings() {
 		if h.Blocked == "" && annotated(s.ippool, clusterctlv1.BlockMoveAnnotation) {
 			h.Blocked = d.faultOfListing(s)
 		}
-		h.Partial = h.Partial || h.Blocked != "" && allowsMove(s.ippool)
+		// What these two leave behind is told from the rest afterwards.
+		evident := h.Blocked == ippoolv1.AddressStaysBehindReason || h.Blocked == ippoolv1.AddressMissingReason
+		h.Partial = h.Partial || h.Blocked != "" && !evident && allowsMove(s.ippool)
 	}
 }
 
@@ -66,7 +68,7 @@ func (v *view) faultOfListing(s *space) string {
 		return ""
 	}
 	unlabelled := func(c *Claim) bool { return s.hasAddress(c) && c.Owners.Fate == NeedsLabel && !hasMoveLabel(c) }
-	if !v.poolMoves() || slices.ContainsFunc(s.claims, unlabelled) || slices.ContainsFunc(s.orphans, needsOwner) {
+	if !v.poolMoves() || slices.ContainsFunc(s.claims, unlabelled) || len(s.needingOwner()) > 0 {
 		return notLabelled
 	}
 	return v.changedSince(s, s.pausedAt())

@@ -40,6 +40,7 @@ var _ = Describe("A run of clusterctl", func() {
 		}
 	},
 		Entry("an owner stays behind", tie, untie),
+		Entry("an address's owner stays behind", func(f *fixture) { f.Addresses[0].Owners.Fate = StaysBehind }, func(f *fixture) { f.Addresses[0].Owners.Fate = Carried }),
 		Entry("a CRD is hidden", func(f *fixture) { f.Kind.Undiscoverable = []string{"pools.ipam"} }, func(f *fixture) { f.Kind.Undiscoverable = nil }),
 		Entry("the provider ignores pauses", func(f *fixture) { f.Pool.IgnoresPause = "it does" }, func(f *fixture) { f.Pool.IgnoresPause = "" }),
 		Entry("an address has no claim and no owner", func(f *fixture) { f.Claims, f.Addresses[0].OwnerReferences = f.Claims[1:], nil },
@@ -55,6 +56,7 @@ var _ = Describe("A run of clusterctl", func() {
 		expectBlocked(f)
 	},
 		Entry("a claim to label", func(f *fixture) { f.allocate(home, "10.0.0.3") }, nothing),
+		Entry("a restored address to give an owner", func(f *fixture) { f.Addresses[0].OwnerReferences = nil }, nothing),
 		Entry("a pool to label", func(f *fixture) { f.Kind.MovesHierarchy = false }, nothing),
 		Entry("a new IP", nothing, func(f *fixture) { f.allocate(home, "10.0.0.3"); f.Claims[2].Owners.Fate = Carried }),
 		Entry("a newly labelled CRD", nothing, func(f *fixture) { f.Kind.DiscoverableSince = f.Now }),

@@ -56,20 +56,21 @@ func (d *decision) markNeeds() {
 	}
 }
 
-// ownOrphans makes the pool own the addresses that an operator has labelled to move. With the label alone, clusterctl
-// may try to delete the pool before them, which sticks, and would free their IPs in a pool that goes on here.
-func (d *decision) ownOrphans() {
+// ownAddresses makes the pool own the addresses that must move and have no owner: those that were restored for a claim,
+// and those that an operator has labelled. With the label alone, clusterctl may try to delete the pool before them,
+// which sticks, and would free their IPs in a pool that goes on here.
+func (d *decision) ownAddresses() {
 	for _, s := range d.spaces {
-		for _, address := range s.orphans {
-			if d.marked && needsOwner(address) {
-				d.plan.OwnAddresses = append(d.plan.OwnAddresses, address)
-			}
+		if d.marked {
+			d.plan.OwnAddresses = append(d.plan.OwnAddresses, s.needingOwner()...)
 		}
 	}
 }
 
-func needsOwner(orphan *Address) bool {
-	return len(orphan.OwnerReferences) == 0 && !staysBehind(orphan) && !isDeleting(orphan)
+func (s *space) needingOwner() []*Address {
+	return slices.DeleteFunc(s.addresses(), func(a *Address) bool {
+		return len(a.OwnerReferences) > 0 || isDeleting(a) || s.addressOf[a.Claim] != a && staysBehind(a)
+	})
 }
 
 // markClaims labels the claims for a move, records their IPs, lets fenced ones go, and wakes those that slept through a pause.

@@ -10,6 +10,7 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan/internal/ledger"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 )
 
@@ -117,7 +118,7 @@ func (v *view) unreserved(s *space) []string {
 	if deleting || v.marker.Standby || s.record.state == copied || len(s.fenced()) > 0 {
 		return nil
 	}
-	return s.lostAddresses()
+	return slices.DeleteFunc(s.lostAddresses(), func(name string) bool { return ledger.SetOf(s.wants[name].IP).Without(v.present).IsEmpty() })
 }
 
 func (s *space) hasAddressesAtStake() bool {
@@ -149,6 +150,9 @@ func (v *view) withFate(s *space, fate Fate) []string {
 		if s.hasAddress(claim) {
 			add("claim", claim.Name, claim.Owners)
 		}
+	}
+	for _, address := range s.addresses() {
+		add("IPAddress", address.Name, address.Owners)
 	}
 	return found
 }

@@ -50,7 +50,7 @@ func (d *decision) whyPaused(s *space) metav1.Condition {
 
 	switch {
 	case s.record.state == unreadable && len(missing) > 0:
-		return isTrue(ippoolv1.LedgerUnreadableReason, append(missing, "Copy the annotation from the source or a backup again.", wayOut)...)
+		return isTrue(ippoolv1.LedgerUnreadableReason, append(missing, "Copy the annotation "+ippoolv1.LedgerAnnotation+" from the source or a backup again.", wayOut)...)
 	case s.record.state == copied && (len(missing) > 0 || s.moving()):
 		sentences := slices.Concat([]string{"The pool is arriving."}, missing, s.movingSentence())
 		if len(s.movingClusters()) > 0 {
@@ -92,5 +92,5 @@ func (s *space) movingSentence() []string {
 	if !s.announced() {
 		return nil
 	}
-	return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters, and move again.", prose.List(s.movingClusters()))}
+	return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters, unpause their ClusterClasses, and move again.", prose.List(s.movingClusters()))}
 }

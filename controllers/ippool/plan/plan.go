@@ -96,7 +96,7 @@ func Decide(f Facts) Plan {
 		d.takeOn()
 		d.markPool()
 		d.markNeeds()
-		d.ownOrphans()
+		d.ownAddresses()
 		d.clearDeparted()
 	}
 	d.markClaims()

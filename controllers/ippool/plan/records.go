@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
@@ -62,6 +64,10 @@ func (d *decision) markRecord(e *editor, s *space, claim *Claim) {
 	address, want := s.addressOf[claim.Name], s.wants[claim.Name]
 	switch h := d.next.holdOf(s.name); {
 	case isDeleting(claim):
+		// clusterctl would copy it as a live claim, which must not wait for an IP that it has given up.
+		if h != nil && address == nil && deletedForGood(claim) {
+			e.annotations.remove(ippoolv1.RecordAnnotation)
+		}
 	case address != nil:
 		// The address of a deleted claim of the same name may still be in the cache.
 		ours := address.ClaimUID == "" || address.ClaimUID == claim.UID
@@ -69,12 +75,21 @@ func (d *decision) markRecord(e *editor, s *space, claim *Claim) {
 			e.annotations.put(ippoolv1.RecordAnnotation, stored.Record(d.Ref.String(), claim.Name, address.IP))
 		}
 	case want.Recorded && h != nil && h.Overridden && d.obstacle(s, claim) != "":
+		if slices.ContainsFunc(d.reservations, func(a *Address) bool { return a.IP == want.IP && d.isTakenBack(a) }) {
+			return
+		}
 		e.annotations.remove(ippoolv1.RecordAnnotation)
 		d.commit(Notice{
 			Namespace: s.name, Warning: true, Reason: ippoolv1.AddressChangedReason,
 			Message: fmt.Sprintf("The hold was ended by hand, so claim %s gets whichever IP the provider picks. It had %s, which %s", claim.Name, want.IP, d.obstacle(s, claim)),
 		})
-	case want.IsSet() && d.explain(s, claim).Unexplained:
+	case !d.Kind.AddressesAreTheRecord, !d.Kind.WakesClaims:
+	case !want.IsSet() && !annotated(claim, ippoolv1.WokenAnnotation):
+		// The provider does not see a pool as full whose last IPs are kept for others, and so will not see it gain room.
+		if ptr.Deref(d.Pool.Free, 0) > 0 && d.isFull() {
+			e.annotations.put(ippoolv1.WokenAnnotation, "0")
+		}
+	case d.explain(s, claim).Unexplained:
 		// A provider backs off after a refusal, and does not see every address go.
 		due := claim.CreationTimestamp.Add(firstWake)
 		if last, err := strconv.ParseInt(claim.Annotations[ippoolv1.WokenAnnotation], 10, 64); err == nil && last <= d.Now.UnixMilli() {
@@ -111,6 +126,10 @@ func (v *view) changedAddress(s *space) *Problem {
 	}
 	if first == nil {
 		return nil
+	}
+	if isPaused(v.Pool) {
+		// A paused provider would not replace the address, and a ledger would miss it.
+		return problem(ippoolv1.AddressChangedReason, "An IP has changed: %s. This condition says what to do once the pool is no longer paused.", prose.List(changes))
 	}
 	address, want := s.addressOf[first.Name], s.wants[first.Name]
 	target := fmt.Sprintf("ipaddresses.ipam.cluster.x-k8s.io %s -n %s", address.Name, s.name)

@@ -7,6 +7,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
@@ -36,6 +38,7 @@ var _ = Describe("A claim's record", func() {
 		Expect(f.settle().condition(ippoolv1.ReadyCondition)).To(And(
 			because(ippoolv1.AddressChangedReason, "claim claim-home-0 had 10.0.0.1 and has 10.0.0.9, claim claim-home-2 is pinned to 10.0.0.50 and has 10.0.0.1"),
 			because(ippoolv1.AddressChangedReason, "cannot go back to 10.0.0.1, which is taken by claim claim-home-2")))
+		Expect(f.pauseForMove(true).settle().condition(ippoolv1.ReadyCondition).Message).NotTo(ContainSubstring("kubectl"))
 	})
 
 	It("has the claim woken as soon as its IP is free, and again every ten seconds", func() {
@@ -61,6 +64,12 @@ var _ = Describe("A claim's record", func() {
 		f.Addresses, f.Pool.Free = f.Addresses[1:], new(int64(1))
 		f.request(home)
 		Expect(f.settle().condition(ippoolv1.ReadyCondition)).To(because(ippoolv1.ExhaustedReason, "wait: claim-home-2."))
+
+		By("waking the other claim when there is room, which the provider takes for no change")
+		before := woken(&f.Claims[2])
+		f.Pool.Free, f.Now = new(int64(2)), f.Now.Add(time.Minute)
+		f.step()
+		Expect(woken(&f.Claims[2])).NotTo(Equal(before))
 	})
 })
 
@@ -78,11 +87,35 @@ var _ = Describe("The addresses that a cluster-scoped pool leaves on the source"
 		Expect(leave(f).Addresses).To(HaveLen(2))
 	})
 
+	It("are deleted but for the one that stayed behind, if allow-move was for an address without a claim", func() {
+		for _, owners := range [][]metav1.OwnerReference{nil, {{Kind: "Cluster"}}} {
+			f := newFixture(true)
+			f.Claims, f.Addresses[0].OwnerReferences, f.ippool().Annotations[ippoolv1.AllowMoveAnnotation] = f.Claims[1:], owners, "true"
+			Expect(leave(f).Addresses).To(ConsistOf(HaveField("Name", "claim-home-0")))
+		}
+	})
+
 	It("are not deleted if nothing would have taken them along", func() {
 		f := leave(newFixture(true))
 		f.allocate(home, "10.0.0.3")
 		f.Claims, f.Addresses[0].OwnerReferences = nil, nil
 		Expect(f.settle().Addresses).To(HaveLen(1))
+	})
+
+	It("give way to a claim that comes back without its address, once the operator takes the way out", func() {
+		f := newFixture(true)
+		f.addNamespace("stays")
+		f.settle().pauseForMove(true).settle()
+		ippool, claims := f.ippool().DeepCopy(), slices.Clone(f.Claims)
+		ippool.UID = "back"
+		leave(f)
+		f.IPPools = append([]IPPool{{IPPool: ippool}}, f.IPPools...)
+		f.Claims = claims[:1]
+		Expect(f.settle().Addresses).To(HaveLen(2))
+
+		delete(f.Pool.Annotations, clusterv1.PausedAnnotation)
+		Expect(f.settle().Addresses).To(ConsistOf(HaveField("IP", netip.MustParseAddr("10.0.0.2"))))
+		Expect(f.Claims[0].Annotations).To(HaveKey(ippoolv1.RecordAnnotation))
 	})
 
 	It("become reservations if it goes on, which are no duplicates of the namespace's own when that comes back", func() {

@@ -199,6 +199,17 @@ func (s *space) hasAddress(claim metav1.Object) bool {
 	return ok
 }
 
+// addresses returns the namespace's addresses in order: those with a claim, then those without.
+func (s *space) addresses() []*Address {
+	all := make([]*Address, 0, s.addressCount())
+	for _, claim := range s.claims {
+		if address := s.addressOf[claim.Name]; address != nil {
+			all = append(all, address)
+		}
+	}
+	return append(all, s.orphans...)
+}
+
 // addressCount counts the namespace's addresses, with or without a claim.
 func (s *space) addressCount() int {
 	return len(s.addressOf) + len(s.orphans)

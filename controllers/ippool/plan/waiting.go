@@ -47,7 +47,7 @@ func (v *view) explain(s *space, claim *Claim) Wait {
 	case v.Pool == nil && s.ippool != nil:
 		return because("PoolNotFound", "%s does not exist. The Ready condition of IPPool %s says how to create it.", v.poolName(), s.ippool.Name)
 	case v.Pool == nil:
-		return because("PoolNotFound", "%s does not exist. Create it.", v.poolName())
+		return because("PoolNotFound", "%s does not exist. Create it, unless it has moved to another management cluster.", v.poolName())
 	case isPaused(v.Pool) && s.ippool != nil:
 		return because("PoolPaused", "%s is paused. The Paused condition of IPPool %s says why, and how to resume.", v.poolName(), s.ippool.Name)
 	case isPaused(v.Pool):

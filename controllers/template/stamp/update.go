@@ -118,6 +118,12 @@ func (t *Template) compareField(u *Update, name string, want Spec, policy Policy
 	copyKey(u.Applied.Spec, want, name)
 }
 
+// WithExclusions returns what was applied before, with the template's own exclusions added.
+func (t *Template) WithExclusions(applied Desired) Desired {
+	applied.Spec = applied.Spec.withRanges(excludedField, t.Layout(t.Base().Spec).Excluded.Without(t.Layout(applied.Spec).Excluded))
+	return applied
+}
+
 // listsRanges reports whether the kind's exclusions can be read.
 func (t *Template) listsRanges(want, live Spec) bool {
 	return len(t.Layout(want).Excluded)+len(t.Layout(live).Excluded) > 0
@@ -133,6 +139,7 @@ func (t *Template) compareExclusions(u *Update, want Spec, policy Policy) bool {
 		u.Spec, lifted = u.Spec.withRanges(excludedField, live.Without(lifted)), nil
 	}
 	u.Spec, u.StillInUse = u.Spec.withRanges(excludedField, added.Without(u.InUse)), added.Intersect(u.InUse)
+	u.Applied.Spec = u.Applied.Spec.withRanges(excludedField, added.Without(u.InUse))
 	if len(lifted) > 0 {
 		u.Pending = append(u.Pending, fmt.Sprintf("spec.%s has %s and is to lose that", excludedField, prose.List(lifted.Strings())))
 	}

@@ -82,6 +82,9 @@ func TestAnExclusionReachesALivePoolUnlessItsIPIsInUse(t *testing.T) {
 		g.Expect(template.Layout(u.Spec).Excluded.String()).To(Equal(expected.String()))
 		g.Expect(u.StillInUse.String()).To(Equal(want.Intersect(live.InUse).String()))
 
+		reverted := template.Compare(u.Live, Desired{Spec: spec(was)}, AnyEdit)
+		g.Expect(template.Layout(reverted.Spec).Excluded.Without(before)).To(BeEmpty(), "an edit that is taken back leaves nothing")
+
 		u.InUse = nil
 		released := template.Compare(u.Live, Desired{Spec: spec(want)}, policy)
 		g.Expect(want.Without(template.Layout(released.Spec).Excluded)).To(BeEmpty())

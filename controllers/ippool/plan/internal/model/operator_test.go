@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
@@ -53,6 +54,10 @@ func (w *world) move(t *tenant) {
 	}
 	if w.ClusterScoped {
 		w.settleManager(w.other(t.home))
+		// The runbook moves back only once the addresses that were left there are gone. Until then the pool may hold.
+		w.raced = w.raced || !t.unfinished && slices.ContainsFunc(w.other(t.home).all(addressKind), func(a *object) bool {
+			return a.Namespace == t.namespace && w.other(t.home).get(key{claimKind, a.Namespace, a.Name}) == nil
+		})
 	}
 	if ippool == nil || !ippool.has(clusterctlv1.BlockMoveAnnotation) {
 		w.settleManager(t.home)

@@ -104,7 +104,9 @@ func (s *side) guard(claim *object, choice netip.Addr) (netip.Addr, error) {
 			all.AddClaim(name(o), stored.WantOf(s.ref.String(), o))
 		}
 	}
-	return guard.Decide(guard.Request{Claim: name(claim), Want: stored.WantOf(s.ref.String(), claim), Choice: choice, Replaceable: true}, all)
+	return guard.Decide(guard.Request{
+		Claim: name(claim), Want: stored.WantOf(s.ref.String(), claim), Fenced: stored.IsFenced(claim), Choice: choice, Replaceable: true,
+	}, all)
 }
 
 func (s *side) allocate(claim *object) {

@@ -15,10 +15,12 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/guard"
@@ -40,8 +42,24 @@ type addressGuard struct {
 	cache, live client.Reader
 	catalog     *provider.Catalog
 	pools       *provider.Pools
-	// partial is true if the cache has the claims of one namespace only.
-	partial bool
+	// claims has those in the namespace of scope, or in all, once it has synced.
+	claims *observe.IPIndex[*ipamv1.IPAddressClaim]
+	synced func() bool
+	scope  plan.Scope
+}
+
+func newAddressGuard(mgr ctrl.Manager, o Options) (*addressGuard, error) {
+	g := &addressGuard{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools, claims: observe.NewClaimIndex(), scope: o.Scope}
+	informer, err := mgr.GetCache().GetInformer(context.Background(), &ipamv1.IPAddressClaim{}, cache.BlockUntilSynced(false))
+	if err != nil {
+		return nil, fmt.Errorf("watching claims: %w", err)
+	}
+	handler, err := informer.AddEventHandler(g.claims)
+	if err != nil {
+		return nil, fmt.Errorf("watching claims: %w", err)
+	}
+	g.synced = handler.HasSynced
+	return g, nil
 }
 
 // newAddress is an IPAddress that is being created.
@@ -79,32 +97,32 @@ func (g *addressGuard) Handle(ctx context.Context, req admission.Request) admiss
 	return o.patched(req)
 }
 
-// isPlain reports whether the caches show that there is nothing to decide.
+// isPlain reports whether there is nothing to decide, in a time that does not grow with the pool.
 func (g *addressGuard) isPlain(ctx context.Context, a newAddress) bool {
 	// A provider makes the claim an owner. A backup tool drops owners, and clusterctl's copies never come here.
 	owner := observe.ClaimUID(a)
 	if owner == "" {
 		return true
 	}
-	namespace, key := a.kind.Scoped(a.claim.Namespace), observe.PoolKey(a.pool)
+	namespace := a.kind.Scoped(a.claim.Namespace)
 	pool := g.pools.Cached(a.kind.GroupKind, namespace, a.pool.Name)
-	if pool == nil || facts.Withheld(pool).Contains(a.ip) || outlivesCluster(ctx, g.cache, pool) {
+	cached := g.synced() && (g.scope.Namespace == "" || g.scope.Namespace == namespace)
+	if !cached || pool == nil || facts.Withheld(pool).Contains(a.ip) || outlivesCluster(ctx, g.cache, pool) {
 		return false
 	}
-	var claims ipamv1.IPAddressClaimList
-	if a.kind.ClusterScoped && g.partial || g.cache.List(ctx, &claims, client.InNamespace(namespace), client.MatchingFields{observe.PoolIndex: key}, client.UnsafeDisableDeepCopy) != nil {
-		// The claims are outside the cache.
+	if slices.ContainsFunc(g.claims.With(a.ip), func(c *ipamv1.IPAddressClaim) bool {
+		return c.Spec.PoolRef == a.pool && (namespace == "" || c.Namespace == namespace)
+	}) {
 		return false
 	}
-	known := false
-	for i := range claims.Items {
-		claim := &claims.Items[i]
-		if want := stored.WantOf(key, claim); claim.UID == owner && (want.IsSet() || stored.IsFenced(claim)) || want.IP == a.ip {
-			return false
+	// The claim may be younger than the cache.
+	for _, from := range []client.Reader{g.cache, g.live} {
+		claim := &ipamv1.IPAddressClaim{}
+		if from.Get(ctx, a.claim, claim, client.UnsafeDisableDeepCopy) == nil && claim.UID == owner {
+			return !stored.WantOf(observe.PoolKey(a.pool), claim).IsSet() && !stored.IsFenced(claim)
 		}
-		known = known || claim.UID == owner
 	}
-	return known
+	return false
 }
 
 // decide returns the IP that the address is to have, or a refusal.

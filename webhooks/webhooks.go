@@ -1,9 +1,9 @@
 // Package webhooks has the admission webhooks: the redirect of claims, the fences around copies and marks, the guard
-// on new addresses, the validation of pins, IPPools and templates, the check of their authors' rights, and the warning
-// of a blocked move.
+// on new addresses, the adoption of copied ones, the validation of pins, IPPools and templates, the check of their
+// authors' rights, and the warning of a blocked move.
 //
-// The guard, the record's fence and the warning fail open. The others fail closed, and the match conditions in
-// config/webhook keep every other write away from them.
+// The guard, the adoption, the record's fence and the warning fail open. The others fail closed, and the match
+// conditions in config/webhook keep every other write away from them.
 package webhooks
 
 import (
@@ -35,6 +35,10 @@ type Options struct {
 // Setup registers the webhooks with the manager's webhook server.
 func Setup(mgr ctrl.Manager, o Options) error {
 	rights := &access{client: mgr.GetClient(), catalog: o.Catalog}
+	guard, err := newAddressGuard(mgr, o)
+	if err != nil {
+		return err
+	}
 	server := mgr.GetWebhookServer()
 	server.Register("/fence-pool", &admission.Webhook{Handler: poolFence(o.Catalog)})
 	server.Register("/fence-claim", &admission.Webhook{Handler: claimFence()})
@@ -42,9 +46,8 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	server.Register("/redirect-claim", &admission.Webhook{Handler: &redirect{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog}})
 	server.Register("/fence-record", &admission.Webhook{Handler: recordFence()})
 	server.Register("/fence-template", &admission.Webhook{Handler: templateFence()})
-	server.Register("/guard-address", &admission.Webhook{Handler: &addressGuard{
-		cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools, partial: o.Scope.Namespace != "",
-	}})
+	server.Register("/guard-address", &admission.Webhook{Handler: guard})
+	server.Register("/adopt-address", &admission.Webhook{Handler: &adoption{catalog: o.Catalog, pools: o.Pools}})
 	server.Register("/verify-pin", &admission.Webhook{Handler: &pinVerifier{live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools}})
 	server.Register("/head-start", &admission.Webhook{Handler: moveWarning(mgr.GetCache())})
 	server.Register("/access-ippool", &admission.Webhook{Handler: rights})

@@ -10,6 +10,29 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /adopt-address
+  failurePolicy: Ignore
+  matchPolicy: Equivalent
+  name: adopt-address.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - ipam.cluster.x-k8s.io
+    apiVersions:
+    - v1alpha1
+    - v1beta1
+    - v1beta2
+    operations:
+    - CREATE
+    resources:
+    - ipaddresses
+  sideEffects: None
+  timeoutSeconds: 6
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /fence-claim
   failurePolicy: Fail
   matchPolicy: Equivalent

@@ -62,6 +62,11 @@ webhooks:
   matchConditions:
   - name: not-a-copy-by-clusterctl
     expression: "!object.metadata.?managedFields.orValue([]).exists(entry, entry.?manager.orValue('') == 'clusterctl')"
+- name: adopt-address.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: only-its-pool-owns-it
+    expression: >-
+      object.metadata.?ownerReferences.orValue([]).map(owner, owner.?kind.orValue('')) == [object.?spec.poolRef.kind.orValue('')]
 - name: head-start.ippool.cluster.x-k8s.io
   matchConditions:
   # clusterctl's requests name no field manager. The API server takes it from the user agent, into managedFields.

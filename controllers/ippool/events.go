@@ -133,27 +133,21 @@ func (r *reconciler) networkChanged(ctx context.Context, ref plan.Ref, q queue) 
 
 // addressHandler keeps the index of IPs, and queues the pools for which an address is or was a duplicate.
 func (r *reconciler) addressHandler() handler.TypedEventHandler[client.Object, plan.Ref] {
-	changed := func(ctx context.Context, before, after *ipamv1.IPAddress, q queue) {
-		r.ips.Replace(before, after)
-		if before != nil && after != nil && before.UID == after.UID {
+	changed := func(ctx context.Context, before, after client.Object, q queue) {
+		r.ips.OnUpdate(before, after)
+		if before != nil && after != nil && before.GetUID() == after.GetUID() {
 			return
 		}
-		for _, address := range []*ipamv1.IPAddress{before, after} {
-			if address != nil {
+		for _, obj := range []client.Object{before, after} {
+			if address, ok := obj.(*ipamv1.IPAddress); ok {
 				r.queueSharers(ctx, address, r.poolOfAddress(ctx, address), q)
 			}
 		}
 	}
 	return handler.TypedFuncs[client.Object, plan.Ref]{
-		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) {
-			changed(ctx, nil, e.Object.(*ipamv1.IPAddress), q)
-		},
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
-			changed(ctx, e.ObjectOld.(*ipamv1.IPAddress), e.ObjectNew.(*ipamv1.IPAddress), q)
-		},
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) {
-			changed(ctx, e.Object.(*ipamv1.IPAddress), nil, q)
-		},
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { changed(ctx, nil, e.Object, q) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { changed(ctx, e.ObjectOld, e.ObjectNew, q) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { changed(ctx, e.Object, nil, q) },
 	}
 }
 

@@ -10,11 +10,10 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // poolIndex indexes IPPools, claims and addresses by poolKey.
-const poolIndex = observe.PoolIndex
+const poolIndex = "ippool.pool"
 
 // namedPool returns the pool that an IPPool, a claim or an address names.
 func namedPool(obj client.Object) ipamv1.IPPoolReference {

@@ -42,7 +42,7 @@ type observer struct {
 	metadata metadata.Interface
 	owners   *ownerWalker
 	derived  *derived
-	ips      *observe.IPIndex
+	ips      *observe.IPIndex[*ipamv1.IPAddress]
 	// knownPool returns one of allPools, or nil.
 	knownPool func(plan.Ref) *provider.Pool
 	// thorough is true if pools that are not wrapped are to be looked at as closely as the others.
@@ -51,7 +51,7 @@ type observer struct {
 
 func newObserver(catalog *provider.Catalog, scope plan.Scope, allPools iter.Seq[*provider.Pool], knownPool func(plan.Ref) *provider.Pool, client metadata.Interface) observer {
 	return observer{
-		Catalog: catalog, Scope: scope, allPools: allPools, knownPool: knownPool, metadata: client, derived: newDerived(), ips: &observe.IPIndex{},
+		Catalog: catalog, Scope: scope, allPools: allPools, knownPool: knownPool, metadata: client, derived: newDerived(), ips: observe.NewAddressIndex(),
 		owners: &ownerWalker{catalog: catalog, metadata: client, lists: &ownerLists{metadata: client, started: time.Now()}, fates: cache.NewExpiring()},
 	}
 }

@@ -79,7 +79,7 @@ func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 	s.observer = newObserver(s.Catalog, plan.Scope{}, slices.Values(pools), func(ref plan.Ref) *provider.Pool { return from.pools[ref] }, metadataClient)
 	s.observer.thorough = true
 	for i := range addresses {
-		s.observer.ips.Replace(nil, &addresses[i])
+		s.observer.ips.OnAdd(&addresses[i], true)
 	}
 	refs, err := s.named(ctx, from, namespace)
 	if err != nil {

@@ -12,9 +12,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
-// PoolIndex is the cache's index of IPPools, claims and addresses by their pool, as PoolKey names it.
-const PoolIndex = "ippool.pool"
-
 // PoolKey returns a pool's identity within its namespace.
 func PoolKey(pool ipamv1.IPPoolReference) string {
 	return pool.Kind + "." + pool.APIGroup + "/" + pool.Name

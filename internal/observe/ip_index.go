@@ -7,41 +7,71 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
-// IPIndex finds the IPAddresses of every pool by their IP. An index of the cache would take several times the memory.
-// The zero value is empty.
-type IPIndex struct {
+// IPIndex finds the objects of every pool by an IP. An index of the cache would take several times the memory.
+type IPIndex[T client.Object] struct {
+	ipOf func(T) netip.Addr
+
 	mu   sync.RWMutex
-	byIP map[netip.Addr][]*ipamv1.IPAddress
+	byIP map[netip.Addr][]T
 }
 
-// Replace takes one address out and puts another in. Either may be nil. They must not be modified afterwards.
-func (x *IPIndex) Replace(before, after *ipamv1.IPAddress) {
+// NewAddressIndex returns an empty index of IPAddresses by their IP.
+func NewAddressIndex() *IPIndex[*ipamv1.IPAddress] {
+	return newIPIndex(func(address *ipamv1.IPAddress) netip.Addr { return facts.ParseAddress(address.Spec.Address) })
+}
+
+// NewClaimIndex returns an empty index of claims by the IP in their record or pin.
+func NewClaimIndex() *IPIndex[*ipamv1.IPAddressClaim] {
+	return newIPIndex(func(claim *ipamv1.IPAddressClaim) netip.Addr {
+		return stored.WantOf(PoolKey(claim.Spec.PoolRef), claim).IP
+	})
+}
+
+func newIPIndex[T client.Object](ipOf func(T) netip.Addr) *IPIndex[T] {
+	return &IPIndex[T]{ipOf: ipOf, byIP: map[netip.Addr][]T{}}
+}
+
+// OnAdd implements cache.ResourceEventHandler. The object must not be modified afterwards.
+func (x *IPIndex[T]) OnAdd(obj any, _ bool) {
+	x.OnUpdate(nil, obj)
+}
+
+// OnDelete implements cache.ResourceEventHandler.
+func (x *IPIndex[T]) OnDelete(obj any) {
+	if missed, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+		obj = missed.Obj
+	}
+	x.OnUpdate(obj, nil)
+}
+
+// OnUpdate implements cache.ResourceEventHandler. Either object may be nil.
+func (x *IPIndex[T]) OnUpdate(before, after any) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.byIP == nil {
-		x.byIP = map[netip.Addr][]*ipamv1.IPAddress{}
-	}
 	// Readers keep the slices that they were given, so none is changed in place.
-	if before != nil {
-		ip := facts.ParseAddress(before.Spec.Address)
-		x.byIP[ip] = slices.DeleteFunc(slices.Clone(x.byIP[ip]), func(a *ipamv1.IPAddress) bool { return a.UID == before.UID })
-		if len(x.byIP[ip]) == 0 {
+	if gone, ok := before.(T); ok {
+		ip := x.ipOf(gone)
+		if x.byIP[ip] = slices.DeleteFunc(slices.Clone(x.byIP[ip]), func(obj T) bool { return obj.GetUID() == gone.GetUID() }); len(x.byIP[ip]) == 0 {
 			delete(x.byIP, ip)
 		}
 	}
-	if after != nil {
-		ip := facts.ParseAddress(after.Spec.Address)
-		x.byIP[ip] = append(slices.Clip(x.byIP[ip]), after)
+	if added, ok := after.(T); ok {
+		if ip := x.ipOf(added); ip.IsValid() {
+			x.byIP[ip] = append(slices.Clip(x.byIP[ip]), added)
+		}
 	}
 }
 
-// With returns the addresses that have the IP.
-func (x *IPIndex) With(ip netip.Addr) []*ipamv1.IPAddress {
+// With returns the objects that have the IP.
+func (x *IPIndex[T]) With(ip netip.Addr) []T {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	return x.byIP[ip]

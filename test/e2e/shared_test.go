@@ -179,6 +179,7 @@ var _ = Describe("A namespace that has left a shared pool", Label("move"), Seria
 
 var _ = Describe("An address without a claim in another namespace", Label("move"), Serial, func() {
 	It("counts as a use of a cluster-scoped pool, and is not deleted when the pool's other user leaves", func() {
+		needsControllerManager()
 		s, before := busySite(global)
 		other := s.neighbour()
 		other.label(other.createOrphan("printer", "10.0.0.50"), clusterctlv1.ClusterctlMoveLabel)

@@ -190,7 +190,7 @@ var _ = Describe("Carving", Label("class"), func() {
 		needsControllerManager()
 		f := bareFleet(withVariable("gateway", "/spec/gateway"))
 		s := f.launch("prod")
-		s.createOrphan("straggler", "10.0.0.1")
+		s.createOrphan("straggler", "10.0.0.9")
 		s.awaitProvider()
 		f.remove(f.cluster("prod"))
 		again := f.cluster("prod")

@@ -157,11 +157,11 @@ var _ = Describe("Pools that overlap", Label("production"), func() {
 		first := wrappedSite(namespaced)
 		neighbour, stranger := first, emptySite(namespaced)
 		neighbour.ippool, neighbour.pool.Name = "neighbour", "neighbour"
-		neighbour.createPoolOf("10.0.0.90-10.0.0.120", 24)
 		stranger.createPoolOf("10.0.0.1-10.0.0.11", 24)
 		stranger.wrap()
 		first.expect(ippoolv1.OverlappingCondition, isFalse(ippoolv1.NotOverlappingReason))
 
+		neighbour.createPoolOf("10.0.0.90-10.0.0.120", 24)
 		Expect(neighbour.createWithWarnings(neighbour.ippoolObject())).To(ConsistOf(mention("10.0.0.90-10.0.0.99 with InClusterIPPool " + first.pool.Name)))
 		stranger.patch(stranger.poolObject(), `{"metadata":{"labels":{%q:%q}}}`, ippoolv1.NetworkLabel, first.namespace)
 

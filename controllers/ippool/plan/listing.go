@@ -39,6 +39,8 @@ func (d *decision) judgeListings() {
 		}
 		if h.Blocked == "" && annotated(s.ippool, clusterctlv1.BlockMoveAnnotation) {
 			h.Blocked = d.faultOfListing(s)
+			// Caches that lag apart can show a fault that never was.
+			d.plan.Irreversible = d.plan.Irreversible || h.Blocked != ""
 		}
 		// What these two leave behind is told from the rest afterwards.
 		evident := h.Blocked == ippoolv1.AddressStaysBehindReason || h.Blocked == ippoolv1.AddressMissingReason

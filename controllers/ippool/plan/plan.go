@@ -33,7 +33,7 @@ type Plan struct {
 	IPPools []IPPoolEdit
 	// Notices are the events to record once the pool is written.
 	Notices []Notice
-	// Irreversible is true if the plan ends a hold, gives a pool up or deletes something.
+	// Irreversible is true if the plan blocks a run, ends a hold, gives a pool up or deletes something.
 	// It must then be made from facts that come from the API server, not from a cache.
 	Irreversible bool
 	// FreezesAsOf is not zero if the plan lets clusterctl through. Its facts must then have every address

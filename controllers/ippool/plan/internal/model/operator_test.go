@@ -118,6 +118,8 @@ func (w *world) meddle(t *tenant, r *rand.Rand) {
 	switch n := r.IntN(6); {
 	case n < 2 && address != nil && claim.has(ippoolv1.RecordAnnotation):
 		w.log("%s: the operator deletes %s", s.name, address.key())
+		// A ledger that has come with the address rightly misses it.
+		w.raced = w.raced || s.isArriving(t.namespace)
 		s.change(address.key(), func(o *object) { o.Finalizers, o.DeletionTimestamp = nil, &o.CreationTimestamp })
 	case n == 2 && address != nil && claim.owned:
 		w.log("%s: %s gets an owner that does not move", s.name, claim.key())

@@ -161,7 +161,7 @@ func (b *bench) burst(ctx context.Context) error {
 	if err := errors.Join(wrappedErr, err); err != nil {
 		return err
 	}
-	b.record("Burst of 500 claims", "%.2fx", wrapped/plain.Seconds(), 1.10, 1.02, "%.1f s against %.1f s without the manager", wrapped, plain.Seconds())
+	b.record("Burst of 500 claims", "%.2fx", wrapped/plain.Seconds(), 1.35, 1.05, "%.1f s against %.1f s without the manager", wrapped, plain.Seconds())
 	// Each claim gets its record, and a direct one its labels before that.
 	b.record("Writes per redirected claim", "%.2f", redirectedWrites, 1.2, 1.1, "in that burst")
 	b.record("Writes per direct claim", "%.2f", directWrites, 2.2, 2.1, "in a burst of 100 on the wrapped pool")

@@ -71,6 +71,14 @@ type newAddress struct {
 	ip    netip.Addr
 }
 
+// isFromEarlierPool reports whether the provider made the address from a deleted pool of the same name, which its cache still had.
+// A move onto an existing cluster-scoped pool brings another UID too, so those are not judged.
+func (a newAddress) isFromEarlierPool(pool *provider.Pool) bool {
+	return !a.kind.ClusterScoped && slices.ContainsFunc(a.GetOwnerReferences(), func(o metav1.OwnerReference) bool {
+		return o.Kind == a.pool.Kind && o.Name == a.pool.Name && o.UID != pool.GetUID()
+	})
+}
+
 // Handle implements admission.Handler.
 func (g *addressGuard) Handle(ctx context.Context, req admission.Request) admission.Response {
 	ctx, cancel := context.WithTimeout(ctx, guardTimeout)
@@ -107,7 +115,7 @@ func (g *addressGuard) isPlain(ctx context.Context, a newAddress) bool {
 	namespace := a.kind.Scoped(a.claim.Namespace)
 	pool := g.pools.Cached(a.kind.GroupKind, namespace, a.pool.Name)
 	cached := g.synced() && (g.scope.Namespace == "" || g.scope.Namespace == namespace)
-	if !cached || pool == nil || facts.Withheld(pool).Contains(a.ip) || outlivesCluster(ctx, g.cache, pool) {
+	if !cached || pool == nil || a.isFromEarlierPool(pool) || facts.Withheld(pool).Contains(a.ip) || outlivesCluster(ctx, g.cache, pool) {
 		return false
 	}
 	if slices.ContainsFunc(g.claims.With(a.ip), func(c *ipamv1.IPAddressClaim) bool {
@@ -135,10 +143,10 @@ func (g *addressGuard) decide(ctx context.Context, a newAddress) (netip.Addr, er
 	_, labelled := claim.Labels[ippoolv1.ClaimLabel]
 	pool, err := g.pools.Fetch(ctx, a.kind, a.kind.Scoped(a.claim.Namespace), a.pool.Name)
 	switch {
+	case apierrors.IsNotFound(err) || err == nil && a.isFromEarlierPool(pool):
+		return a.ip, refusal(fmt.Sprintf("the %s %s that this address is from no longer exists", a.pool.Kind, a.pool.Name))
 	case err != nil && !labelled && !want.IsSet():
 		return a.ip, nil
-	case apierrors.IsNotFound(err):
-		return a.ip, refusal(fmt.Sprintf("%s %s no longer exists", a.pool.Kind, a.pool.Name))
 	case err != nil:
 		return a.ip, err
 	case !want.Recorded && outlivesCluster(ctx, g.live, pool):

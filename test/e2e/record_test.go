@@ -6,7 +6,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -155,4 +157,22 @@ var _ = DescribeTable("Claims that moved without their pool keep their IPs when 
 },
 	Entry("paused, as the condition says", clusterv1.PausedAnnotation+": "+ippoolv1.ManagedValue),
 	Entry("from its plain manifest", ""),
+)
+
+var _ = DescribeTable("An IPAddress that a provider's lagging cache makes from a deleted pool is refused", Label("guard"), func(poolName func(site) string) {
+	s := clusterSite(namespaced)
+	s.setPaused(s.clusterObject(), true)
+	s.awaitProvider()
+	s.pool.Name = poolName(s)
+	s.request("node", withClusterName)
+	address := s.addressObject("node")
+	address.Spec = ipamv1.IPAddressSpec{ClaimRef: ipamv1.IPAddressClaimReference{Name: "node"}, PoolRef: s.pool, Address: "10.0.0.50", Prefix: new(int32(24))}
+	address.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: ipamv1.GroupVersion.String(), Kind: "IPAddressClaim", Name: "node", UID: get(s, s.claimObject("node")).UID},
+		{APIVersion: ipamGroup + "/v1alpha2", Kind: s.pool.Kind, Name: s.pool.Name, UID: "of-the-deleted-pool"},
+	}
+	Expect(s.Create(ctx, address)).To(MatchError(ContainSubstring("that this address is from no longer exists")))
+},
+	Entry("while no pool has that name", func(site) string { return "deleted" }),
+	Entry("once a new pool has that name", func(s site) string { return s.pool.Name }),
 )

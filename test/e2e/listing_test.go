@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,12 +22,18 @@ import (
 // once the manager has taken that in. It returns what clusterctl has printed.
 func (m mover) blockedRun(waitsFor string, mend func()) string {
 	GinkgoHelper()
-	// Its second look comes five seconds after its first.
-	output, err := m.at(1, http.MethodGet, waitsFor, func() bool {
-		mend()
-		Eventually(m.condition(movable)).ShouldNot(HaveField("Reason", BeElementOf(ippoolv1.CRDNotDiscoverableReason, ippoolv1.OwnerStaysBehindReason)))
+	// It waits for one object after another, in random order, and other specs' cluster-scoped pools may block it too.
+	mended := false
+	m.hooks = append(m.hooks, func(req lab.Request) bool {
+		if !mended && req.Method == http.MethodGet && strings.Contains(req.Path, "ippools/") {
+			mended = true
+			mend()
+			Eventually(m.condition(movable)).ShouldNot(HaveField("Reason", BeElementOf(ippoolv1.CRDNotDiscoverableReason, ippoolv1.OwnerStaysBehindReason)))
+		}
 		return true
-	}).killedAt(2, http.MethodGet, waitsFor).run()
+	})
+	// Its second look comes five seconds after its first.
+	output, err := m.killedAt(2, http.MethodGet, waitsFor).run()
 	Expect(err).To(MatchError(lab.ErrKilled), output)
 	Expect(m.destination().has(m.namespaceObject())).To(BeFalse(), "clusterctl has begun to copy")
 	m.expect(movable, isFalse(ippoolv1.MoveBlockedReason, "Stop clusterctl"))

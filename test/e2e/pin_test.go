@@ -103,7 +103,8 @@ var _ = Describe("A pinned claim", Label("guard"), func() {
 		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Claims.Pending", HaveValue(BeEquivalentTo(120))))
 		s.setPaused(s.ippoolObject(), false)
 
-		Eventually(s.allocations).WithPolling(time.Second).Should(HaveEach(Not(BeEmpty())))
+		// The provider serves one claim at a time, so the usual deadline is too short for 120 on a slow machine.
+		Eventually(s.allocations).WithTimeout(4 * time.Minute).WithPolling(time.Second).Should(HaveEach(Not(BeEmpty())))
 		all := must(s.allocations())
 		for i := range 60 {
 			Expect(all).To(HaveKeyWithValue(fmt.Sprint("pinned-", i), pin(i)))

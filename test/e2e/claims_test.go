@@ -59,6 +59,7 @@ var _ = Describe("A claim that names an IPPool", func() {
 					Expect(s.awaitIP("node")).To(Equal(family.first))
 					Expect(s.allocations()).To(HaveLen(1))
 					Expect(get(s, s.claimObject("node")).Spec.PoolRef).To(Equal(s.pool))
+					s.awaitRecord("node")
 
 					// Managed fields have timestamps in seconds, so the writes go on for longer than that.
 					rewrite := func() string {

@@ -14,6 +14,10 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 )
 
+// listingInterval is the least time between two lists of one namespace. Each has the API server read all of its
+// addresses from etcd, so pools that are paused one after another must share them.
+const listingInterval = 500 * time.Millisecond
+
 // listings checks the caches against the API server before a ledger is frozen. All pools of a namespace freeze at about
 // the same time, so one list of its addresses serves as many as it is late enough for.
 type listings struct {
@@ -24,6 +28,19 @@ type listings struct {
 	namespace string
 	asOf      time.Time
 	addresses map[string]sets.Set[types.UID]
+}
+
+// wait returns how long it is until confirm may be called for that time.
+func (l *listings) wait(ref plan.Ref, since time.Time) time.Duration {
+	if since.IsZero() {
+		return 0
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.namespace != ref.Namespace || !l.asOf.Before(since) {
+		return 0
+	}
+	return time.Until(l.asOf.Add(listingInterval))
 }
 
 // confirm reports whether the facts have exactly the addresses that the API server had at some moment since a time,

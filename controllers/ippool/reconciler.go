@@ -60,6 +60,9 @@ func (r *reconciler) Reconcile(ctx context.Context, ref plan.Ref) (ctrl.Result, 
 	}
 
 	p := plan.Decide(o.Facts)
+	if wait := r.listings.wait(ref, p.FreezesAsOf); wait > 0 {
+		return ctrl.Result{RequeueAfter: wait}, nil
+	}
 	if p.Irreversible || !p.FreezesAsOf.IsZero() && !r.listings.confirm(ctx, o, p.FreezesAsOf) {
 		if o, err = r.observe(ctx, ref, true); err != nil || o == nil {
 			return ctrl.Result{}, err

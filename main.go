@@ -14,10 +14,12 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/logs"
@@ -38,6 +40,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template"
+	"github.com/cluster-api-ippool/ippool/internal/compat"
 	"github.com/cluster-api-ippool/ippool/webhooks"
 )
 
@@ -86,7 +89,7 @@ func addFlags(fs *pflag.FlagSet) *options {
 	fs.IntVar(&o.ippoolConcurrency, "ippool-concurrency", 10, "The number of pools to reconcile at once.")
 	fs.IntVar(&o.clusterConcurrency, "cluster-concurrency", 10, "The number of Clusters to stamp pools for at once.")
 	fs.BoolVar(&o.version, "version", false, "Print the version and exit.")
-	fs.StringSliceVar(&o.poolGroups, "pool-groups", nil, "API groups whose kinds may be wrapped, besides ipam.cluster.x-k8s.io and ipam.metal3.io.")
+	fs.StringSliceVar(&o.poolGroups, "pool-groups", nil, "Pools that may be wrapped, besides those in ipam.cluster.x-k8s.io and ipam.metal3.io: an API group, or one kind as Kind.group.")
 	fs.StringVar(&o.profilerAddress, "profiler-address", "", "The address to serve pprof on, such as localhost:6060.")
 	fs.BoolVar(&o.contentionProfiling, "contention-profiling", false, "Profile blocking as well.")
 	fs.DurationVar(&o.syncPeriod, "sync-period", 10*time.Minute, "The time after which every pool is reconciled again.")
@@ -160,7 +163,7 @@ func run(ctx context.Context, o *options) error {
 			return err
 		}
 	}
-	if err := webhooks.Setup(mgr, webhooks.Options{Catalog: catalog, Pools: pools, Templates: templates, Scope: o.scope}); err != nil {
+	if err := webhooks.Setup(mgr, webhooks.Options{Catalog: catalog, Pools: pools, Templates: templates, Scope: o.scope, ExtendFence: len(groups) > 0}); err != nil {
 		return err
 	}
 
@@ -180,7 +183,7 @@ func run(ctx context.Context, o *options) error {
 
 func newManager(o *options) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
-	types := runtime.NewSchemeBuilder(corev1.AddToScheme, authorizationv1.AddToScheme, apiextensionsv1.AddToScheme, clusterv1.AddToScheme, ipamv1.AddToScheme, ippoolv1.AddToScheme)
+	types := runtime.NewSchemeBuilder(corev1.AddToScheme, admissionv1.AddToScheme, authorizationv1.AddToScheme, apiextensionsv1.AddToScheme, clusterv1.AddToScheme, ipamv1.AddToScheme, ippoolv1.AddToScheme)
 	if err := types.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -189,6 +192,13 @@ func newManager(o *options) (ctrl.Manager, error) {
 		return nil, fmt.Errorf("finding the management cluster; outside a cluster, set KUBECONFIG: %w", err)
 	}
 	restConfig.QPS, restConfig.Burst, restConfig.UserAgent = o.qps, o.burst, ippoolv1.FieldManager
+	server, err := discovery.NewDiscoveryClientForConfig(restConfig)
+	if err != nil {
+		return nil, err
+	}
+	if err := compat.Check(server); err != nil {
+		return nil, err
+	}
 
 	tlsOptions, metrics, err := flags.GetManagerOptions(o.common)
 	if err != nil {

@@ -2,8 +2,8 @@ package webhooks
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -14,13 +14,17 @@ import (
 
 // The API server calls webhooks in the order of the generated list, which is by name. So the claim fence comes
 // before the redirect, and sees only the labels that a claim came with.
-// The pool fence selects by our label alone, so that it covers the groups in --pool-groups as well.
+// The pool fence selects by our label. fence_registration.go extends it to the kinds in --pool-groups.
 
 // +kubebuilder:webhook:name=fence-claim.ippool.cluster.x-k8s.io,path=/fence-claim,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io,versions=v1beta2,resources=ipaddressclaims,verbs=create;update,admissionReviewVersions=v1
 // +kubebuilder:webhook:name=fence-ippool.ippool.cluster.x-k8s.io,path=/fence-ippool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=update,admissionReviewVersions=v1
-// +kubebuilder:webhook:name=fence-pool.ippool.cluster.x-k8s.io,path=/fence-pool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=*,versions=*,resources=*,verbs=create;update,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=fence-pool.ippool.cluster.x-k8s.io,path=/fence-pool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io;ipam.metal3.io,versions=*,resources=*,verbs=create;update,admissionReviewVersions=v1
 // The record's fence fails open, since it would otherwise put the manager in the way of every claim that a move deletes.
-// +kubebuilder:webhook:name=fence-record.ippool.cluster.x-k8s.io,path=/fence-record,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=4,groups=ipam.cluster.x-k8s.io,versions=v1beta2,resources=ipaddressclaims,verbs=update,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=fence-record.ippool.cluster.x-k8s.io,path=/fence-record,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=4,groups=ipam.cluster.x-k8s.io;ipam.metal3.io,versions=*,resources=ipaddressclaims;ipclaims,verbs=update,admissionReviewVersions=v1
+
+// syncers are the field managers of GitOps controllers. A hold shares the pause that an operator has set before it,
+// and these remove what is not in Git. The pool fence's match condition has the same list.
+var syncers = []string{"kustomize-controller", "helm-controller", "argocd-controller"}
 
 func poolFence(catalog *provider.Catalog) admission.Handler {
 	return fence("this is a copy of a wrapped pool, or has been part of a move, so its marker was kept: if it is paused, its IPPool's Paused condition says what it waits for",
@@ -29,7 +33,11 @@ func poolFence(catalog *provider.Catalog) admission.Handler {
 			if !catalog.Accepts(kind) {
 				return plan.Edit{}
 			}
-			return plan.FencePool(plan.Ref{Group: kind.Group, Kind: kind.Kind, Name: o.new.GetName()}, o.stored(), o.new)
+			ref := plan.Ref{Group: kind.Group, Kind: kind.Kind, Name: o.new.GetName()}
+			if edit := plan.FencePool(ref, o.stored(), o.new); !edit.IsEmpty() || !slices.Contains(syncers, o.fieldManager) {
+				return edit
+			}
+			return plan.KeepHold(ref, o.stored(), o.new)
 		})
 }
 
@@ -60,16 +68,9 @@ func fence(warning string, rule func(objects) plan.Edit) admission.HandlerFunc {
 			return admission.Allowed("")
 		}
 		edit.ApplyTo(o.new)
-		if fromKubectl(req) {
+		if strings.HasPrefix(o.fieldManager, "kubectl") {
 			return o.patched(req).WithWarnings(warning)
 		}
 		return o.patched(req)
 	}
-}
-
-func fromKubectl(req admission.Request) bool {
-	var options struct {
-		FieldManager string `json:"fieldManager"`
-	}
-	return json.Unmarshal(req.Options.Raw, &options) == nil && strings.HasPrefix(options.FieldManager, "kubectl")
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	expiring "k8s.io/apimachinery/pkg/util/cache"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -29,7 +30,7 @@ import (
 )
 
 // It takes every version as it is, since the fields that it reads are the same in all, and a conversion is two more calls.
-// +kubebuilder:webhook:name=guard-address.ippool.cluster.x-k8s.io,path=/guard-address,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=6,groups=ipam.cluster.x-k8s.io,versions=v1alpha1;v1beta1;v1beta2,resources=ipaddresses,verbs=create,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=guard-address.ippool.cluster.x-k8s.io,path=/guard-address,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=6,groups=ipam.cluster.x-k8s.io;ipam.metal3.io,versions=*,resources=ipaddresses,verbs=create,admissionReviewVersions=v1
 
 // guardTimeout ends a slow read before the API server gives up on the call, which would let the address through.
 const guardTimeout = 5 * time.Second
@@ -43,13 +44,15 @@ type addressGuard struct {
 	catalog     *provider.Catalog
 	pools       *provider.Pools
 	// claims has those in the namespace of scope, or in all, once it has synced.
-	claims *observe.IPIndex[*ipamv1.IPAddressClaim]
-	synced func() bool
-	scope  plan.Scope
+	claims   *observe.IPIndex[*ipamv1.IPAddressClaim]
+	synced   func() bool
+	scope    plan.Scope
+	admitted admissions
 }
 
 func newAddressGuard(mgr ctrl.Manager, o Options) (*addressGuard, error) {
-	g := &addressGuard{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools, claims: observe.NewClaimIndex(), scope: o.Scope}
+	g := &addressGuard{cache: mgr.GetCache(), live: o.Catalog.WithNative(mgr.GetAPIReader()), catalog: o.Catalog, pools: o.Pools, claims: observe.NewClaimIndex(), scope: o.Scope}
+	g.admitted.recent = expiring.NewExpiring()
 	informer, err := mgr.GetCache().GetInformer(context.Background(), &ipamv1.IPAddressClaim{}, cache.BlockUntilSynced(false))
 	if err != nil {
 		return nil, fmt.Errorf("watching claims: %w", err)
@@ -62,9 +65,9 @@ func newAddressGuard(mgr ctrl.Manager, o Options) (*addressGuard, error) {
 	return g, nil
 }
 
-// newAddress is an IPAddress that is being created.
+// newAddress is an IPAddress that is being created, Cluster API's or a provider's own.
 type newAddress struct {
-	*unstructured.Unstructured
+	client.Object
 	claim client.ObjectKey
 	pool  ipamv1.IPPoolReference
 	kind  provider.Kind
@@ -89,7 +92,10 @@ func (g *addressGuard) Handle(ctx context.Context, req admission.Request) admiss
 	}
 	claim, _, _ := unstructured.NestedString(o.new.Object, "spec", "claimRef", "name")
 	text, _, _ := unstructured.NestedString(o.new.Object, "spec", "address")
-	a := newAddress{Unstructured: o.new, claim: client.ObjectKey{Namespace: req.Namespace, Name: claim}, pool: poolRefOf(o.new), ip: facts.ParseAddress(text)}
+	a := newAddress{Object: o.new, claim: client.ObjectKey{Namespace: req.Namespace, Name: claim}, pool: poolRefOf(o.new), ip: facts.ParseAddress(text)}
+	if native, ok := provider.ReadNative(o.new).(*ipamv1.IPAddress); ok {
+		a.Object, a.claim.Name, a.pool = native, native.Spec.ClaimRef.Name, native.Spec.PoolRef
+	}
 	if a.kind, err = g.catalog.Pool(ctx, schema.GroupKind{Group: a.pool.APIGroup, Kind: a.pool.Kind}); err != nil || !a.ip.IsValid() || g.isPlain(ctx, a) {
 		return admission.Allowed("")
 	}
@@ -114,6 +120,10 @@ func (g *addressGuard) isPlain(ctx context.Context, a newAddress) bool {
 	}
 	namespace := a.kind.Scoped(a.claim.Namespace)
 	pool := g.pools.Cached(a.kind.GroupKind, namespace, a.pool.Name)
+	// The index of claims lacks the native ones.
+	if a.hasNativeKinds() {
+		return pool != nil && !pool.Wrapped
+	}
 	cached := g.synced() && (g.scope.Namespace == "" || g.scope.Namespace == namespace)
 	if !cached || pool == nil || a.isFromEarlierPool(pool) || facts.Withheld(pool).Contains(a.ip) || outlivesCluster(ctx, g.cache, pool) {
 		return false
@@ -135,8 +145,8 @@ func (g *addressGuard) isPlain(ctx context.Context, a newAddress) bool {
 
 // decide returns the IP that the address is to have, or a refusal.
 func (g *addressGuard) decide(ctx context.Context, a newAddress) (netip.Addr, error) {
-	claim := &ipamv1.IPAddressClaim{}
-	if err := g.live.Get(ctx, a.claim, claim); err != nil || claim.UID != observe.ClaimUID(a) || claim.Spec.PoolRef != a.pool {
+	claim, err := g.claimOf(ctx, a)
+	if err != nil || claim.UID != observe.ClaimUID(a) || claim.Spec.PoolRef != a.pool {
 		return a.ip, client.IgnoreNotFound(err)
 	}
 	want := stored.WantOf(observe.PoolKey(a.pool), claim)
@@ -158,10 +168,17 @@ func (g *addressGuard) decide(ctx context.Context, a newAddress) (netip.Addr, er
 	if err != nil {
 		return a.ip, err
 	}
-	allocations.Withheld = facts.Withheld(pool)
+	allocations.Withheld, allocations.Preallocated, allocations.Prefix = facts.Withheld(pool), pool.Preallocated, pool.AllocationPrefix
 	ip, err := guard.Decide(guard.Request{Claim: a.claim, Want: want, Fenced: stored.IsFenced(claim), Choice: a.ip, Replaceable: pool.AddressesAreTheRecord}, allocations)
 	if err != nil {
+		// The address that is in the way may be this very one, from the provider's other worker.
+		if a.hasNativeKinds() && g.exists(ctx, a) {
+			return a.ip, nil
+		}
 		return a.ip, refusal(err.Error())
+	}
+	if a.hasNativeKinds() {
+		return ip, g.admitOnce(ctx, a, pool)
 	}
 	return ip, nil
 }

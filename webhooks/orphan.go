@@ -10,7 +10,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 )
 
-// +kubebuilder:webhook:name=adopt-address.ippool.cluster.x-k8s.io,path=/adopt-address,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=6,groups=ipam.cluster.x-k8s.io,versions=v1alpha1;v1beta1;v1beta2,resources=ipaddresses,verbs=create,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=adopt-address.ippool.cluster.x-k8s.io,path=/adopt-address,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=6,groups=ipam.cluster.x-k8s.io,versions=*,resources=ipaddresses,verbs=create,admissionReviewVersions=v1
 
 // adoption keeps the garbage collector from the copy of an address that only its pool owns. If a cluster-scoped pool
 // is on the target already, clusterctl leaves the source's UID in the owner reference, so the owner seems to be gone.

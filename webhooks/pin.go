@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -28,7 +29,7 @@ import (
 )
 
 // Its name puts it after the redirect, so it sees the concrete pool.
-// +kubebuilder:webhook:name=verify-pin.ippool.cluster.x-k8s.io,path=/verify-pin,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io,versions=v1beta2,resources=ipaddressclaims,verbs=create;update,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=verify-pin.ippool.cluster.x-k8s.io,path=/verify-pin,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io;ipam.metal3.io,versions=*,resources=ipaddressclaims;ipclaims,verbs=create;update,admissionReviewVersions=v1
 
 var pinPath = field.NewPath("metadata", "annotations").Key(ippoolv1.AddressAnnotation).String()
 
@@ -54,9 +55,19 @@ func (v *pinVerifier) Handle(ctx context.Context, req admission.Request) admissi
 	if err != nil {
 		return respond(badPin("%v", err))
 	}
-	warnings, err := v.checkPool(ctx, req.Namespace, poolRefOf(o.new), pin)
-	if err != nil || o.old == nil {
-		return respond(err).WithWarnings(warnings...)
+	// Only a dry run gets past the redirect with an IPPool that does not exist.
+	if provider.NamesIPPool(poolRefOf(o.new)) && o.old == nil && ptr.Deref(req.DryRun, false) {
+		return admission.Allowed("")
+	}
+	warnings, err := v.checkPool(ctx, req.Namespace, o.new, pin)
+	if err == nil {
+		err = request(o.new, pin)
+	}
+	if err != nil {
+		return respondOrWarn(req, err)
+	}
+	if o.old == nil {
+		return o.patched(req).WithWarnings(warnings...)
 	}
 	bound, err := v.recordIP(ctx, o)
 	if err != nil {
@@ -72,15 +83,35 @@ func isFromClusterctl(claim metav1.Object) bool {
 	return slices.ContainsFunc(observe.OwnersOf(claim, ippoolv1.AddressAnnotation), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == observe.ClusterctlManager })
 }
 
-func badPin(format string, args ...any) error {
+func badPin(format string, args ...any) refusal {
 	return refusal(pinPath + ": " + fmt.Sprintf(format, args...))
 }
 
-func (v *pinVerifier) checkPool(ctx context.Context, namespace string, ref ipamv1.IPPoolReference, pin netip.Addr) (admission.Warnings, error) {
+// habitsOf returns what holds for every pool of a claim's kind.
+func habitsOf(claim *unstructured.Unstructured) provider.Observation {
+	ref := poolRefOf(claim)
+	return provider.For(schema.GroupKind{Group: ref.APIGroup, Kind: ref.Kind}).Observe(&unstructured.Unstructured{})
+}
+
+// request puts the pin into the provider's own annotation, if it has one, before the provider can see the claim.
+func request(claim *unstructured.Unstructured, pin netip.Addr) error {
+	key, annotations := habitsOf(claim).RequestAnnotation, claim.GetAnnotations()
+	if key == "" {
+		return nil
+	}
+	if theirs := annotations[key]; theirs != "" && theirs != annotations[ippoolv1.RequestedAnnotation] && facts.ParseAddress(theirs) != pin {
+		return badPin("the annotation %s asks for %.64q, and the pin for %s: remove one of the two", key, theirs, pin)
+	}
+	plan.Edit{Annotations: plan.Changes{key: new(pin.String()), ippoolv1.RequestedAnnotation: new(pin.String())}}.ApplyTo(claim)
+	return nil
+}
+
+func (v *pinVerifier) checkPool(ctx context.Context, namespace string, claim *unstructured.Unstructured, pin netip.Addr) (admission.Warnings, error) {
+	ref, habits := poolRefOf(claim), habitsOf(claim)
 	name := schema.GroupKind{Group: ref.APIGroup, Kind: ref.Kind}
 	kind, err := v.catalog.Pool(ctx, name)
-	if _, unknown := errors.AsType[*provider.RefError](err); unknown || !provider.For(name).Observe(&unstructured.Unstructured{}).AddressesAreTheRecord {
-		return nil, badPin("only an installed InClusterIPPool or GlobalInClusterIPPool can honour a pin, and spec.poolRef leads to %s: correct that, or remove the annotation", name)
+	if _, unknown := errors.AsType[*provider.RefError](err); unknown || !habits.AddressesAreTheRecord && habits.RequestAnnotation == "" {
+		return nil, badPin("only an installed in-cluster or Metal3 provider can honour a pin, and spec.poolRef leads to %s: correct that, or remove the annotation", name)
 	} else if err != nil {
 		return nil, err
 	}
@@ -96,8 +127,15 @@ func (v *pinVerifier) checkPool(ctx context.Context, namespace string, ref ipamv
 	switch {
 	case apierrors.IsNotFound(err):
 		return admission.Warnings{fmt.Sprintf("%s was not checked, since %s %s does not exist yet", pinPath, ref.Kind, ref.Name)}, nil
-	case !pool.Allocatable().Contains(pin):
+	case len(pool.Addresses) > 0 && !pool.Allocatable().Contains(pin):
 		return nil, badPin("%s %s does not hand out %s: choose from %s, or add that IP to the pool first", ref.Kind, ref.Name, pin, prose.List(pool.Allocatable().Strings()))
+	case pool.AllocationOf(pin) != pin:
+		return nil, badPin("%s %s hands out /%d prefixes: give the first address of one, such as %s", ref.Kind, ref.Name, pool.AllocationPrefix, pool.AllocationOf(pin))
+	}
+	for ip, name := range pool.Preallocated {
+		if name == claim.GetName() && ip != pin {
+			return nil, badPin("%s %s preallocates %s to this claim: pin that IP, or remove the annotation", ref.Kind, ref.Name, ip)
+		}
 	}
 	return nil, nil
 }
@@ -113,7 +151,7 @@ func (v *pinVerifier) checkWrapped(ctx context.Context, namespace string, ref ip
 			return nil
 		}
 	}
-	return badPin("no IPPool wraps %s %s, so nothing would honour the pin: create the IPPool first, or remove the annotation", ref.Kind, ref.Name)
+	return notYet{badPin("no IPPool wraps %s %s, so nothing would honour the pin: create the IPPool first, or remove the annotation", ref.Kind, ref.Name)}
 }
 
 // recordIP returns the IP of a claim that has been bound. If the manager has yet to record it, that is done here,
@@ -123,12 +161,17 @@ func (v *pinVerifier) recordIP(ctx context.Context, o objects) (netip.Addr, erro
 	if want := stored.WantOf(pool, o.new); want.Recorded {
 		return want.IP, nil
 	}
-	// An in-cluster provider names the address after its claim.
-	address := &ipamv1.IPAddress{}
-	if err := v.live.Get(ctx, client.ObjectKeyFromObject(o.new), address); err != nil || address.Spec.ClaimRef.Name != o.new.GetName() {
-		return netip.Addr{}, client.IgnoreNotFound(err)
+	var addresses ipamv1.IPAddressList
+	if err := v.live.List(ctx, &addresses, client.InNamespace(o.new.GetNamespace())); err != nil {
+		return netip.Addr{}, err
 	}
-	ip := facts.ParseAddress(address.Spec.Address)
+	i := slices.IndexFunc(addresses.Items, func(a ipamv1.IPAddress) bool {
+		return a.Spec.ClaimRef.Name == o.new.GetName() && observe.PoolKey(a.Spec.PoolRef) == pool
+	})
+	if i < 0 {
+		return netip.Addr{}, nil
+	}
+	ip := facts.ParseAddress(addresses.Items[i].Spec.Address)
 	plan.Edit{Annotations: plan.Changes{ippoolv1.RecordAnnotation: new(stored.Record(pool, o.new.GetName(), ip))}}.ApplyTo(o.new)
 	return ip, nil
 }

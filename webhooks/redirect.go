@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -82,7 +83,12 @@ func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.
 	ippool.Namespace, ippool.Name = req.Namespace, provider.IPPoolName(named, ippool.cluster)
 
 	target, err := r.target(ctx, ippool, o.old)
-	if countRedirect(o.old == nil, err); err != nil {
+	if !ptr.Deref(req.DryRun, false) {
+		countRedirect(o.old == nil, err)
+	}
+	if err != nil && o.old == nil {
+		return respondOrWarn(req, err)
+	} else if err != nil {
 		return respond(err)
 	}
 
@@ -156,11 +162,11 @@ func (r *redirect) lookUp(ctx context.Context, key wish) (ipamv1.IPPoolReference
 	missing := apierrors.IsNotFound(err) || err == nil && !ippool.DeletionTimestamp.IsZero()
 	switch owner := ippool.Labels[clusterv1.ClusterNameLabel]; {
 	case missing && key.template:
-		return ipamv1.IPPoolReference{}, refusal(fmt.Sprintf("spec.poolRef.name: Cluster %s has no IPPool %s yet: check that its class names the template, and see its %s condition",
-			key.cluster, key.Name, ippoolv1.IPPoolsReadyCondition))
+		return ipamv1.IPPoolReference{}, notYet{refusal(fmt.Sprintf("spec.poolRef.name: Cluster %s has no IPPool %s yet: check that its class names the template, and see its %s condition",
+			key.cluster, key.Name, ippoolv1.IPPoolsReadyCondition))}
 	case missing:
-		return ipamv1.IPPoolReference{}, refusal(fmt.Sprintf(
-			"spec.poolRef.name: IPPool %q not found in namespace %s: create it, or correct the name", key.Name, key.Namespace))
+		return ipamv1.IPPoolReference{}, notYet{refusal(fmt.Sprintf(
+			"spec.poolRef.name: IPPool %q not found in namespace %s: create it, or correct the name", key.Name, key.Namespace))}
 	case err != nil:
 		return ipamv1.IPPoolReference{}, fmt.Errorf("reading IPPool %s: %w", key.ObjectKey, err)
 	case ippool.Labels[ippoolv1.TemplateLabel] != "" && owner != key.cluster && strings.HasPrefix(key.Name, ippoolv1.StampedName(key.cluster, "")):
@@ -179,6 +185,9 @@ func (r *redirect) lookUp(ctx context.Context, key wish) (ipamv1.IPPoolReference
 
 // poolRefOf reads a claim's poolRef. Schema validation comes later and reports a field of the wrong type.
 func poolRefOf(claim *unstructured.Unstructured) ipamv1.IPPoolReference {
+	if native, ok := provider.ReadNative(claim).(*ipamv1.IPAddressClaim); ok {
+		return native.Spec.PoolRef
+	}
 	field := func(name string) string {
 		value, _, _ := unstructured.NestedString(claim.Object, "spec", "poolRef", name)
 		return value

@@ -30,6 +30,8 @@ type Options struct {
 	Templates bool
 	// Scope is that of the manager's cache.
 	Scope plan.Scope
+	// ExtendFence is true if the catalog has kinds beyond the two IPAM groups. The scheme must then have webhook configurations.
+	ExtendFence bool
 }
 
 // Setup registers the webhooks with the manager's webhook server.
@@ -38,6 +40,11 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	guard, err := newAddressGuard(mgr, o)
 	if err != nil {
 		return err
+	}
+	if o.ExtendFence {
+		if err := setupFenceRegistrar(mgr, o.Catalog); err != nil {
+			return err
+		}
 	}
 	server := mgr.GetWebhookServer()
 	server.Register("/fence-pool", &admission.Webhook{Handler: poolFence(o.Catalog)})
@@ -48,7 +55,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	server.Register("/fence-template", &admission.Webhook{Handler: templateFence()})
 	server.Register("/guard-address", &admission.Webhook{Handler: guard})
 	server.Register("/adopt-address", &admission.Webhook{Handler: &adoption{catalog: o.Catalog, pools: o.Pools}})
-	server.Register("/verify-pin", &admission.Webhook{Handler: &pinVerifier{live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools}})
+	server.Register("/verify-pin", &admission.Webhook{Handler: &pinVerifier{live: o.Catalog.WithNative(mgr.GetAPIReader()), catalog: o.Catalog, pools: o.Pools}})
 	server.Register("/head-start", &admission.Webhook{Handler: moveWarning(mgr.GetCache())})
 	server.Register("/access-ippool", &admission.Webhook{Handler: rights})
 	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), catalog: o.Catalog, pools: o.Pools}))
@@ -60,12 +67,18 @@ func Setup(mgr ctrl.Manager, o Options) error {
 // so that a patch can never drop a field that this release does not know.
 type objects struct {
 	old, new *unstructured.Unstructured
+	// fieldManager is empty if the request names none.
+	fieldManager string
 }
 
 func decode(req admission.Request) (objects, error) {
 	o := objects{new: &unstructured.Unstructured{}}
 	if err := o.new.UnmarshalJSON(req.Object.Raw); err != nil {
 		return o, fmt.Errorf("decoding the object: %w", err)
+	}
+	var options metav1.UpdateOptions
+	if json.Unmarshal(req.Options.Raw, &options) == nil {
+		o.fieldManager = options.FieldManager
 	}
 	if len(req.OldObject.Raw) > 0 {
 		o.old = &unstructured.Unstructured{}

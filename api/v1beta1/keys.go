@@ -87,6 +87,13 @@ const (
 	// management cluster. The address keeps a shared pool from handing that IP out here.
 	MovedFromLabel = "ippool.cluster.x-k8s.io/moved-from"
 
+	// RequestedAnnotation on a claim is the IP that the manager has asked the provider for, by the provider's own annotation.
+	RequestedAnnotation = "ippool.cluster.x-k8s.io/requested"
+
+	// ReleasedAnnotation on a concrete pool carries the provider's reuse grace period through a move. It is a time and,
+	// after a space, the IPs of deleted claims that the guard gives to no other claim until then.
+	ReleasedAnnotation = "ippool.cluster.x-k8s.io/released"
+
 	// WokenAnnotation on an IPAddressClaim changes when its provider is to look at it again.
 	WokenAnnotation = "ippool.cluster.x-k8s.io/woken"
 )

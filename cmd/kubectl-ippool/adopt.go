@@ -72,6 +72,9 @@ func wrappersFor(snapshot *ippool.Snapshot, within string) []*ippoolv1.IPPool {
 	}
 	var wrappers []*ippoolv1.IPPool
 	for _, pool := range snapshot.Pools {
+		if len(pool.Claims) == 0 && !snapshot.Catalog.IsSurelyPool(pool.CRD.GroupKind) {
+			continue
+		}
 		namespaces := []string{pool.Ref.Namespace}
 		if pool.Kind.ClusterScoped {
 			namespaces = users(pool, within)

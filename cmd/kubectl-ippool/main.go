@@ -63,7 +63,7 @@ func (a *app) command() *cobra.Command {
 		PersistentPreRun: func(*cobra.Command, []string) { a.started = true },
 	}
 	a.kube.AddFlags(root.PersistentFlags())
-	root.PersistentFlags().StringSliceVar(&a.poolGroups, "pool-groups", nil, "More API groups with pools, as the manager's flag has them")
+	root.PersistentFlags().StringSliceVar(&a.poolGroups, "pool-groups", nil, "More API groups or kinds of pool, as the manager's flag has them")
 	root.AddCommand(a.statusCommand(), a.whoCommand(), a.checkCommand(), a.adoptCommand(), a.pauseCommand(), a.resumeCommand(), a.releaseCommand(), a.unreserveCommand())
 	_ = root.RegisterFlagCompletionFunc("namespace", a.completeNamespaces)
 	_ = root.RegisterFlagCompletionFunc("context", a.completeContexts)

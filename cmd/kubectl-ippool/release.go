@@ -198,7 +198,7 @@ func (r *releaser) unmarkPool(ctx context.Context, pool ippool.Sighting, all boo
 			}
 		}
 		for i := range pool.Claims {
-			add(ipamv1.GroupVersion.WithKind(claimKind.Kind), pool.Claims[i].ObjectMeta)
+			add(cmp.Or(pool.Claims[i].Native, ipamv1.GroupVersion.WithKind(claimKind.Kind)), pool.Claims[i].ObjectMeta)
 		}
 	}
 

@@ -13,6 +13,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/ippool"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
 
@@ -27,7 +28,7 @@ func checkTarget(ctx context.Context, pool ippool.Sighting, namespace string, ta
 		}
 	}
 
-	kinds := []schema.GroupKind{claimKind, pool.CRD.GroupKind}
+	kinds := append([]schema.GroupKind{claimKind, pool.CRD.GroupKind}, provider.NativeKinds(pool.CRD.GroupKind)...)
 	if len(pool.IPPools) > 0 {
 		kinds = append(kinds, ippoolKind)
 	}

@@ -16,10 +16,11 @@ import (
 
 // The states of an IP in a pool.
 const (
-	allocated = "allocated"
-	orphaned  = "orphaned"
-	free      = "free"
-	excluded  = "excluded"
+	allocated    = "allocated"
+	orphaned     = "orphaned"
+	free         = "free"
+	excluded     = "excluded"
+	preallocated = "preallocated"
 )
 
 // holder is what one pool has to do with an IP.
@@ -31,6 +32,8 @@ type holder struct {
 	Pool      string `json:"pool"`
 	IPPool    string `json:"ippool,omitempty"`
 	Claim     string `json:"claim,omitempty"`
+	// Prefix is the prefix that has the IP, if the pool hands out whole prefixes.
+	Prefix string `json:"prefix,omitempty"`
 	// Machine is Machine/NAME or MachinePool/NAME.
 	Machine string `json:"machine,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
@@ -73,10 +76,15 @@ func (a *app) who(ctx context.Context, typed string) error {
 
 func holdersIn(ctx context.Context, snapshot *ippool.Snapshot, pool ippool.Sighting, ip netip.Addr) []holder {
 	base := holder{IP: ip.String(), Namespace: pool.Ref.Namespace, Kind: pool.Ref.Kind, Pool: pool.Ref.Name}
+	allocation := ip
+	if pool.Concrete != nil && pool.Concrete.AllocationPrefix != 0 {
+		allocation = pool.Concrete.AllocationOf(ip)
+		base.Prefix = netip.PrefixFrom(allocation, pool.Concrete.AllocationPrefix).String()
+	}
 	var holders []holder
 	for i := range pool.Addresses {
 		address := &pool.Addresses[i]
-		if address.IP != ip {
+		if !allocation.IsValid() || address.IP != allocation {
 			continue
 		}
 		h := base
@@ -93,6 +101,9 @@ func holdersIn(ctx context.Context, snapshot *ippool.Snapshot, pool ippool.Sight
 	if len(holders) == 0 && pool.Concrete != nil && pool.Concrete.Addresses.Contains(ip) {
 		if base.State = excluded; pool.Concrete.Allocatable().Contains(ip) {
 			base.State = free
+		}
+		if base.Claim = pool.Concrete.Preallocated[ip]; base.Claim != "" {
+			base.State = preallocated
 		}
 		holders = append(holders, base)
 	}
@@ -122,6 +133,8 @@ func (a *app) printHolders(holders []holder) {
 			a.printf("%s is %s in pool %s.\n", h.IP, a.paint(green, free), pool)
 		case excluded:
 			a.printf("%s is %s from pool %s.\n", h.IP, a.paint(yellow, excluded), pool)
+		case preallocated:
+			a.printf("%s is %s to claim %s in pool %s.\n", h.IP, a.paint(yellow, preallocated), h.Claim, pool)
 		case orphaned:
 			if h.MovedFrom != "" {
 				a.printf("%s has moved away with namespace %s. IPAddress %s keeps it reserved in pool %s.\n", h.IP, h.MovedFrom, h.Address, pool)
@@ -129,7 +142,11 @@ func (a *app) printHolders(holders []holder) {
 				a.printf("%s is reserved in pool %s, by an IPAddress that has no claim.\n", h.IP, pool)
 			}
 		default:
-			a.printf("%s is allocated.\n", h.IP)
+			if h.Prefix != "" {
+				a.printf("%s is in %s, which is allocated.\n", h.IP, h.Prefix)
+			} else {
+				a.printf("%s is allocated.\n", h.IP)
+			}
 			table(a.out, [][]string{
 				{"  Pool:", pool}, {"  IPPool:", cmp.Or(h.IPPool, "-")}, {"  Claim:", h.Claim},
 				{"  Machine:", cmp.Or(h.Machine, "-")}, {"  Cluster:", cmp.Or(h.Cluster, "-")},

@@ -32,6 +32,17 @@ rules:
   - get
   - list
 - apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - capi-ippool-mutating-webhook-configuration
+  resources:
+  - mutatingwebhookconfigurations
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -63,7 +74,6 @@ rules:
   - cluster.x-k8s.io
   resources:
   - clusters
-  - ippooltemplates
   verbs:
   - get
   - list
@@ -83,6 +93,17 @@ rules:
   - ippools
   verbs:
   - create
+  - delete
+  - get
+  - list
+  - patch
+  - watch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - ippooltemplates
+  verbs:
+  - delete
   - get
   - list
   - patch
@@ -108,6 +129,7 @@ rules:
   - '*'
   verbs:
   - create
+  - delete
   - get
   - list
   - patch

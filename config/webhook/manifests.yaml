@@ -18,9 +18,7 @@ webhooks:
   - apiGroups:
     - ipam.cluster.x-k8s.io
     apiVersions:
-    - v1alpha1
-    - v1beta1
-    - v1beta2
+    - '*'
     operations:
     - CREATE
     resources:
@@ -80,7 +78,8 @@ webhooks:
   name: fence-pool.ippool.cluster.x-k8s.io
   rules:
   - apiGroups:
-    - '*'
+    - ipam.cluster.x-k8s.io
+    - ipam.metal3.io
     apiVersions:
     - '*'
     operations:
@@ -102,12 +101,14 @@ webhooks:
   rules:
   - apiGroups:
     - ipam.cluster.x-k8s.io
+    - ipam.metal3.io
     apiVersions:
-    - v1beta2
+    - '*'
     operations:
     - UPDATE
     resources:
     - ipaddressclaims
+    - ipclaims
   sideEffects: None
   timeoutSeconds: 4
 - admissionReviewVersions:
@@ -143,10 +144,9 @@ webhooks:
   rules:
   - apiGroups:
     - ipam.cluster.x-k8s.io
+    - ipam.metal3.io
     apiVersions:
-    - v1alpha1
-    - v1beta1
-    - v1beta2
+    - '*'
     operations:
     - CREATE
     resources:
@@ -208,13 +208,15 @@ webhooks:
   rules:
   - apiGroups:
     - ipam.cluster.x-k8s.io
+    - ipam.metal3.io
     apiVersions:
-    - v1beta2
+    - '*'
     operations:
     - CREATE
     - UPDATE
     resources:
     - ipaddressclaims
+    - ipclaims
   sideEffects: None
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -33,9 +33,11 @@ webhooks:
   matchConditions:
   - name: not-the-manager
     expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-manager'"
-  - name: is-a-copy-or-replaces-the-marker
+  - name: is-a-copy-or-replaces-the-marker-or-the-pause
     expression: >-
       oldObject == null
+      || (has(request.options.fieldManager) && request.options.fieldManager in ['kustomize-controller', 'helm-controller', 'argocd-controller']
+      && oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue() && !object.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue())
       || (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('')
       != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('')
       && (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].hasValue()

@@ -36,10 +36,9 @@ func (r *reconciler) writeAddresses(ctx context.Context, o *observation, p plan.
 }
 
 func (r *reconciler) ownAddress(ctx context.Context, o *observation, a *plan.Address) error {
-	before := &ipamv1.IPAddress{ObjectMeta: nameOf(a)}
-	before.ResourceVersion = a.ResourceVersion
+	before := identify(a, a.Native, "IPAddress")
 	after := before.DeepCopy()
-	after.OwnerReferences = []metav1.OwnerReference{{APIVersion: o.pool.GetAPIVersion(), Kind: o.Ref.Kind, Name: o.Ref.Name, UID: o.Pool.UID}}
+	after.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: o.pool.GetAPIVersion(), Kind: o.Ref.Kind, Name: o.Ref.Name, UID: o.Pool.UID}})
 	return r.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
 
@@ -74,6 +73,6 @@ func (r *reconciler) deleteAddress(ctx context.Context, a *plan.Address) error {
 	if err := r.client.Delete(ctx, address, client.Preconditions{UID: &a.UID}); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	ctrl.LoggerFrom(ctx).Info("Deleted an IPAddress that has moved away", "IPAddress", klog.KObj(a), "ip", a.IP)
+	ctrl.LoggerFrom(ctx).Info("Deleted an IPAddress that a move has left behind", "IPAddress", klog.KObj(a), "ip", a.IP)
 	return nil
 }

@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -84,7 +83,15 @@ func (r *reconciler) writePoolAndClaims(ctx context.Context, o *observation, p p
 		// The first in the plan's order, so that the same failure always gives the same condition.
 		return cmp.Or(errs...)
 	}
-	return r.writeAddresses(ctx, o, p)
+	if err := r.writeAddresses(ctx, o, p); err != nil {
+		return err
+	}
+	for _, claim := range p.FinalizeClaims {
+		if err := r.finalizeClaim(ctx, claim, o.pool.ClaimFinalizer); err != nil {
+			return &writeError{namespace: claim.Namespace, what: "IPAddressClaim " + claim.Name, err: err}
+		}
+	}
+	return nil
 }
 
 func (r *reconciler) writePool(ctx context.Context, o *observation, e plan.Edit) error {
@@ -97,19 +104,6 @@ func (r *reconciler) writePool(ctx context.Context, o *observation, e plan.Edit)
 		return &writeError{what: o.Ref.Kind + " " + o.Ref.Name, err: err}
 	}
 	r.written.record(o.Ref, o.Pool, pool)
-	return nil
-}
-
-// writeClaim locks on the UID only. Providers write to claims all the time, and to none of our keys.
-func (r *reconciler) writeClaim(ctx context.Context, ref plan.Ref, c plan.ClaimEdit) error {
-	claim := &ipamv1.IPAddressClaim{ObjectMeta: nameOf(c.Claim)}
-	if err := r.client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, c.Edit.Patch(c.Claim.UID, ""))); err != nil {
-		if apierrors.IsNotFound(err) {
-			return nil
-		}
-		return &writeError{namespace: claim.Namespace, what: "IPAddressClaim " + claim.Name, err: err}
-	}
-	r.written.record(ref, c.Claim, claim)
 	return nil
 }
 

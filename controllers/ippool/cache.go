@@ -16,6 +16,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
@@ -47,7 +48,10 @@ func Trim(in any) (any, error) {
 	case *ipamv1.IPAddressClaim:
 		trimMeta(&obj.ObjectMeta)
 		obj.TypeMeta, obj.Spec.PoolRef = metav1.TypeMeta{}, sharedRef(obj.Spec.PoolRef)
-		obj.Status = ipamv1.IPAddressClaimStatus{AddressRef: obj.Status.AddressRef}
+		if provider.FailureOf(obj) == "" {
+			obj.Status.Conditions = nil
+		}
+		obj.Status.Deprecated = nil
 		obj.OwnerReferences = trimOwners(obj.OwnerReferences)
 	case *ipamv1.IPAddress:
 		delete(obj.Labels, clusterv1.ClusterNameLabel)
@@ -78,12 +82,13 @@ func trimOwners(owners []metav1.OwnerReference) []metav1.OwnerReference {
 }
 
 // keysRead are the labels and annotations of claims and addresses that a plan goes by.
-var keysRead = []string{
+var keysRead = append(provider.RequestAnnotations(),
 	clusterv1.ClusterNameLabel, clusterv1.PausedAnnotation,
 	clusterctlv1.ClusterctlMoveLabel, clusterctlv1.ClusterctlMoveHierarchyLabel, clusterctlv1.DeleteForMoveAnnotation,
 	ippoolv1.ClaimLabel, ippoolv1.FencedAnnotation, ippoolv1.WokenAnnotation,
 	ippoolv1.RecordAnnotation, ippoolv1.AddressAnnotation, ippoolv1.MovedFromLabel,
-}
+	ippoolv1.RequestedAnnotation,
+)
 
 // trimMeta is for claims and addresses, which make up most of the manager's memory.
 func trimMeta(obj *metav1.ObjectMeta) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -62,7 +63,7 @@ func (r *reconciler) clusterHandler() handler.TypedEventHandler[client.Object, p
 // poolsOfCRD returns all wrapped pools if the CRD can concern them.
 func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []plan.Ref {
 	kind, _ := provider.KindOf(crd.(*apiextensionsv1.CustomResourceDefinition))
-	if !r.Catalog.Accepts(kind.GroupKind) && kind.Group != ipamv1.GroupVersion.Group && kind.Kind != ippoolv1.IPPoolKind {
+	if !r.Catalog.Accepts(kind.GroupKind) && !strings.HasPrefix(kind.Group, "ipam.") && kind.Kind != ippoolv1.IPPoolKind {
 		return nil
 	}
 	// A pool's key goes by its kind's scope. One that the CRD has outdated is queued so that it is forgotten.
@@ -116,6 +117,13 @@ func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Po
 		r.derived.dropOverlaps(ref)
 		q.Add(ref)
 	}
+	if before == nil || after == nil {
+		for pool := range r.allPools {
+			if isNamesake(pool, cmp.Or(after, before)) {
+				q.Add(RefOf(pool))
+			}
+		}
+	}
 	if before == nil || after == nil || before.Network != after.Network {
 		r.networkChanged(ctx, ref, q)
 	}
@@ -133,21 +141,36 @@ func (r *reconciler) networkChanged(ctx context.Context, ref plan.Ref, q queue) 
 
 // addressHandler keeps the index of IPs, and queues the pools for which an address is or was a duplicate.
 func (r *reconciler) addressHandler() handler.TypedEventHandler[client.Object, plan.Ref] {
-	changed := func(ctx context.Context, before, after client.Object, q queue) {
-		r.ips.OnUpdate(before, after)
-		if before != nil && after != nil && before.GetUID() == after.GetUID() {
-			return
-		}
-		for _, obj := range []client.Object{before, after} {
-			if address, ok := obj.(*ipamv1.IPAddress); ok {
-				r.queueSharers(ctx, address, r.poolOfAddress(ctx, address), q)
-			}
+	return handler.TypedFuncs[client.Object, plan.Ref]{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { r.addressChanged(ctx, nil, e.Object, q) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			r.addressChanged(ctx, e.ObjectOld, e.ObjectNew, q)
+		},
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { r.addressChanged(ctx, e.Object, nil, q) },
+	}
+}
+
+func (r *reconciler) addressChanged(ctx context.Context, before, after client.Object, q queue) {
+	r.ips.OnUpdate(before, after)
+	if before != nil && after != nil && before.GetUID() == after.GetUID() {
+		return
+	}
+	for _, obj := range []client.Object{before, after} {
+		if address, ok := obj.(*ipamv1.IPAddress); ok {
+			r.queueSharers(ctx, address, r.poolOfAddress(ctx, address), q)
 		}
 	}
-	return handler.TypedFuncs[client.Object, plan.Ref]{
-		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { changed(ctx, nil, e.Object, q) },
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { changed(ctx, e.ObjectOld, e.ObjectNew, q) },
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { changed(ctx, e.Object, nil, q) },
+}
+
+// nativeChanged does for a provider's own claim or address what the handlers do for Cluster API's.
+func (r *reconciler) nativeChanged(ctx context.Context, before, after client.Object, q queue) {
+	r.addressChanged(ctx, before, after, q)
+	for _, ref := range r.poolOf(ctx, cmp.Or(after, before)) {
+		if after == nil || after.GetDeletionTimestamp() != nil {
+			q.Add(ref)
+		} else {
+			r.pacer.later(q, ref)
+		}
 	}
 }
 

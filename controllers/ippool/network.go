@@ -51,3 +51,21 @@ func (v *observer) poolOfAddress(ctx context.Context, address *ipamv1.IPAddress)
 	}
 	return v.knownPool(ref)
 }
+
+// namesakeOf returns the kind of a pool whose claims the provider of this one would take for its own, or nothing.
+func (v *observer) namesakeOf(pool *provider.Pool) (kind string) {
+	if !pool.MatchesByName {
+		return ""
+	}
+	for other := range v.allPools {
+		if isNamesake(pool, other) {
+			kind = max(kind, other.GroupKind.Kind)
+		}
+	}
+	return kind
+}
+
+func isNamesake(pool, other *provider.Pool) bool {
+	return pool.MatchesByName && other.GroupKind != pool.GroupKind && other.GetName() == pool.GetName() &&
+		(other.GetNamespace() == "" || other.GetNamespace() == pool.GetNamespace())
+}

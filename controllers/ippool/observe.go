@@ -31,6 +31,7 @@ const recheckInterval = 5 * time.Second
 type store interface {
 	pool(ctx context.Context, kind provider.Kind, ref plan.Ref) (*provider.Pool, error)
 	// list fills a list with the objects in a namespace, or in all. Given a poolKey, it may leave out those with another.
+	// A list of claims or addresses has a provider's native ones too.
 	list(ctx context.Context, list client.ObjectList, namespace, key string) error
 }
 
@@ -111,6 +112,7 @@ func (v *observer) complete(ctx context.Context, from store, o *observation) err
 	if o.Pool == nil || o.isBare() && !v.thorough {
 		return nil
 	}
+	o.Pool.Namesake = v.namesakeOf(o.pool)
 	o.Pool.Overlaps = v.derived.overlapsOf(o.pool, v.searchOverlaps)
 	v.observeDuplicates(ctx, o)
 	v.observeNeeds(ctx, o)
@@ -150,8 +152,10 @@ func (v *observer) observePool(ctx context.Context, from store, o *observation) 
 		return fmt.Errorf("reading %s: %w", o.Ref, err)
 	}
 	o.pool, o.Kind.WakesClaims, o.Kind.AddressesAreTheRecord = pool, pool.WakesClaims, pool.AddressesAreTheRecord
+	o.Kind.RequestAnnotation = pool.RequestAnnotation
 	o.Pool = &plan.Pool{
 		ObjectMeta: metaOf(pool), Total: pool.Total, Free: pool.Free, Allocatable: pool.Allocatable(),
+		Preallocated: pool.Preallocated, ReuseGracePeriod: pool.ReuseGracePeriod, Cluster: pool.Cluster,
 		NotReady: pool.NotReady, IgnoresPause: pool.IgnoresPause, KeysOnUID: pool.KeysOnUID,
 	}
 	return nil
@@ -175,6 +179,7 @@ func (v *observer) observeUsers(ctx context.Context, from store, o *observation)
 		if claim := &claims.Items[i]; claim.Spec.PoolRef == named && !provider.NamesIPPool(named) {
 			o.Claims = append(o.Claims, plan.Claim{
 				ObjectMeta: claim.ObjectMeta, Cluster: provider.ClusterOf(claim, claim.Spec.ClusterName), Served: claim.Status.AddressRef.Name != "",
+				Native: provider.NativeKind(claim), Failure: provider.FailureOf(claim),
 				NamesCluster: claim.Spec.ClusterName != "" || claim.Labels[clusterv1.ClusterNameLabel] != "",
 			})
 		}
@@ -182,7 +187,8 @@ func (v *observer) observeUsers(ctx context.Context, from store, o *observation)
 	for i := range addresses.Items {
 		if address := &addresses.Items[i]; address.Spec.PoolRef == named {
 			o.Addresses = append(o.Addresses, plan.Address{
-				ObjectMeta: address.ObjectMeta, Claim: address.Spec.ClaimRef.Name, ClaimUID: observe.ClaimUID(address), IP: facts.ParseAddress(address.Spec.Address),
+				ObjectMeta: address.ObjectMeta, Native: provider.NativeKind(address),
+				Claim: address.Spec.ClaimRef.Name, ClaimUID: observe.ClaimUID(address), IP: facts.ParseAddress(address.Spec.Address),
 			})
 		}
 	}
@@ -203,12 +209,12 @@ func (v *observer) observeUsers(ctx context.Context, from store, o *observation)
 
 // observeMovability finds what clusterctl would not see or not take along.
 func (v *observer) observeMovability(ctx context.Context, o *observation) error {
-	for _, name := range []schema.GroupKind{
+	for _, name := range append([]schema.GroupKind{
 		o.kind.GroupKind,
 		{Group: ippoolv1.GroupVersion.Group, Kind: ippoolv1.IPPoolKind},
 		{Group: ipamv1.GroupVersion.Group, Kind: observe.ClaimKind},
 		{Group: ipamv1.GroupVersion.Group, Kind: "IPAddress"},
-	} {
+	}, provider.NativeKinds(o.kind.GroupKind)...) {
 		kind, installed, err := v.Catalog.Lookup(ctx, name)
 		if err != nil {
 			return err
@@ -221,7 +227,7 @@ func (v *observer) observeMovability(ctx context.Context, o *observation) error 
 
 	walk := func(obj metav1.Object) plan.Owners {
 		owners := v.owners.walk(ctx, obj).Owners
-		o.recheck = o.recheck || owners.Fate > plan.Carried
+		o.recheck = o.recheck || owners.Fate > plan.Carried && obj.GetDeletionTimestamp() == nil
 		return owners
 	}
 	o.Pool.Owners = walk(o.Pool)

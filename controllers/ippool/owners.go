@@ -52,6 +52,8 @@ type fateKey struct {
 	namespace string
 	owner     types.UID
 	epoch     int64
+	// deleting is true for a dependent that is being deleted. That is often because its owner has gone.
+	deleting bool
 }
 
 // fate is what an owner means for its dependents.
@@ -65,13 +67,13 @@ type fate struct {
 func (w *ownerWalker) walk(ctx context.Context, obj metav1.Object, below ...types.UID) fate {
 	var worst fate
 	for _, ref := range obj.GetOwnerReferences() {
-		key := fateKey{namespace: obj.GetNamespace(), owner: ref.UID, epoch: w.epoch.Load()}
+		key := fateKey{namespace: obj.GetNamespace(), owner: ref.UID, epoch: w.epoch.Load(), deleting: obj.GetDeletionTimestamp() != nil}
 		remembered, _ := w.fates.Get(key)
 		owners, ok := remembered.(fate)
 		if !ok {
 			owners = w.through(ctx, obj, ref, below)
 			ttl := recheckInterval / 2
-			if owners.Fate == plan.Carried && !owners.byLabel {
+			if owners.Fate == plan.Carried && !owners.byLabel && !key.deleting {
 				ttl = carriedFor
 			}
 			w.fates.Set(key, owners, ttl)
@@ -101,7 +103,7 @@ func (w *ownerWalker) through(ctx context.Context, dependent metav1.Object, ref 
 	below = append(slices.Clone(below), ref.UID)
 	// A list is good enough to say that all is well. Anything else is checked.
 	carries := kind.MovesHierarchy || slices.Contains(alwaysMoved, kind.GroupKind)
-	if listed, found := w.lists.find(ctx, dependent, kind.Resource, namespace, ref.UID); found {
+	if listed, found := w.lists.find(ctx, dependent, kind.Resource, namespace, ref.UID); found && dependent.GetDeletionTimestamp() == nil {
 		if above := w.walk(ctx, listed, below...); above.Fate == plan.Carried || above.Fate == plan.NeedsLabel && carries {
 			return above.becomes(plan.Carried, kind, nil)
 		}

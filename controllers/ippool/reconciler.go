@@ -30,9 +30,11 @@ const cacheLag = 50 * time.Millisecond
 
 type reconciler struct {
 	observer
-	pools    *provider.Pools
-	client   client.Client
-	caches   caches
+	pools  *provider.Pools
+	client client.Client
+	caches caches
+	// unscoped is nil without --namespace.
+	unscoped func() (client.Reader, error)
 	live     client.Reader
 	recorder events.EventRecorder
 	written  writeLog
@@ -115,8 +117,17 @@ func (r *reconciler) observe(ctx context.Context, ref plan.Ref, fresh bool) (*ob
 		return nil, nil
 	}
 	o.Recall = new(r.pacer.of(ref).recall)
-	if !cached {
-		from, o.recheck = live, o.Pool != nil && metav1.HasAnnotation(o.Pool.ObjectMeta, clusterv1.PausedAnnotation)
+	switch {
+	case cached, fresh:
+	case o.Kind.ClusterScoped, o.Pool != nil && metav1.HasAnnotation(o.Pool.ObjectMeta, clusterv1.PausedAnnotation):
+		// Other namespaces use this pool, or a hold waits for what comes and goes there.
+		all := r.caches
+		if all.users, err = r.unscoped(); err != nil {
+			return nil, err
+		}
+		from = all
+	default:
+		from = live
 	}
 	return o, r.complete(ctx, from, o)
 }

@@ -50,15 +50,16 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	cached := func(ref plan.Ref) *provider.Pool {
 		return options.Pools.Cached(groupKind(ref), ref.Namespace, ref.Name)
 	}
+	live := options.Catalog.WithNative(mgr.GetAPIReader())
 	r := &reconciler{
 		observer:    newObserver(options.Catalog, options.Scope, options.Pools.All(), cached, metadataClient),
 		namespace:   cmp.Or(options.Namespace, stored.DefaultNamespace),
 		backfill:    newBackfill(),
-		listings:    &listings{live: mgr.GetAPIReader()},
+		listings:    &listings{live: live},
 		pools:       options.Pools,
 		client:      client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
 		caches:      caches{pools: options.Pools, reader: mgr.GetCache()},
-		live:        mgr.GetAPIReader(),
+		live:        live,
 		recorder:    mgr.GetEventRecorder(ippoolv1.FieldManager),
 		gauges:      &gauges{},
 		keepsSlices: options.Templates,
@@ -87,13 +88,25 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 			r.pools.WaitForSync(ctx)
 			r.pacer.queue.Store(&q)
 			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(ctx, before, after, q) })
+			r.pools.SubscribeNative(func(before, after client.Object) { r.nativeChanged(ctx, before, after, q) })
 			return nil
 		}))
 	for _, obj := range []client.Object{&ippoolv1.IPPool{}, &ipamv1.IPAddressClaim{}, &ipamv1.IPAddress{}} {
-		if err := mgr.GetFieldIndexer().IndexField(ctx, obj, poolIndex, func(obj client.Object) []string { return []string{poolKey(obj)} }); err != nil {
-			return fmt.Errorf("indexing %T; are Cluster API and the IPPool CRD installed? %w", obj, err)
+		if err := indexByPool(ctx, mgr.GetFieldIndexer(), obj); err != nil {
+			return err
 		}
 		b = b.Watches(obj, r.pacer.handler(r.poolOf))
 	}
-	return b.Complete(r)
+	c, err := b.Build(r)
+	if err == nil && options.Scope.Namespace != "" {
+		r.unscoped, err = r.unscopedCache(ctx, mgr, c)
+	}
+	return err
+}
+
+func indexByPool(ctx context.Context, indexer client.FieldIndexer, obj client.Object) error {
+	if err := indexer.IndexField(ctx, obj, poolIndex, func(obj client.Object) []string { return []string{poolKey(obj)} }); err != nil {
+		return fmt.Errorf("indexing %T; are Cluster API and the IPPool CRD installed? %w", obj, err)
+	}
+	return nil
 }

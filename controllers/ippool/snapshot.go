@@ -219,7 +219,7 @@ func (m *memo) fetch(ctx context.Context, list client.ObjectList, namespace stri
 	if _, installed, err := m.catalog.Lookup(ctx, kind.GroupKind()); err != nil || !installed {
 		return err
 	}
-	if err = m.reader.List(ctx, list, client.InNamespace(namespace)); meta.IsNoMatchError(err) {
+	if err = m.catalog.WithNative(m.reader).List(ctx, list, client.InNamespace(namespace)); meta.IsNoMatchError(err) {
 		return fmt.Errorf("the cluster does not serve %s at %s: upgrade Cluster API to v1.11 or later", kind.Kind, kind.GroupVersion())
 	}
 	return err

@@ -1,10 +1,13 @@
 package ippool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
@@ -15,6 +18,8 @@ import (
 type caches struct {
 	pools  *provider.Pools
 	reader client.Reader
+	// users, if set, has the claims and addresses in place of reader.
+	users client.Reader
 }
 
 func (c caches) pool(ctx context.Context, kind provider.Kind, ref plan.Ref) (*provider.Pool, error) {
@@ -26,7 +31,16 @@ func (c caches) list(ctx context.Context, list client.ObjectList, namespace, key
 	if key != "" {
 		options = append(options, client.MatchingFields{poolIndex: key})
 	}
-	return readError(list, c.reader.List(ctx, list, options...))
+	from := c.reader
+	switch list.(type) {
+	case *ipamv1.IPAddressClaimList, *ipamv1.IPAddressList:
+		from = cmp.Or(c.users, from)
+	}
+	if err := from.List(ctx, list, options...); err != nil {
+		return readError(list, err)
+	}
+	kind, name, _ := strings.Cut(key, "/")
+	return c.pools.AppendNative(ctx, list, schema.ParseGroupKind(kind), client.ObjectKey{Namespace: namespace, Name: name})
 }
 
 // server reads from the API server, which has no indexes.

@@ -7,11 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // How long a claim waits before it gets an event. A burst of claims makes for waits that are no news.
@@ -60,7 +60,7 @@ func (r *reconciler) announce(o *observation, waits []plan.Wait) (next time.Dura
 		}
 		if now[w.Claim.UID] = w.Why; before[w.Claim.UID] != w.Why {
 			// The recorder folds events into one unless they differ in more than their text.
-			r.recorder.Eventf(&ipamv1.IPAddressClaim{ObjectMeta: w.Claim.ObjectMeta}, nil, corev1.EventTypeWarning,
+			r.recorder.Eventf(identify(w.Claim, w.Claim.Native, observe.ClaimKind), nil, corev1.EventTypeWarning,
 				ippoolv1.WaitingForAddressReason, w.Cause, "%s", prose.Note(w.Why))
 		}
 	}

@@ -101,7 +101,7 @@ func lookupKeyOf(crd *apiextensionsv1.CustomResourceDefinition) string {
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,verbs=get;list;watch
 
 // NewCatalog returns a catalog of the cached CRDs. It accepts pools in Cluster API's and Metal3's IPAM groups,
-// and in extraGroups.
+// and those that extraGroups names by their group or as Kind.group.
 func NewCatalog(ctx context.Context, c cluster.Cluster, extraGroups []string) (*Catalog, error) {
 	informer, err := c.GetCache().GetInformer(ctx, &apiextensionsv1.CustomResourceDefinition{}, cache.BlockUntilSynced(false))
 	if err != nil {
@@ -149,13 +149,14 @@ func FixedCatalog(crds []apiextensionsv1.CustomResourceDefinition, extraGroups [
 	}
 }
 
-// ParseGroups cleans up a list of API groups as an operator typed it.
+// ParseGroups cleans up a list of API groups and of kinds, written Kind.group, as an operator typed it.
+// The two are not told apart here, since a group may be typed in any letter case.
 func ParseGroups(typed []string) ([]string, error) {
 	var groups []string
 	for _, entry := range typed {
 		for group := range strings.FieldsSeq(strings.ToLower(entry)) {
 			if len(validation.IsDNS1123Subdomain(group)) > 0 || !strings.Contains(group, ".") {
-				return nil, fmt.Errorf("%q is no API group: write one such as ipam.example.com, without a version", entry)
+				return nil, fmt.Errorf("%q is no API group: write one such as ipam.example.com, or a kind such as VendorPool.example.com, without a version", entry)
 			}
 			if group == ippoolv1.GroupVersion.Group {
 				return nil, fmt.Errorf("%s is Cluster API's own group and has no provider's pools: leave it out", group)
@@ -202,18 +203,36 @@ func (c *Catalog) PoolKinds(ctx context.Context) ([]Kind, error) {
 
 // Accepts reports whether a kind of that name would be a pool.
 func (c *Catalog) Accepts(name schema.GroupKind) bool {
-	return slices.Contains(c.groups, name.Group) && !slices.Contains(notPools, strings.ToLower(name.Kind))
+	kind := strings.ToLower(name.Kind)
+	switch {
+	case name.Group == ippoolv1.GroupVersion.Group, slices.Contains(notPools, kind):
+		return false
+	case slices.Contains(c.groups, lookupKey(name)):
+		return true
+	case name.Group != ipamGroup && strings.HasSuffix(name.Group, "."+ippoolv1.GroupVersion.Group):
+		// These groups are mostly machines, their pools and their templates.
+		return slices.Contains(c.groups, name.Group) && (strings.HasSuffix(kind, "ippool") || strings.HasSuffix(kind, "addresspool"))
+	default:
+		return slices.Contains(c.groups, name.Group)
+	}
+}
+
+// IsSurelyPool reports whether a kind is a pool by more than its group, which may have other kinds too.
+func (c *Catalog) IsSurelyPool(name schema.GroupKind) bool {
+	kind := strings.ToLower(name.Kind)
+	return c.Accepts(name) && (slices.Contains(c.groups, lookupKey(name)) || strings.HasSuffix(kind, "pool") && !strings.HasSuffix(kind, "machinepool"))
 }
 
 // Pool returns the pool kind of that name, or a *RefError if there is none.
 func (c *Catalog) Pool(ctx context.Context, name schema.GroupKind) (Kind, error) {
-	if !slices.Contains(c.groups, name.Group) {
+	if !c.Accepts(name) && !slices.Contains(c.groups, name.Group) {
 		return Kind{}, &RefError{Field: "apiVersion", Detail: fmt.Sprintf(
-			"%s is no pool: name a provider's pool in one of the groups %s, or add its group to the manager's --pool-groups",
+			"%s is no pool: name a provider's pool in one of %s, or add its kind or group to the manager's --pool-groups",
 			name, strings.Join(c.groups, ", "))}
 	}
 	if !c.Accepts(name) {
-		return Kind{}, &RefError{Field: "kind", Detail: name.Kind + " is no pool: name a provider's pool, such as an InClusterIPPool"}
+		return Kind{}, &RefError{Field: "kind", Detail: fmt.Sprintf(
+			"%s is no pool: name a provider's pool, such as an InClusterIPPool, or if it is one, add %s to the manager's --pool-groups", name.Kind, name)}
 	}
 	kind, installed, err := c.Lookup(ctx, name)
 	switch {

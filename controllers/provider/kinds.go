@@ -2,13 +2,10 @@ package provider
 
 import (
 	"fmt"
-	"net/netip"
 	"strings"
 
-	"go4.org/netipx"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	inclusterv1 "sigs.k8s.io/cluster-api-ipam-provider-in-cluster/api/v1alpha2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
@@ -46,73 +43,6 @@ func notReady(pool *unstructured.Unstructured) string {
 		}
 	}
 	return ""
-}
-
-type inCluster struct{}
-
-func (inCluster) Observe(pool *unstructured.Unstructured) Observation {
-	o := generic{}.Observe(pool)
-	o.WakesClaims, o.AddressesAreTheRecord = true, true
-	if allocates, _, _ := unstructured.NestedBool(pool.Object, "spec", "allocateReservedIPAddresses"); !allocates && len(o.Addresses) > 0 {
-		// IPv6 has no broadcast address.
-		subnet := netipx.RangeOfPrefix(netip.PrefixFrom(o.Addresses[0].From(), o.Prefix).Masked())
-		if o.Reserved = iprange.Single(subnet.From()); subnet.From().Is4() {
-			o.Reserved = o.Reserved.Union(iprange.Single(subnet.To()))
-		}
-	}
-	if counts := read[inclusterv1.InClusterIPPoolStatus](pool, "status").Addresses; counts != nil {
-		o.Total, o.Free = new(int64(counts.Total)), new(int64(counts.Free))
-	}
-	return o
-}
-
-type metal3 struct{}
-
-type metal3Range struct {
-	Start  string `json:"start"`
-	End    string `json:"end"`
-	Subnet string `json:"subnet"`
-}
-
-func (metal3) Observe(pool *unstructured.Unstructured) Observation {
-	spec := read[struct {
-		ClusterName string        `json:"clusterName"`
-		Pools       []metal3Range `json:"pools"`
-	}](pool, "spec")
-	o := Observation{WakesClaims: true}
-	if spec.ClusterName == "" {
-		o.IgnoresPause = "Metal3 honours a pause only on a pool with spec.clusterName, so set that"
-	}
-
-	bounded := len(spec.Pools) > 0
-	for _, r := range spec.Pools {
-		addresses := r.addresses()
-		o.Addresses, bounded = o.Addresses.Union(addresses), bounded && len(addresses) > 0
-	}
-	if bounded {
-		// The index has the allocations of Metal3's own IPClaims as well.
-		used := read[struct {
-			Indexes map[string]string `json:"indexes"`
-		}](pool, "status").Indexes
-		o.Total, o.Free = new(o.Addresses.Count()), new(o.Addresses.Count()-int64(len(used)))
-	}
-	return o
-}
-
-// addresses returns nothing for a range that has a start and no bound. Without a start, Metal3 ignores the end
-// and begins after the address that the subnet is written with.
-func (r metal3Range) addresses() iprange.Set {
-	first, _ := netip.ParseAddr(r.Start)
-	last, _ := netip.ParseAddr(r.End)
-	if subnet, err := netip.ParsePrefix(r.Subnet); err == nil {
-		if !first.IsValid() {
-			first, last = subnet.Addr().Next(), netip.Addr{}
-		}
-		if !subnet.Contains(last) {
-			last = netipx.PrefixLastIP(subnet.Masked())
-		}
-	}
-	return iprange.Of(netipx.IPRangeFrom(first, last))
 }
 
 type cidr struct {

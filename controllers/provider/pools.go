@@ -20,6 +20,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
@@ -54,16 +55,18 @@ func (p *Pool) Shares(other *Pool) iprange.Set {
 	return p.allocatable.Intersect(other.allocatable)
 }
 
-// Pools watches every kind of pool, in all namespaces, for as long as its CRD exists.
+// Pools watches every kind of pool, and of native claim and address, in all namespaces, for as long as its CRD exists.
 type Pools struct {
 	dynamic dynamic.Interface
+	live    client.Reader
 	catalog *Catalog
 	cache   cache.Informers
 
-	mu          sync.RWMutex
-	crdsSynced  func() bool
-	watches     map[schema.GroupKind]*watch
-	subscribers []func(before, after *Pool)
+	mu                sync.RWMutex
+	crdsSynced        func() bool
+	watches           map[schema.GroupKind]*watch
+	subscribers       []func(before, after *Pool)
+	nativeSubscribers []func(before, after client.Object)
 }
 
 type watch struct {
@@ -74,11 +77,11 @@ type watch struct {
 
 // NewPools returns the pools of a manager. They are watched while it runs, whether it leads or not.
 func NewPools(mgr ctrl.Manager, catalog *Catalog) (*Pools, error) {
-	client, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	dynamicClient, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return nil, fmt.Errorf("creating the client for pools: %w", err)
 	}
-	p := &Pools{dynamic: client, catalog: catalog, cache: mgr.GetCache(), watches: map[schema.GroupKind]*watch{}}
+	p := &Pools{dynamic: dynamicClient, live: mgr.GetAPIReader(), catalog: catalog, cache: mgr.GetCache(), watches: map[schema.GroupKind]*watch{}}
 	return p, mgr.Add(p)
 }
 
@@ -107,15 +110,16 @@ func (p *Pools) Start(ctx context.Context) error {
 }
 
 // onChange calls changed with nil for the side on which an object does not exist.
-func onChange[T any](changed func(before, after *T)) toolscache.ResourceEventHandler {
+func onChange[T client.Object](changed func(before, after T)) toolscache.ResourceEventHandler {
+	var none T
 	return toolscache.ResourceEventHandlerFuncs{
-		AddFunc:    func(obj any) { changed(nil, obj.(*T)) },
-		UpdateFunc: func(before, after any) { changed(before.(*T), after.(*T)) },
+		AddFunc:    func(obj any) { changed(none, obj.(T)) },
+		UpdateFunc: func(before, after any) { changed(before.(T), after.(T)) },
 		DeleteFunc: func(obj any) {
 			if missed, ok := obj.(toolscache.DeletedFinalStateUnknown); ok {
 				obj = missed.Obj
 			}
-			changed(obj.(*T), nil)
+			changed(obj.(T), none)
 		},
 	}
 }
@@ -127,7 +131,8 @@ func (p *Pools) follow(ctx context.Context, before, crd *apiextensionsv1.CustomR
 		crd = before
 	}
 	kind, served := KindOf(crd)
-	wanted := exists && served && p.catalog.Accepts(kind.GroupKind)
+	w := &watch{kind: kind}
+	wanted := exists && served && (w.isNative() || p.catalog.Accepts(kind.GroupKind))
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -142,23 +147,30 @@ func (p *Pools) follow(ctx context.Context, before, crd *apiextensionsv1.CustomR
 		return nil
 	}
 
-	informer := dynamicinformer.NewFilteredDynamicInformer(p.dynamic, kind.Resource, metav1.NamespaceAll, 0, nil, nil).Informer()
-	err := informer.SetTransform(func(in any) (any, error) {
-		if obj, ok := in.(*unstructured.Unstructured); ok {
-			obj.SetManagedFields(nil)
-			return Read(obj), nil
+	indexers, handler := toolscache.Indexers{}, onChange(p.publish)
+	if w.isNative() {
+		indexers[nativePoolIndex], handler = indexByPool, onChange(p.publishNative)
+	}
+	w.informer = dynamicinformer.NewFilteredDynamicInformer(p.dynamic, kind.Resource, metav1.NamespaceAll, 0, indexers, nil).Informer()
+	err := w.informer.SetTransform(func(in any) (any, error) {
+		obj, ok := in.(*unstructured.Unstructured)
+		if !ok {
+			return in, nil
 		}
-		return in, nil
+		if obj.SetManagedFields(nil); w.isNative() {
+			return ReadNative(obj), nil
+		}
+		return Read(obj), nil
 	})
 	if err == nil {
-		_, err = informer.AddEventHandler(onChange(p.publish))
+		_, err = w.informer.AddEventHandler(handler)
 	}
 	if err != nil {
 		return fmt.Errorf("watching %s: %w", kind.CRDName(), err)
 	}
-	ctx, stop := context.WithCancel(ctx)
-	p.watches[kind.GroupKind] = &watch{kind: kind, informer: informer, stop: stop}
-	go informer.RunWithContext(ctx)
+	ctx, w.stop = context.WithCancel(ctx)
+	p.watches[kind.GroupKind] = w
+	go w.informer.RunWithContext(ctx)
 	return nil
 }
 
@@ -181,6 +193,12 @@ func (p *Pools) publish(before, after *Pool) {
 	}
 }
 
+func (p *Pools) watchOf(kind schema.GroupKind) *watch {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return p.watches[kind]
+}
+
 func (p *Pools) running() []*watch {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
@@ -190,7 +208,7 @@ func (p *Pools) running() []*watch {
 // All returns the cached pools, in no order.
 func (p *Pools) All() iter.Seq[*Pool] {
 	return func(yield func(*Pool) bool) {
-		for _, w := range p.running() {
+		for _, w := range slices.DeleteFunc(p.running(), (*watch).isNative) {
 			for _, obj := range w.informer.GetStore().List() {
 				if !yield(obj.(*Pool)) {
 					return
@@ -218,9 +236,7 @@ func (p *Pools) WaitForSync(ctx context.Context) {
 // Get returns a pool from the cache. Until that has synced it asks the API server,
 // so that a kind which may not be listed gives an error and not a wait.
 func (p *Pools) Get(ctx context.Context, kind Kind, namespace, name string) (*Pool, error) {
-	p.mu.RLock()
-	w := p.watches[kind.GroupKind]
-	p.mu.RUnlock()
+	w := p.watchOf(kind.GroupKind)
 	if w == nil || w.kind.Resource != kind.Resource || !w.informer.HasSynced() {
 		return p.Fetch(ctx, kind, namespace, name)
 	}
@@ -233,9 +249,7 @@ func (p *Pools) Get(ctx context.Context, kind Kind, namespace, name string) (*Po
 
 // Cached returns a pool from the cache alone, or nil.
 func (p *Pools) Cached(kind schema.GroupKind, namespace, name string) *Pool {
-	p.mu.RLock()
-	w := p.watches[kind]
-	p.mu.RUnlock()
+	w := p.watchOf(kind)
 	if w == nil {
 		return nil
 	}
@@ -268,10 +282,10 @@ func (p *Pools) Client(kind Kind, namespace string) dynamic.ResourceInterface {
 }
 
 // List reads the pools of some kinds from the API server. The namespace does not apply to cluster-scoped kinds.
-func List(ctx context.Context, client dynamic.Interface, kinds []Kind, namespace string) ([]*Pool, error) {
+func List(ctx context.Context, from dynamic.Interface, kinds []Kind, namespace string) ([]*Pool, error) {
 	var pools []*Pool
 	for _, kind := range kinds {
-		list, err := client.Resource(kind.Resource).Namespace(kind.Scoped(namespace)).List(ctx, metav1.ListOptions{})
+		list, err := from.Resource(kind.Resource).Namespace(kind.Scoped(namespace)).List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return nil, fmt.Errorf("listing %s: %w", kind.CRDName(), err)
 		}

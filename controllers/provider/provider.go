@@ -3,7 +3,9 @@ package provider
 
 import (
 	"net/netip"
+	"time"
 
+	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -32,6 +34,19 @@ type Observation struct {
 	AddressesAreTheRecord bool
 	// KeysOnUID is true if the provider finds an allocation by its claim's UID, which a move changes.
 	KeysOnUID bool
+	// ClaimFinalizer is the provider's finalizer on a claim, if taking it off and deleting the address is all of a release.
+	ClaimFinalizer string
+	// ReuseGracePeriod is how long the IP of a deleted claim goes to no other.
+	ReuseGracePeriod time.Duration
+	// RequestAnnotation is the annotation by which a claim asks the provider for an IP, if it has one. Such a provider
+	// looks at a claim only while that has no status.
+	RequestAnnotation string
+	// Preallocated has the IPs that the pool's spec keeps for a claim, each with the claim's name.
+	Preallocated map[netip.Addr]string
+	// Cluster names the Cluster that the provider pauses the pool with, and without which it does not serve it.
+	Cluster string
+	// MatchesByName is true if the provider takes every claim for its own whose poolRef has the pool's name.
+	MatchesByName bool
 	// Needs are the objects in the pool's namespace without which the provider cannot serve it.
 	Needs []Need
 }
@@ -45,11 +60,33 @@ type Layout struct {
 	Gateway  netip.Addr
 	// Prefix is the length of the subnet's prefix.
 	Prefix int
+	// AllocationPrefix is the length of the prefix that each claim gets, or zero if each gets one IP.
+	AllocationPrefix int
 }
 
 // Allocatable returns the addresses that the pool may hand out.
 func (l Layout) Allocatable() iprange.Set {
-	return l.Addresses.Without(l.Excluded).Without(l.Reserved).Without(iprange.Single(l.Gateway))
+	all := l.Addresses.Without(l.Excluded).Without(l.Reserved).Without(iprange.Single(l.Gateway))
+	if l.AllocationPrefix == 0 {
+		return all
+	}
+	var whole []netipx.IPRange
+	for _, r := range all {
+		for _, prefix := range r.Prefixes() {
+			if prefix.Bits() <= l.AllocationPrefix {
+				whole = append(whole, netipx.RangeOfPrefix(prefix))
+			}
+		}
+	}
+	return iprange.Of(whole...)
+}
+
+// AllocationOf returns the IP in the IPAddress of a claim that has this IP: itself, or the first of its prefix.
+func (l Layout) AllocationOf(ip netip.Addr) netip.Addr {
+	if l.AllocationPrefix == 0 {
+		return ip
+	}
+	return netip.PrefixFrom(ip, l.AllocationPrefix).Masked().Addr()
 }
 
 // Need is a Secret or a ConfigMap.
@@ -58,13 +95,15 @@ type Need struct {
 }
 
 var known = map[schema.GroupKind]Provider{
-	{Group: ipamGroup, Kind: "InClusterIPPool"}:                                 inCluster{},
-	{Group: ipamGroup, Kind: "GlobalInClusterIPPool"}:                           inCluster{},
-	{Group: ipamGroup, Kind: "InfobloxIPPool"}:                                  infoblox{},
-	{Group: ipamGroup, Kind: "NutanixIPPool"}:                                   nutanix{},
-	{Group: ipamGroup, Kind: "NetBoxIPPool"}:                                    netBox{},
-	{Group: ipamGroup, Kind: "GlobalNetBoxIPPool"}:                              netBox{},
-	{Group: metal3Group, Kind: "IPPool"}:                                        metal3{},
+	{Group: ipamGroup, Kind: "InClusterIPPool"}:           inCluster{},
+	{Group: ipamGroup, Kind: "GlobalInClusterIPPool"}:     inCluster{},
+	{Group: ipamGroup, Kind: "InfobloxIPPool"}:            infoblox{},
+	{Group: ipamGroup, Kind: "NutanixIPPool"}:             nutanix{},
+	{Group: ipamGroup, Kind: "NetBoxIPPool"}:              netBox{},
+	{Group: ipamGroup, Kind: "GlobalNetBoxIPPool"}:        netBox{},
+	{Group: ipamGroup, Kind: "InClusterPrefixPool"}:       inClusterPrefixes{},
+	{Group: ipamGroup, Kind: "GlobalInClusterPrefixPool"}: inClusterPrefixes{},
+	metal3Pool: metal3{},
 	{Group: "infrastructure.cluster.x-k8s.io", Kind: "OpenStackFloatingIPPool"}: openStack{},
 }
 
@@ -76,7 +115,17 @@ func For(kind schema.GroupKind) Provider {
 	return generic{}
 }
 
-// read returns a pool's spec or status as a T. It is the zero T if the pool has none of that shape.
+// RequestAnnotations returns the RequestAnnotation of every provider that has one.
+func RequestAnnotations() (keys []string) {
+	for _, p := range known {
+		if key := p.Observe(&unstructured.Unstructured{}).RequestAnnotation; key != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// read returns a part of an object, such as its spec, as a T. It is the zero T if the object has none of that shape.
 func read[T any](pool *unstructured.Unstructured, part string) T {
 	var value, zero T
 	fields, ok := pool.Object[part].(map[string]any)

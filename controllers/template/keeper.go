@@ -56,7 +56,10 @@ func (r *keeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 		return ctrl.Result{}, err
 	case !r.Scope.Covers(template):
 		r.forget(req.NamespacedName)
-		return ctrl.Result{}, nil
+		// The template may have left the scope after it stamped them, and no other manager may have taken it on.
+		if !slices.ContainsFunc(ippools.Items, func(ippool ippoolv1.IPPool) bool { return awaitsUs(&ippool) && r.Scope.Covers(&ippool) }) {
+			return ctrl.Result{}, nil
+		}
 	}
 
 	var classes clusterv1.ClusterClassList
@@ -73,6 +76,9 @@ func (r *keeper) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	}
 	template = written
 	result, err := r.letGo(ctx, ippools.Items)
+	if !r.Scope.Covers(template) {
+		return result, err
+	}
 	wait := min(time.Duration(len(ippools.Items))*statusPerPool, statusLimit) - time.Since(r.surveyed[req.NamespacedName])
 	if wait <= 0 || template.Status.ObservedGeneration != template.Generation {
 		err = errors.Join(err, r.writeStatus(ctx, template, classes.Items, ippools.Items))

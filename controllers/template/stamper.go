@@ -33,6 +33,9 @@ import (
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;clusters/status;ippooltemplates;ippooltemplates/status,verbs=patch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ippools,verbs=create
 // +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io;ipam.metal3.io,resources=*,verbs=create
+// With OwnerReferencesPermissionEnforcement, only who may delete an object may change its owners.
+// +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io;ipam.metal3.io,resources=*,verbs=delete
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ippools;ippooltemplates,verbs=delete
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
 
 // withReservations ends the advice to create a template. Without the list, it would carve slices that are live elsewhere.

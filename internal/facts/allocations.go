@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"go4.org/netipx"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -16,8 +17,12 @@ import (
 // Allocations says who has, had or asks for each IP of one pool.
 type Allocations struct {
 	allocatable iprange.Set
-	// Withheld has the IPs that are about to be excluded, and go only to a claim that has had them.
-	Withheld  iprange.Set
+	// Withheld has the IPs that go only to a claim that has had them.
+	Withheld iprange.Set
+	// Preallocated has the IPs that the pool's spec keeps for a claim, each with the claim's name.
+	Preallocated map[netip.Addr]string
+	// Prefix is the length of the prefix that each address stands for, or zero if it is one IP.
+	Prefix    int
 	addresses map[netip.Addr]holder
 	records   map[netip.Addr]types.NamespacedName
 	pins      map[netip.Addr]bool
@@ -67,10 +72,14 @@ func (a *Allocations) Obstacle(claim types.NamespacedName, want stored.Want) str
 		return "has moved to another management cluster"
 	case taken && has.claim != claim:
 		return "is taken by " + name(has.claim)
+	case a.Preallocated[want.IP] != "" && a.Preallocated[want.IP] != claim.Name:
+		return "is preallocated to claim " + a.Preallocated[want.IP] + " in the pool's spec"
 	case recorded && !want.Recorded && had != claim:
 		return fmt.Sprintf("is kept for %s, which had it before", name(had))
-	case len(a.allocatable) > 0 && !a.allocatable.Contains(want.IP), !want.Recorded && a.Withheld.Contains(want.IP):
+	case len(a.allocatable) > 0 && !a.allocatable.Contains(want.IP):
 		return "is not among the IPs that the pool hands out"
+	case !want.Recorded && a.Withheld.Contains(want.IP):
+		return "is about to be excluded, or is in its reuse grace period"
 	}
 	return ""
 }
@@ -84,8 +93,12 @@ func (a *Allocations) IsFree(ip netip.Addr) bool {
 
 // LowestFree returns the first of the pool's IPs that IsFree, or the invalid IP if there is none.
 func (a *Allocations) LowestFree() netip.Addr {
-	for _, r := range a.allocatable.Without(a.Withheld) {
-		for ip := r.From(); r.Contains(ip); ip = ip.Next() {
+	ranges, next := a.allocatable.Without(a.Withheld), netip.Addr.Next
+	if a.Prefix != 0 {
+		ranges, next = a.allocatable, func(ip netip.Addr) netip.Addr { return netipx.PrefixLastIP(netip.PrefixFrom(ip, a.Prefix)).Next() }
+	}
+	for _, r := range ranges {
+		for ip := r.From(); r.Contains(ip); ip = next(ip) {
 			if a.IsFree(ip) {
 				return ip
 			}
@@ -94,10 +107,11 @@ func (a *Allocations) LowestFree() netip.Addr {
 	return netip.Addr{}
 }
 
-// Withheld returns the IPs that a stamped pool is to exclude once they are released.
+// Withheld returns the IPs that a stamped pool is to exclude once they are released, and those whose reuse grace
+// period has come through a move.
 func Withheld(pool metav1.Object) iprange.Set {
 	ips, _ := iprange.ParseList(pool.GetAnnotations()[ippoolv1.ExcludingAnnotation])
-	return ips
+	return ips.Union(stored.ReleasedOf(pool).IPs)
 }
 
 // MovedFrom returns the namespace for whose departure an IPAddress keeps its IP taken, or nothing for any other address.

@@ -59,15 +59,19 @@ func (x *IPIndex[T]) OnUpdate(before, after any) {
 	// Readers keep the slices that they were given, so none is changed in place.
 	if gone, ok := before.(T); ok {
 		ip := x.ipOf(gone)
-		if x.byIP[ip] = slices.DeleteFunc(slices.Clone(x.byIP[ip]), func(obj T) bool { return obj.GetUID() == gone.GetUID() }); len(x.byIP[ip]) == 0 {
+		if x.byIP[ip] = without(x.byIP[ip], gone); len(x.byIP[ip]) == 0 {
 			delete(x.byIP, ip)
 		}
 	}
 	if added, ok := after.(T); ok {
 		if ip := x.ipOf(added); ip.IsValid() {
-			x.byIP[ip] = append(slices.Clip(x.byIP[ip]), added)
+			x.byIP[ip] = append(without(x.byIP[ip], added), added)
 		}
 	}
+}
+
+func without[T client.Object](objects []T, gone T) []T {
+	return slices.DeleteFunc(slices.Clone(objects), func(obj T) bool { return obj.GetUID() == gone.GetUID() })
 }
 
 // With returns the objects that have the IP.

@@ -106,9 +106,9 @@ func (v *view) checkUnwrapped(s *space) []Finding {
 	if left := s.claimNames(func(c *Claim) bool { return c.Owners.Fate == NeedsLabel && !hasMoveLabel(c) }); len(left) > 0 {
 		findings = append(findings, unsafe(claimStaysReason, "clusterctl would leave these claims behind, because they have no owner: %s."+wrapIt, prose.List(left)))
 	}
-	// A provider pauses a claim with its pool or with its Cluster, and clusterctl pauses only the Cluster.
+	// A provider pauses a claim with its pool, with its Cluster or with the pool's, and clusterctl pauses only the Cluster.
 	running := s.claimNames(func(c *Claim) bool {
-		return !isPaused(v.Pool) && (c.Owners.Fate != NeedsLabel || hasMoveLabel(c)) && (!c.NamesCluster || !slices.Contains(s.liveClusters(), c.Cluster))
+		return !isPaused(v.Pool) && v.Pool.Cluster == "" && (c.Owners.Fate != NeedsLabel || hasMoveLabel(c)) && (!c.NamesCluster || !slices.Contains(s.liveClusters(), c.Cluster))
 	})
 	if len(running) > 0 {
 		findings = append(findings, unsafe(claimNotPausedReason,

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -64,6 +65,9 @@ type Kind struct {
 	WakesClaims bool
 	// AddressesAreTheRecord is true if the provider keeps no allocation outside its IPAddress objects.
 	AddressesAreTheRecord bool
+	// RequestAnnotation is the annotation by which a claim asks the provider for an IP, if it has one. Such a provider
+	// looks at a claim only while that has no status.
+	RequestAnnotation string
 }
 
 // Problem is the reason and message of a condition.
@@ -79,6 +83,14 @@ type Pool struct {
 	Total, Free *int64
 	// Allocatable has the IPs that the pool may hand out. It is empty if they are unknown.
 	Allocatable iprange.Set
+	// Preallocated has the IPs that the pool's spec keeps for a claim, each with the claim's name.
+	Preallocated map[netip.Addr]string
+	// ReuseGracePeriod is how long the IP of a deleted claim goes to no other.
+	ReuseGracePeriod time.Duration
+	// Cluster names the Cluster that the provider pauses the pool with, and without which it does not serve it.
+	Cluster string
+	// Namesake is the kind of another pool of this name, whose claims the provider takes for this pool's.
+	Namesake string
 	// NotReady is the provider's own account of what is wrong, if anything.
 	NotReady string
 	// IgnoresPause says why the provider would not honour a pause, if it would not.
@@ -111,9 +123,11 @@ type IPPool struct {
 	Owners Owners
 }
 
-// Claim is an IPAddressClaim.
+// Claim is an IPAddressClaim, or a claim of the provider's own kind.
 type Claim struct {
 	metav1.ObjectMeta
+	// Native is the provider's kind, and empty for an IPAddressClaim.
+	Native schema.GroupVersionKind
 	Owners Owners
 	// Cluster is the name of the claim's Cluster, if it has one. NamesCluster is true if the claim names it by its
 	// spec or label, and not by an owner alone. Only then does a provider pause the claim with the Cluster.
@@ -121,6 +135,8 @@ type Claim struct {
 	NamesCluster bool
 	// Served is true if the claim's status names an address.
 	Served bool
+	// Failure is the provider's own account of why it has not served the claim, if it gives one.
+	Failure string
 }
 
 // StrandedClaim is a claim that got past the redirect.
@@ -128,10 +144,12 @@ type StrandedClaim struct {
 	Namespace, Name, IPPool string
 }
 
-// Address is an IPAddress.
+// Address is an IPAddress, or an address of the provider's own kind.
 type Address struct {
 	metav1.ObjectMeta
-	Claim string
+	// Native is the provider's kind, and empty for Cluster API's.
+	Native schema.GroupVersionKind
+	Claim  string
 	// ClaimUID is that of the claim that owns the address, if one does.
 	ClaimUID types.UID
 	// Owners is about those besides its claim and its pool.

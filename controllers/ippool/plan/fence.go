@@ -33,6 +33,16 @@ func FencePool(ref Ref, old, pool metav1.Object) Edit {
 	return e.done()
 }
 
+// KeepHold keeps the pause on a pool that a move holds. It is for a writer who cannot mean to take the way out.
+func KeepHold(ref Ref, old, pool metav1.Object) Edit {
+	e := edit(pool)
+	if dropped(old, pool, clusterv1.PausedAnnotation) {
+		was, _ := readMarker(ref, old)
+		e.annotations.share(clusterv1.PausedAnnotation, was.holding())
+	}
+	return e.done()
+}
+
 // FenceClaim pauses a copy of a claim on a wrapped pool, so that it gets no new address before its own arrives.
 // It also keeps the fence, and the record of a redirect, when an update replaces the annotations.
 func FenceClaim(ref Ref, old, claim metav1.Object) Edit {

@@ -69,7 +69,9 @@ func (v *view) faultOfListing(s *space) string {
 	if s.record.state == copied || len(s.fenced()) > 0 {
 		return ""
 	}
-	unlabelled := func(c *Claim) bool { return s.hasAddress(c) && c.Owners.Fate == NeedsLabel && !hasMoveLabel(c) }
+	unlabelled := func(c *Claim) bool {
+		return s.hasAddress(c) && c.Owners.Fate == NeedsLabel && !hasMoveLabel(c) && !v.isReleasable(c)
+	}
 	if !v.poolMoves() || slices.ContainsFunc(s.claims, unlabelled) || len(s.needingOwner()) > 0 {
 		return notLabelled
 	}

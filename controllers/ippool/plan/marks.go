@@ -41,6 +41,7 @@ func (d *decision) markPool() {
 	if ending {
 		e.annotations.remove(clusterctlv1.DeleteForMoveAnnotation)
 	}
+	d.markReleased(&e)
 	d.plan.Pool = e.done()
 }
 
@@ -89,7 +90,10 @@ func (d *decision) markClaims() {
 			fenced := pausedByUs(claim) && !ending && (held || !s.hasAddress(claim))
 			if e := d.markClaim(s, claim, fenced, leaving); !e.IsEmpty() {
 				onlyRecords := len(e.Labels) == 0 && len(e.Annotations) == 1 && e.Annotations[ippoolv1.RecordAnnotation] != nil
-				d.plan.Claims = append(d.plan.Claims, ClaimEdit{Claim: claim, Edit: e, CanWait: onlyRecords && !held})
+				d.plan.Claims = append(d.plan.Claims, ClaimEdit{
+					Claim: claim, Edit: e, CanWait: onlyRecords && !held,
+					ClearStatus: d.Kind.RequestAnnotation != "" && e.Annotations[ippoolv1.WokenAnnotation] != nil,
+				})
 			}
 		}
 	}
@@ -109,6 +113,7 @@ func (d *decision) markClaim(s *space, claim *Claim, fenced, leaving bool) Edit 
 	case d.marked:
 		e.labelClaim(d.Ref, claim.Name, claim.Owners.Fate != Carried)
 		d.markRecord(&e, s, claim)
+		d.markRequest(&e, s, claim)
 		if d.isSleeper(claim) && d.reached(time.UnixMilli(d.next.Resumed).Add(providerLag)) {
 			e.annotations.put(ippoolv1.WokenAnnotation, strconv.FormatInt(d.next.Resumed, 10))
 		}
@@ -117,6 +122,7 @@ func (d *decision) markClaim(s *space, claim *Claim, fenced, leaving bool) Edit 
 		e.labelForMove(false)
 		e.annotations.remove(ippoolv1.RecordAnnotation)
 		e.annotations.remove(ippoolv1.WokenAnnotation)
+		e.annotations.remove(ippoolv1.RequestedAnnotation)
 	}
 	return e.done()
 }

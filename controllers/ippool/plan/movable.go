@@ -80,6 +80,10 @@ func (v *view) losses(s *space) []*Problem {
 		losses = append(losses, problem(ippoolv1.ProviderIgnoresPauseReason,
 			"The provider would go on allocating and releasing during a move: %s.", v.Pool.IgnoresPause))
 	}
+	if v.Pool.Namesake != "" {
+		// The provider counts the other pool's addresses as out of range, and so can refuse our pause.
+		losses = append(losses, problem(ippoolv1.ProviderIgnoresPauseReason, "%s", v.namesakeSentence()))
+	}
 	if left := v.withFate(s, StaysBehind); len(left) > 0 {
 		losses = append(losses, problem(ippoolv1.OwnerStaysBehindReason,
 			"clusterctl would leave these behind, because it does not move their owner: %s. Remove the owner reference, or make the owner move.", prose.List(left)))
@@ -147,7 +151,7 @@ func (v *view) withFate(s *space, fate Fate) []string {
 		add(ippoolv1.IPPoolKind, s.ippool.Name, s.ippool.Owners)
 	}
 	for _, claim := range s.claims {
-		if s.hasAddress(claim) {
+		if s.hasAddress(claim) && !v.isReleasable(claim) {
 			add("claim", claim.Name, claim.Owners)
 		}
 	}

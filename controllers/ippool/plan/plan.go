@@ -3,7 +3,7 @@
 // A Plan is applied in order, and applying stops at the first write that fails:
 //
 //  1. The concrete pool. Its marker records each decision before anything else acts on it.
-//  2. What the pool needs, the claims, then the addresses to own, to reserve and to delete.
+//  2. What the pool needs, the claims, then the addresses to own, to reserve and to delete, then the claims to finalize.
 //  3. The IPPools' metadata. So block-move goes, and a ledger is reset, only after all of the above.
 //  4. The IPPools' status.
 //
@@ -29,6 +29,8 @@ type Plan struct {
 	ReserveAddresses []*Address
 	// DeleteAddresses are to go whatever their finalizers.
 	DeleteAddresses []*Address
+	// FinalizeClaims are to lose their provider's finalizer.
+	FinalizeClaims []*Claim
 	// IPPools has an entry for each IPPool in the facts.
 	IPPools []IPPoolEdit
 	// Notices are the events to record once the pool is written.
@@ -59,6 +61,8 @@ type ClaimEdit struct {
 	Edit  Edit
 	// CanWait is true if the edit only adds a record, and no move depends on it.
 	CanWait bool
+	// ClearStatus is true if the claim is then to lose its status, so that its provider tries again.
+	ClearStatus bool
 }
 
 // IPPoolEdit is a change to one IPPool, and the status that it has once the whole plan is applied.
@@ -98,6 +102,7 @@ func Decide(f Facts) Plan {
 		d.markNeeds()
 		d.ownAddresses()
 		d.clearDeparted()
+		d.finishReleases()
 	}
 	d.markClaims()
 	for i := range f.IPPools {

@@ -23,7 +23,7 @@ func (d *decision) ready(ippool *IPPool, s *space, paused metav1.Condition) meta
 		d.changedAddress(s),
 		d.held(ippool, s, paused),
 		d.invalidClusterName(ippool),
-		d.poolNotReady(),
+		d.poolNotReady(s),
 		d.strandedClaims(ippool),
 		d.fencedClaims(s),
 		d.waitingForIPs(s, true, ippoolv1.AddressMissingReason),
@@ -104,14 +104,32 @@ func (v *view) invalidClusterName(ippool *IPPool) *Problem {
 	return nil
 }
 
-func (v *view) poolNotReady() *Problem {
+func (v *view) poolNotReady(s *space) *Problem {
 	switch {
 	case isDeleting(v.Pool):
 		return problem(ippoolv1.PoolNotReadyReason, "%s is being deleted. Create it again once it is gone, or delete this IPPool.", v.poolName())
 	case v.Pool.NotReady != "":
 		return problem(ippoolv1.PoolNotReadyReason, "%s is not ready: %.1000s", v.poolName(), v.Pool.NotReady)
+	case v.Pool.Namesake != "":
+		return problem(ippoolv1.PoolNotReadyReason, "%s", v.namesakeSentence())
+	case v.lacksCluster(s):
+		return problem(ippoolv1.PoolNotReadyReason, "%s", v.noClusterSentence())
 	}
 	return nil
+}
+
+func (v *view) namesakeSentence() string {
+	return fmt.Sprintf("The provider of %s takes the claims of %s %s for its own, since it goes by the name alone. "+
+		"Delete the pool that has no claims, or roll its machines onto a pool of another name first.", v.poolName(), v.Pool.Namesake, v.Ref.Name)
+}
+
+// lacksCluster reports whether the Cluster that the concrete pool names is not there.
+func (v *view) lacksCluster(s *space) bool {
+	return v.Pool.Cluster != "" && !slices.ContainsFunc(s.clusters, func(c Cluster) bool { return c.Name == v.Pool.Cluster })
+}
+
+func (v *view) noClusterSentence() string {
+	return fmt.Sprintf("%s names Cluster %s, and its provider serves it only once that exists. Create the Cluster, or correct the pool's spec.", v.poolName(), v.Pool.Cluster)
 }
 
 func (v *view) strandedClaims(ippool *IPPool) *Problem {
@@ -140,7 +158,7 @@ func (d *decision) fencedClaims(s *space) *Problem {
 }
 
 func (v *view) exhausted(s *space) *Problem {
-	pending := s.claimNames(func(c *Claim) bool { return !s.hasAddress(c) && !isDeleting(c) && !s.wants[c.Name].IsSet() })
+	pending := s.claimNames(func(c *Claim) bool { return !s.hasAddress(c) && !isDeleting(c) && v.takesAnyIP(s, c) })
 	if len(pending) > 0 && v.isFull() {
 		return problem(ippoolv1.ExhaustedReason,
 			"%s has no free address, and these claims wait: %s. Add addresses to it, or delete claims that are not in use.", v.poolName(), prose.List(pending))

@@ -3,11 +3,14 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -35,6 +38,7 @@ func keyOf(claim *Claim) types.NamespacedName {
 func (v *view) holders() *facts.Allocations {
 	if v.allocations == nil {
 		v.allocations = facts.NewAllocations(v.Pool.Allocatable)
+		v.allocations.Preallocated, v.allocations.Withheld = v.Pool.Preallocated, facts.Withheld(v.Pool)
 		for i := range v.Addresses {
 			v.allocations.AddAddress(&v.Addresses[i], v.Addresses[i].Claim, v.Addresses[i].IP)
 		}
@@ -53,7 +57,7 @@ func (v *view) obstacle(s *space, claim *Claim) string {
 	if !want.IsSet() {
 		return ""
 	}
-	if obstacle := v.holders().Obstacle(keyOf(claim), want); obstacle != "" || v.Kind.AddressesAreTheRecord {
+	if obstacle := v.holders().Obstacle(keyOf(claim), want); obstacle != "" || v.Kind.AddressesAreTheRecord || v.Kind.RequestAnnotation != "" {
 		return obstacle
 	}
 	return "only the provider can choose to hand out"
@@ -83,20 +87,44 @@ func (d *decision) markRecord(e *editor, s *space, claim *Claim) {
 			Namespace: s.name, Warning: true, Reason: ippoolv1.AddressChangedReason,
 			Message: fmt.Sprintf("The hold was ended by hand, so claim %s gets whichever IP the provider picks. It had %s, which %s", claim.Name, want.IP, d.obstacle(s, claim)),
 		})
+	case d.Kind.RequestAnnotation != "":
+		if (claim.Failure != "" || claim.Served && want.Recorded) && d.explain(s, claim).mayBeServed() {
+			d.wake(e, claim)
+		}
 	case !d.Kind.AddressesAreTheRecord, !d.Kind.WakesClaims:
 	case !want.IsSet() && !annotated(claim, ippoolv1.WokenAnnotation):
 		// The provider does not see a pool as full whose last IPs are kept for others, and so will not see it gain room.
 		if ptr.Deref(d.Pool.Free, 0) > 0 && d.isFull() {
 			e.annotations.put(ippoolv1.WokenAnnotation, "0")
 		}
-	case d.explain(s, claim).Unexplained:
+	case d.explain(s, claim).mayBeServed():
 		// A provider backs off after a refusal, and does not see every address go.
-		due := claim.CreationTimestamp.Add(firstWake)
-		if last, err := strconv.ParseInt(claim.Annotations[ippoolv1.WokenAnnotation], 10, 64); err == nil && last <= d.Now.UnixMilli() {
-			due = time.UnixMilli(last).Add(nextWake)
-		}
-		if d.reached(due) {
-			e.annotations.put(ippoolv1.WokenAnnotation, strconv.FormatInt(d.Now.UnixMilli(), 10))
+		d.wake(e, claim)
+	}
+}
+
+func (d *decision) wake(e *editor, claim *Claim) {
+	due := claim.CreationTimestamp.Add(firstWake)
+	if last, err := strconv.ParseInt(claim.Annotations[ippoolv1.WokenAnnotation], 10, 64); err == nil && last <= d.Now.UnixMilli() {
+		due = time.UnixMilli(last).Add(nextWake)
+	}
+	if d.reached(due) {
+		e.annotations.put(ippoolv1.WokenAnnotation, strconv.FormatInt(d.Now.UnixMilli(), 10))
+	}
+}
+
+// markRequest asks the provider for the IP that a claim wants, and takes the request back once it wants another.
+func (d *decision) markRequest(e *editor, s *space, claim *Claim) {
+	key, want := d.Kind.RequestAnnotation, s.wants[claim.Name]
+	requested, ours := claim.Annotations[ippoolv1.RequestedAnnotation]
+	switch {
+	case key == "", isDeleting(claim):
+	case want.IsSet() && !s.hasAddress(claim) && d.next.holdOf(s.name) == nil && !isPaused(d.Pool):
+		e.annotations.put(key, want.IP.String())
+		e.annotations.put(ippoolv1.RequestedAnnotation, want.IP.String())
+	case ours && requested != want.IP.String():
+		if e.annotations.remove(ippoolv1.RequestedAnnotation); claim.Annotations[key] == requested {
+			e.annotations.remove(key)
 		}
 	}
 }
@@ -132,7 +160,7 @@ func (v *view) changedAddress(s *space) *Problem {
 		return problem(ippoolv1.AddressChangedReason, "An IP has changed: %s. This condition says what to do once the pool is no longer paused.", prose.List(changes))
 	}
 	address, want := s.addressOf[first.Name], s.wants[first.Name]
-	target := fmt.Sprintf("ipaddresses.ipam.cluster.x-k8s.io %s -n %s", address.Name, s.name)
+	target := fmt.Sprintf("%s %s -n %s", resourceOf(address.Native, "ipaddresses"), address.Name, s.name)
 	restore := fmt.Sprintf(`If nothing uses %s, go back to %s with: kubectl delete %s --wait=false && kubectl patch %[3]s --type merge -p '{"metadata":{"finalizers":null}}'`,
 		address.IP, want.IP, target)
 	if obstacle := v.obstacle(s, first); obstacle != "" {
@@ -142,9 +170,17 @@ func (v *view) changedAddress(s *space) *Problem {
 		prose.List(changes), restore, want.IP, address.IP, forgetCommand(first))
 }
 
+// resourceOf names a native kind for kubectl, or else one of Cluster API's resources.
+func resourceOf(native schema.GroupVersionKind, resource string) string {
+	if native.Empty() {
+		return resource + ".ipam.cluster.x-k8s.io"
+	}
+	return strings.ToLower(native.GroupKind().String())
+}
+
 // forgetCommand lets a claim have any IP.
 func forgetCommand(claim *Claim) string {
-	command := fmt.Sprintf("kubectl annotate ipaddressclaims.ipam.cluster.x-k8s.io %s -n %s", claim.Name, claim.Namespace)
+	command := fmt.Sprintf("kubectl annotate %s %s -n %s", resourceOf(claim.Native, "ipaddressclaims"), claim.Name, claim.Namespace)
 	for _, key := range []string{ippoolv1.RecordAnnotation, ippoolv1.AddressAnnotation} {
 		if annotated(claim, key) {
 			command += " " + key + "-"
@@ -191,6 +227,11 @@ func (v *view) waitingForIPs(s *space, recorded bool, reason string) *Problem {
 	}
 }
 
+// takesAnyIP reports whether the claim is served from the pool's free IPs, and not with one that is kept for it.
+func (v *view) takesAnyIP(s *space, claim *Claim) bool {
+	return !s.wants[claim.Name].IsSet() && !slices.Contains(slices.Collect(maps.Values(v.Pool.Preallocated)), claim.Name)
+}
+
 // isFull reports whether the pool has no IP for a claim that wants no particular one.
 func (v *view) isFull() bool {
 	if v.full == nil {
@@ -198,7 +239,7 @@ func (v *view) isFull() bool {
 		for _, s := range v.spaces {
 			for _, claim := range s.claims {
 				address, want := s.addressOf[claim.Name], s.wants[claim.Name]
-				if want.IsSet() && (address == nil || address.IP != want.IP) && v.obstacle(s, claim) == "" {
+				if want.IsSet() && (address == nil || address.IP != want.IP) && v.obstacle(s, claim) == "" && v.Pool.Preallocated[want.IP] == "" {
 					kept[want.IP] = true
 				}
 			}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -36,14 +37,25 @@ func (f Facts) Counts() ippoolv1.AddressCounts {
 	if f.Pool == nil {
 		return ippoolv1.AddressCounts{}
 	}
-	return ippoolv1.AddressCounts{Total: capped(f.Pool.Total), Used: new(int64(len(f.Addresses))), Free: capped(f.Pool.Free)}
+	// A preallocated IP is used, whether or not its claim has come.
+	kept := maps.Clone(f.Pool.Preallocated)
+	for i := 0; i < len(f.Addresses) && len(kept) > 0; i++ {
+		delete(kept, f.Addresses[i].IP)
+	}
+	return ippoolv1.AddressCounts{Total: capped(f.Pool.Total), Used: new(int64(len(f.Addresses) + len(kept))), Free: capped(f.Pool.Free)}
 }
 
 func deleting(ippool *IPPool) metav1.Condition {
-	if isDeleting(ippool) {
-		return isTrue(ippoolv1.DeletingReason, "The pool, its claims and its addresses stay as they are.")
+	const untouched = "The pool, its claims and its addresses stay as they are."
+	switch template := ippool.Labels[ippoolv1.TemplateLabel]; {
+	case !isDeleting(ippool):
+		return isFalse(ippoolv1.NotDeletingReason)
+	case template != "" && slices.Contains(ippool.Finalizers, ippoolv1.SliceFinalizer):
+		return isTrue(ippoolv1.DeletingReason, untouched, "The IPPool goes once a manager has accounted for its slice in IPPoolTemplate "+template+".",
+			"If it stays, check that the --namespace and --watch-filter of some manager cover the template or this IPPool.")
+	default:
+		return isTrue(ippoolv1.DeletingReason, untouched)
 	}
-	return isFalse(ippoolv1.NotDeletingReason)
 }
 
 func capped(count *int64) *int64 {

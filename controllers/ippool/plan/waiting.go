@@ -16,6 +16,13 @@ type Wait struct {
 	Moving bool
 }
 
+const providerError = "ProviderError"
+
+// mayBeServed reports whether nothing that the manager knows of is in the claim's way.
+func (w Wait) mayBeServed() bool {
+	return w.Unexplained || w.Cause == providerError
+}
+
 // Waits returns the claims that have no address, in order.
 func Waits(f Facts) []Wait {
 	if len(f.Claims) == 0 {
@@ -40,7 +47,15 @@ func (v *view) explain(s *space, claim *Claim) Wait {
 	because := func(cause, format string, args ...any) Wait {
 		return Wait{Claim: claim, Cause: cause, Why: fmt.Sprintf(format, args...)}
 	}
-	cluster := slices.IndexFunc(s.clusters, func(c Cluster) bool { return c.Name == claim.Cluster })
+	name, named := claim.Cluster, claim.NamesCluster
+	if v.Pool != nil && v.Pool.Cluster != "" {
+		name, named = v.Pool.Cluster, true
+	}
+	cluster := slices.IndexFunc(s.clusters, func(c Cluster) bool { return c.Name == name })
+	var failure string
+	if claim.Failure != "" {
+		failure = fmt.Sprintf(" The provider says: %.500s", claim.Failure)
+	}
 	switch {
 	case v.Kind.Problem != nil:
 		return because("InvalidPool", "%s", v.Kind.Problem.Message)
@@ -56,16 +71,20 @@ func (v *view) explain(s *space, claim *Claim) Wait {
 		return because("ClaimFenced", "The claim is a copy. Restore its IPAddress, or remove its cluster.x-k8s.io/paused annotation to have it served, with its old IP if that is free.")
 	case isPaused(claim):
 		return because("ClaimPaused", "The claim is paused. Remove its cluster.x-k8s.io/paused annotation.")
-	case claim.NamesCluster && cluster >= 0 && s.clusters[cluster].Paused:
-		return because("ClusterPaused", "Cluster %s is paused. Unpause it.", claim.Cluster)
-	case claim.NamesCluster && cluster < 0:
+	case named && cluster >= 0 && s.clusters[cluster].Paused:
+		return because("ClusterPaused", "Cluster %s is paused. Unpause it.", name)
+	case v.lacksCluster(s):
+		return because("ClusterNotFound", "%s", v.noClusterSentence())
+	case named && cluster < 0:
 		return because("ClusterNotFound", "Cluster %s, which the claim names, does not exist. Create it, or delete the claim.", claim.Cluster)
 	case v.waitsForIP(s, claim) != "":
 		return because("AddressTaken", "%s", v.waitsForIP(s, claim))
-	case !s.wants[claim.Name].IsSet() && v.isFull():
-		return because("Exhausted", "%s has no free address. Add addresses to it, or delete claims that are not in use.", v.poolName())
+	case v.isFull() && v.takesAnyIP(s, claim):
+		return because("Exhausted", "%s has no free address. Add addresses to it, or delete claims that are not in use.%s", v.poolName(), failure)
 	case v.Pool.NotReady != "":
 		return because("PoolNotReady", "%s is not ready: %.500s", v.poolName(), v.Pool.NotReady)
+	case failure != "":
+		return because(providerError, "The claim is served once the provider's complaint no longer holds.%s", failure)
 	default:
 		return Wait{Claim: claim, Unexplained: true, Cause: "NoAnswer", Why: "The provider of " + v.poolName() + " has not answered yet. Check that it is running."}
 	}

@@ -114,6 +114,11 @@ func (s *side) writesOf(p plan.Plan) (writes []write) {
 			o.Finalizers, o.DeletionTimestamp = nil, &o.CreationTimestamp
 		}})
 	}
+	for _, c := range p.FinalizeClaims {
+		if len(c.Finalizers) > 0 {
+			writes = append(writes, write{seen: s.get(key{claimKind, c.Namespace, c.Name}), change: func(o *object) { o.Finalizers = nil }})
+		}
+	}
 	for _, step := range p.IPPools {
 		seen := s.get(key{ippoolKind, step.IPPool.Namespace, step.IPPool.Name})
 		edit(seen, true, step.Edit)

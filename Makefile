@@ -3,7 +3,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 
-include test/tools/tools.mk
+include test/tools/tools.mk test/tools/neighbours.mk
 
 GENERATED := api/v1beta1/zz_generated.deepcopy.go config/crd/bases config/rbac/role.yaml config/webhook/manifests.yaml
 RELEASED_API := test/released/go-api.zip
@@ -11,7 +11,7 @@ RELEASED_API := test/released/go-api.zip
 # Specs that run side by side, each in a namespace of its own. They mostly wait for clusterctl.
 E2E_PROCS ?= 4
 # The specs to run by label, such as move or ordinary, and more flags for Ginkgo, such as --focus=VIP or --repeat=9.
-LABELS ?= !soak
+LABELS ?= !soak && !neighbour && !extra
 GINKGO_ARGS ?=
 # The seed of the property tests and the model, and the number of the model's schedules.
 SEED ?= 1
@@ -19,7 +19,7 @@ SCHEDULES ?= 10000
 
 .PHONY: help
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 .PHONY: demo
 demo: lab-tools build ## Move a pool with and without an IPPool, and compare the IPs
@@ -51,7 +51,7 @@ include config/release/release.mk
 test: test-unit test-model test-main ## Run the unit, property and model tests, and one spec of each main job
 
 .PHONY: test-all
-test-all: test test-rest ## Run all tests
+test-all: test test-rest test-neighbours test-extras test-older ## Run all tests
 
 .PHONY: test-main
 test-main:
@@ -59,7 +59,19 @@ test-main:
 
 .PHONY: test-rest
 test-rest: test-alerts
-	@$(MAKE) --no-print-directory test-e2e LABELS='!main && !soak'
+	@$(MAKE) --no-print-directory test-e2e LABELS='!main && !soak && !neighbour && !extra'
+
+.PHONY: test-neighbours
+test-neighbours: neighbour-tools ## Run the specs with Metal3's IPAM and Flux
+	@$(with-neighbours) $(MAKE) --no-print-directory test-e2e LABELS=neighbour
+
+.PHONY: test-extras
+test-extras: extra-tools ## Run the specs with vSphere's provider, Helm, Prometheus and the Cluster API operator
+	@$(with-extras) $(MAKE) --no-print-directory test-e2e LABELS=extra
+
+.PHONY: test-older
+test-older: ## Run the ordinary moves with Cluster API v1.13 and the in-cluster provider v1.0
+	@$(MAKE) --no-print-directory test-e2e LABELS=ordinary CLUSTER_API=cluster-api-v1.13 IN_CLUSTER=in-cluster-v1.0
 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests
@@ -101,6 +113,9 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go build ./...
 	go vet ./...
 	$(GOLANGCI_LINT) run
+	for module in $(dir $(wildcard test/tools/*/main.go)); do \
+		if [ -f $$module/go.mod ]; then (cd $$module && go vet . && $(GOLANGCI_LINT) run); fi; \
+	done
 
 .PHONY: generate
 generate: $(CONTROLLER_GEN) ## Write deep copies, the CRDs, RBAC and webhook configurations

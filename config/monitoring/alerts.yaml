@@ -6,6 +6,14 @@ spec:
   groups:
   - name: ippool
     rules:
+    # Every replica exports this metric from its start, whatever the job is called.
+    - alert: IPPoolManagerDown
+      expr: absent(ippool_redirects_total)
+      for: 5m
+      labels: {severity: critical}
+      annotations:
+        summary: 'No IPPool manager has been scraped for 5 minutes, so no other IPPool alert can fire.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolmanagerdown
     - alert: IPPoolNearlyFull
       expr: max by (namespace, name) (ippool_addresses{state="used"}) / max by (namespace, name) (ippool_addresses{state="total"}) > 0.9
       for: 15m

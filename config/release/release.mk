@@ -8,6 +8,7 @@ PLUGIN_PLATFORMS ?= $(PLATFORMS) darwin-amd64 darwin-arm64 windows-amd64
 
 MANAGERS := $(PLATFORMS:%=$(OUT)/manager-%)
 PLUGINS := $(PLUGIN_PLATFORMS:%=$(OUT)/kubectl-ippool-%)
+CHART = $(OUT)/ippool-$(VERSION:v%=%).tgz
 TEMPLATES := $(wildcard config/samples/clusterclass/*.yaml)
 
 # $(call build-static,package) builds for the platform that the target's name ends in.
@@ -32,8 +33,10 @@ check-version:
 .PHONY: release
 release: $(KUSTOMIZE) $(MANAGERS) $(PLUGINS) ## Write the files of a release to out/
 	@$(KUSTOMIZE) build config/release | sed 's|image: ippool-manager:dev$$|image: $(IMAGE)|' > $(OUT)/ipam-components.yaml
+	@go run ./test/tools/chart -source config/chart -image $(IMAGE) -version $(VERSION) -out $(CHART) \
+		-manager <($(KUSTOMIZE) build config/default) -monitoring <($(KUSTOMIZE) build config/monitoring)
 	@cp config/release/metadata.yaml $(TEMPLATES) $(OUT)
-	@cd $(OUT) && sha256sum ipam-components.yaml metadata.yaml $(notdir $(TEMPLATES) $(MANAGERS) $(PLUGINS:=*)) > checksums.txt
+	@cd $(OUT) && sha256sum ipam-components.yaml metadata.yaml $(notdir $(CHART) $(TEMPLATES) $(MANAGERS) $(PLUGINS:=*)) > checksums.txt
 	@echo "==> $(VERSION) is in $(OUT)"
 
 .PHONY: image

@@ -111,3 +111,16 @@ tests:
       exp_annotations:
         summary: 'IPPool prod/bad shares addresses with another pool on its network.'
         runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooloverlapping
+- interval: 1m
+  input_series:
+  - {series: 'ippool_redirects_total{instance="first",result="failed"}', values: 0 stale}
+  - {series: 'ippool_redirects_total{instance="second",result="failed"}', values: 0+0x9 stale}
+  alert_rule_test:
+  - {alertname: IPPoolManagerDown, eval_time: 14m, exp_alerts: []}
+  - alertname: IPPoolManagerDown
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: 'No IPPool manager has been scraped for 5 minutes, so no other IPPool alert can fire.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolmanagerdown

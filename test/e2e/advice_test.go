@@ -59,13 +59,19 @@ func commandIn(message, after string) string {
 // runbook returns the one block of commands in docs/move.md that has some words, for the site's namespace.
 func (s site) runbook(words string) string {
 	GinkgoHelper()
+	return strings.ReplaceAll(documented("move.md", "sh", words), "NAMESPACE", s.namespace)
+}
+
+// documented returns the one block of code on a page of the docs that is in that language and has some words.
+func documented(page, language, words string) string {
+	GinkgoHelper()
 	var blocks []string
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile(filepath.Join(tools.Repository, "docs", "move.md")))), -1) {
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile(filepath.Join(tools.Repository, "docs", page)))), -1) {
 		if strings.Contains(block[1], words) {
-			blocks = append(blocks, strings.ReplaceAll(block[1], "NAMESPACE", s.namespace))
+			blocks = append(blocks, block[1])
 		}
 	}
-	Expect(blocks).To(HaveLen(1), "the commands with %q", words)
+	Expect(blocks).To(HaveLen(1), "the blocks in %s with %q", page, words)
 	return blocks[0]
 }
 

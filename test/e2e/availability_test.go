@@ -7,9 +7,11 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	dto "github.com/prometheus/client_model/go"
 	"k8s.io/client-go/util/cert"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -120,6 +122,23 @@ var _ = Describe("A manager with --namespace and --watch-filter", Serial, Label(
 		Expect(get(elsewhere, elsewhere.claimObject("node")).Labels).To(BeEmpty(), "a copy of the claim would be fenced")
 	})
 
+	It("lets a stamped IPPool go with its Cluster, although its template has left the filter", func() {
+		needsControllerManager()
+		withoutManager(running.Source)("--watch-filter=blue")
+		blue := map[string]string{clusterv1.WatchLabel: "blue"}
+		f := bareFleet(func(t *ippoolv1.IPPoolTemplate) { t.Labels = blue })
+		cluster := f.cluster("prod")
+		cluster.Labels = blue
+		Expect(f.Create(ctx, cluster)).To(Succeed())
+		Eventually(f.reserved).ShouldNot(BeEmpty())
+		f.patch(f.template("nodes"), `{"metadata":{"labels":{%q:"green"}}}`, clusterv1.WatchLabel)
+
+		f.remove(cluster)
+
+		f.expectGone(f.stamped("prod-nodes").ippoolObject())
+		Expect(f.reserved()).To(BeEmpty())
+	})
+
 	It("leaves no pool outside its scope blocked on the source or fenced on the target", func() {
 		s, before := busySite(namespaced)
 		s.awaitMovable()
@@ -128,5 +147,37 @@ var _ = Describe("A manager with --namespace and --watch-filter", Serial, Label(
 
 		s.moving().eagerly().complete().expectLive(before)
 		s.expectEmpty()
+	})
+})
+
+var _ = Describe("A manager with --namespace", Label("production"), func() {
+	It("makes no requests while a cluster-scoped pool is paused, and still sees the pool's other namespaces", func() {
+		// The other specs' pools are not all at rest.
+		m := must(lab.StartOne(ctx, GinkgoT().TempDir()))
+		DeferCleanup(m.Stop)
+		s, other := newSite(m.Cluster, global), newSite(m.Cluster, global)
+		other.pool = s.pool
+		Expect(m.KillManager()).To(Succeed())
+		Expect(m.StartManager(ctx, "--namespace="+s.namespace)).To(Succeed())
+		Expect(other.EnsureNamespace(ctx, other.namespace)).To(Succeed())
+		s.createPool()
+		s.wrap()
+		s.setPaused(s.ippoolObject(), true)
+		Eventually(stored(s, s.ippoolObject())).ShouldNot(haveAnnotation(clusterctlv1.BlockMoveAnnotation))
+		s.expect(paused, isTrue(ippoolv1.PausedBySpecReason))
+
+		other.createOrphan("imported", "10.0.0.42")
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Addresses.Used", HaveValue(BeEquivalentTo(1))))
+
+		reads := func() (total float64) {
+			for _, series := range must(m.Manager.Metrics(ctx))["rest_client_requests_total"].GetMetric() {
+				if slices.ContainsFunc(series.GetLabel(), func(l *dto.LabelPair) bool { return l.GetValue() == http.MethodGet }) {
+					total += series.GetCounter().GetValue()
+				}
+			}
+			return total
+		}
+		// That is longer than the manager's interval for what no watch covers.
+		Consistently(reads, "7s", "1s").Should(Equal(reads()))
 	})
 })

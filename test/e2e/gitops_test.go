@@ -33,19 +33,24 @@ var (
 	addressKind = ipamv1.GroupVersion.WithKind("IPAddress")
 )
 
-// kinds returns the kinds that concern a pool, in the alphabetical order of their resources.
+// kinds returns the kinds that concern a pool in Velero's order: classes first, Clusters last, and the rest by the names of their resources.
 func (s site) kinds() []schema.GroupVersionKind {
 	return []schema.GroupVersionKind{
-		clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), s.poolObject().GroupVersionKind(),
-		claimKind, addressKind, ippoolKind,
+		clusterv1.GroupVersion.WithKind(clusterv1.ClusterClassKind), s.poolObject().GroupVersionKind(), claimKind, addressKind, ippoolKind,
+		ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolTemplateKind), clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind),
 	}
 }
 
-// restoreAsBackupToolsDo copies the namespace kind by kind, in alphabetical order, and skips what exists.
+// restoreAsBackupToolsDo stands in for Velero. It copies the namespace kind by kind, and skips what exists.
 func (s site) restoreAsBackupToolsDo(to site) {
 	GinkgoHelper()
+	s.restoreKinds(to, s.kinds())
+}
+
+func (s site) restoreKinds(to site, kinds []schema.GroupVersionKind) {
+	GinkgoHelper()
 	Expect(to.EnsureNamespace(ctx, s.namespace)).To(Succeed())
-	for _, kind := range s.kinds() {
+	for _, kind := range kinds {
 		for _, obj := range s.export(kind) {
 			Expect(client.IgnoreAlreadyExists(to.Create(ctx, &obj))).To(Succeed())
 		}
@@ -94,6 +99,27 @@ var _ = Describe("A restore as backup tools do it", Label("move"), func() {
 		s.awaitMovable()
 		s.restoreAsBackupToolsDo(s.on(target))
 		s.on(target).expectLive(before)
+	})
+
+	It("holds a stamped pool until its Cluster has come, and gives the same IPs and no second slice", Label("class"), func() {
+		f := bareFleet()
+		s := f.launch("prod")
+		before := s.fill(func() {
+			s.allocate("node", ownedByCluster, withClusterName, viaIPPool)
+			s.allocate("vip")
+		})
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Annotations", HaveKeyWithValue(ippoolv1.LedgerAnnotation, mention("10.0.0.3-10.0.0.4"))))
+		Eventually(f.reserved).ShouldNot(BeEmpty())
+		t, kinds := s.on(target), s.kinds()
+
+		s.restoreKinds(t, kinds[:len(kinds)-1])
+		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "None of the ledger's Clusters"))
+		s.restoreAsBackupToolsDo(t)
+
+		t.expectLive(before)
+		f.on(target).expectCluster("prod", isTrue(ippoolv1.ReadyReason))
+		Expect(f.on(target).slices()).To(Equal(must(f.slices())))
+		Expect(f.on(target).reserved()).To(Equal(must(f.reserved())))
 	})
 
 	DescribeTable("holds the pool and says why if the ledger is", func(damage func(string) string, cause string) {

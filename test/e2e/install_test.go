@@ -27,19 +27,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab"
-	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
 func released(name string) []byte {
 	GinkgoHelper()
 	return must(os.ReadFile(tools.Release(name)))
+}
+
+func coreMetadata() []byte {
+	return bytes.Replace(released("metadata.yaml"), []byte("major: 0, minor: 1,"), []byte("major: 1, minor: 14,"), 1)
 }
 
 // localRepositories writes clusterctl's repositories, with the release as v0.1.0 and again as v0.1.1,
@@ -57,7 +59,7 @@ func localRepositories(dir string) string {
 		write("ipam-ippool/"+version+"/metadata.yaml", released("metadata.yaml"))
 		ours = write("ipam-ippool/"+version+"/ipam-components.yaml", bytes.ReplaceAll(released("ipam-components.yaml"), []byte(":v0.1.0"), []byte(":"+version)))
 	}
-	write("cluster-api/v1.14.2/metadata.yaml", bytes.Replace(released("metadata.yaml"), []byte("major: 0, minor: 1,"), []byte("major: 1, minor: 14,"), 1))
+	write("cluster-api/v1.14.2/metadata.yaml", coreMetadata())
 	core := write("cluster-api/v1.14.2/core-components.yaml", must(os.ReadFile(filepath.Join(tools.ClusterAPI, "components.yaml"))))
 	return write("clusterctl.yaml", fmt.Appendf(nil, `providers:
 - {name: cluster-api, type: CoreProvider, url: %q}
@@ -116,10 +118,7 @@ var _ = Describe("The release", Label("production"), func() {
 			Expect(s.kubectl(args...)).To(exitWith(1, "CRD is not installed", "--context"), args[0])
 		}
 
-		// No pod runs here, so cert-manager's kinds are stand-ins.
-		for _, kind := range []string{"Issuer", "Certificate"} {
-			Expect(s.Create(ctx, standin.CRD(schema.GroupVersionKind{Group: "cert-manager.io", Version: "v1", Kind: kind}))).To(Succeed())
-		}
+		s.installStandIns("cert-manager.io", "Issuer", "Certificate")
 		clusterctl("init", "--core", "cluster-api:v1.14.2", "--bootstrap", "-", "--control-plane", "-", "--ipam", "ippool:v0.1.0")
 
 		deployment := get(s, &appsv1.Deployment{ObjectMeta: s.named("capi-ippool-controller-manager")})

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"strings"
+
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -8,7 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/cluster-api/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
@@ -111,6 +116,45 @@ metadata: {name: vendor-pools}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: vendor-pools}
 subjects: [{kind: ServiceAccount, namespace: capi-ippool-system, name: capi-ippool-manager}]`))).To(Succeed())
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+
+		By("fencing a copy of the pool, although the manifests do not know its group")
+		duplicate := s.export(pool.GroupVersionKind())[0]
+		duplicate.SetNamespace(owned.neighbour().namespace)
+		Eventually(func() (client.Object, error) {
+			admitted := duplicate.DeepCopy()
+			return admitted, s.Create(ctx, admitted, client.DryRunAll)
+		}).Should(bePaused())
+	})
+
+	It("in a group of machines is told from those, and can be named alone", func() {
+		const infrastructure = "infrastructure.cluster.x-k8s.io"
+		s := clusterSite(namespaced)
+		Expect(s.ApplyYAML(ctx, s.namespace, standin.Machines(s.ippoolRef()))).To(Succeed())
+		Eventually(s.CheckProvisioned).WithArguments(ctx, s.namespace, standin.MachineCount).Should(Succeed())
+		for _, kind := range []schema.GroupKind{
+			{Group: infrastructure, Kind: "OpenStackFloatingIPPool"}, {Group: infrastructure, Kind: "VendorMachinePool"},
+			{Group: "network.example.com", Kind: "Subnet"}, {Group: "network.example.com", Kind: "Router"},
+		} {
+			other := s
+			other.pool = ipamv1.IPPoolReference{APIGroup: kind.Group, Kind: kind.Kind, Name: strings.ToLower(kind.Kind)}
+			crd, _ := other.installKind()
+			DeferCleanup(s.remove, crd)
+		}
+		adopts := func(flag string) (kinds []string) {
+			for _, ippool := range must(yaml.ToUnstructured([]byte(s.kubectl("adopt", "--pool-groups", flag).Stdout))) {
+				kind, _, _ := unstructured.NestedString(ippool.Object, "spec", "providerRef", "kind")
+				kinds = append(kinds, kind)
+			}
+			return kinds
+		}
+
+		Expect(adopts(infrastructure + ",network.example.com")).To(ConsistOf("OpenStackFloatingIPPool"))
+		Expect(adopts(" Subnet.network.example.com, openstackfloatingippool." + infrastructure + ",")).To(ConsistOf("OpenStackFloatingIPPool", "Subnet"))
+
+		withoutManager(running.Source)("--pool-groups=" + infrastructure)
+		machines := s.ippoolObject()
+		machines.Name, machines.Spec.ProviderRef = "machines", ippoolv1.ProviderReference{APIVersion: infrastructure + "/v1", Kind: "VendorMachinePool", Name: "vendormachinepool"}
+		Expect(s.Create(ctx, machines)).To(MatchError(mention("VendorMachinePool is no pool")))
 	})
 
 	It("that needs credentials has them labelled for a move, for as long as it is wrapped", func() {
@@ -127,20 +171,5 @@ subjects: [{kind: ServiceAccount, namespace: capi-ippool-system, name: capi-ippo
 		s.expect(movable, isTrue(ippoolv1.ProviderKeysOnUIDReason, "by hand"))
 		s.remove(s.ippoolObject())
 		Expect(get(s, secret).Labels).To(BeEmpty())
-	})
-
-	It("whose provider ignores pauses says so", func() {
-		s := emptySite("IPPool")
-		s.pool.APIGroup = "ipam.metal3.io"
-		crd, pool := s.installKind()
-		DeferCleanup(s.remove, crd)
-		s.patch(crd, `{"metadata":{"labels":{%q:""}}}`, clusterctlv1.ClusterctlLabel)
-		s.wrap()
-		s.expect(movable, isFalse(ippoolv1.ProviderIgnoresPauseReason, "spec.clusterName"))
-		s.setPaused(s.ippoolObject(), true)
-		s.expect(paused, isTrue(ippoolv1.PausedBySpecReason, "has no effect"))
-
-		s.patch(pool, `{"spec":{"clusterName":"prod"}}`)
-		s.expect(movable, isTrue(ippoolv1.MovableReason))
 	})
 })

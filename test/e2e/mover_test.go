@@ -138,7 +138,7 @@ func (s site) awaitMovable() {
 		g.Expect(s.List(ctx, &claims, client.InNamespace(s.namespace))).To(Succeed())
 		g.Expect(claims.Items).NotTo(ContainElement(HaveField("Labels", Not(HaveKey(ippoolv1.ClaimLabel)))))
 		onPool := slices.DeleteFunc(claims.Items, func(c ipamv1.IPAddressClaim) bool { return c.Spec.PoolRef != s.pool })
-		g.Expect(*ippool.Status.Claims.Bound + *ippool.Status.Claims.Pending).To(BeEquivalentTo(len(onPool)))
+		g.Expect(*ippool.Status.Claims.Bound + *ippool.Status.Claims.Pending).To(BeEquivalentTo(len(onPool) + len(must(s.ipClaims()))))
 	}).Should(Succeed())
 }
 

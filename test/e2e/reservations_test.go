@@ -65,6 +65,11 @@ var _ = Describe("A slice that has moved away", Label("class"), func() {
 			func() { f.dropAnnotations(f.template("nodes")) },
 			func() { f.kubectlFile("replace --force", manifest()) },
 		} {
+			// kubectl replace fails if the manager writes between its read and its write. The status is the manager's last.
+			Eventually(stored(f.site, f.template("nodes"))).Should(And(
+				HaveField("OwnerReferences", HaveLen(1)), HaveField("Status.Clusters.Served", HaveValue(BeEquivalentTo(i))),
+				HaveField("Annotations", HaveKeyWithValue(ippoolv1.ReservedAnnotation, HavePrefix(fmt.Sprint("10.0.0.2-10.0.0.", 9+8*i)))),
+				haveCondition(ippoolv1.SlicesReclaimedCondition, HaveField("Message", mention(departedSlice)))))
 			apply()
 			Expect(f.launch(fmt.Sprint("new-", i)).slice()).To(ConsistOf(fmt.Sprintf("10.0.0.%d-10.0.0.%d", 10+8*i, 17+8*i)), "way %d", i)
 		}

@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -115,6 +116,17 @@ func (s site) reservations() (lab.Allocations, error) {
 	return out, err
 }
 
+// awaitCounts returns the pool once its provider has counted all of its addresses.
+func (s site) awaitCounts() *unstructured.Unstructured {
+	GinkgoHelper()
+	s.awaitProvider()
+	Eventually(stored(s, s.ippoolObject())).Should(Satisfy(func(ippool *ippoolv1.IPPool) bool {
+		counts := ippool.Status.Addresses
+		return *counts.Used+*counts.Free == *counts.Total
+	}))
+	return get(s, s.poolObject())
+}
+
 var _ = Describe("A namespace that has left a shared pool", Label("move"), Serial, func() {
 	It("can be deleted on the source, where its IPs stay taken until the pool has left too", func() {
 		needsControllerManager()
@@ -126,7 +138,8 @@ var _ = Describe("A namespace that has left a shared pool", Label("move"), Seria
 
 		second.expect(ready, isTrue(ippoolv1.ReadyReason, "5 IPAddresses reserve IPs"))
 		By("applying the pool's manifest again, which must not make it forget who has left")
-		manifest := get(second, second.poolObject())
+		// kubectl replace fails if the provider writes its counts between its read and its write.
+		manifest := second.awaitCounts()
 		manifest.SetAnnotations(nil)
 		manifest.SetResourceVersion("")
 		Expect(second.kubectlFile("replace", manifest)).To(mention("its marker was kept"))

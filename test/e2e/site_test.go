@@ -101,6 +101,9 @@ func (s site) named(name string) metav1.ObjectMeta {
 func (s site) poolObject() *unstructured.Unstructured {
 	pool := &unstructured.Unstructured{}
 	pool.SetGroupVersionKind(inclusterv1.GroupVersion.WithKind(s.pool.Kind))
+	if s.pool.APIGroup == metal3.Group {
+		pool.SetGroupVersionKind(metal3.WithKind(s.pool.Kind))
+	}
 	pool.SetName(s.pool.Name)
 	if !strings.HasPrefix(s.pool.Kind, "Global") {
 		pool.SetNamespace(s.namespace)

@@ -28,6 +28,9 @@ var (
 // mainJob marks the one spec of each main job that make test runs.
 var mainJob = Label("main")
 
+// These mark the specs that need the programs of make test-neighbours, and of make test-extras.
+var neighbour, extra = Label("neighbour"), Label("extra")
+
 func TestE2E(t *testing.T) {
 	RegisterFailHandler(Fail)
 	SetDefaultEventuallyTimeout(time.Minute)

@@ -35,10 +35,10 @@ func loadComponents(ctx context.Context, tools Tools) (c components, err error) 
 	if c.ippool, err = parse(kustomize.Output()); err != nil {
 		return c, fmt.Errorf("rendering config/default: %w", err)
 	}
-	if c.clusterAPI, err = parse(os.ReadFile(filepath.Join(tools.ClusterAPI, "components.yaml"))); err != nil {
+	if c.clusterAPI, err = componentsIn(tools.ClusterAPI); err != nil {
 		return c, err
 	}
-	if c.inCluster, err = parse(os.ReadFile(filepath.Join(tools.InCluster, "components.yaml"))); err != nil {
+	if c.inCluster, err = componentsIn(tools.InCluster); err != nil {
 		return c, err
 	}
 	for _, crd := range standin.CRDs() {
@@ -49,6 +49,10 @@ func loadComponents(ctx context.Context, tools Tools) (c components, err error) 
 		c.standIn = append(c.standIn, unstructured.Unstructured{Object: fields})
 	}
 	return c, nil
+}
+
+func componentsIn(dir string) ([]unstructured.Unstructured, error) {
+	return parse(os.ReadFile(filepath.Join(dir, "components.yaml")))
 }
 
 func parse(manifests []byte, err error) ([]unstructured.Unstructured, error) {

@@ -1,6 +1,6 @@
 // Package lab runs real management clusters as processes on this machine: etcd, kube-apiserver,
 // kube-controller-manager, Cluster API, the in-cluster IPAM provider and the IPPool manager.
-// The infrastructure provider is a stand-in. The Makefile builds the tools and says where they are.
+// The infrastructure provider is a stand-in, unless a spec starts vSphere's. The Makefile builds the tools and says where they are.
 package lab
 
 import (
@@ -116,6 +116,12 @@ type Tools struct {
 	// Kubernetes, ClusterAPI, InCluster and ProviderCRDs are directories. Only the specs have the last.
 	Kubernetes, ClusterAPI, InCluster, ProviderCRDs string
 	Kustomize, Manager, Repository                  string
+	// InClusterFlag turns the metrics of that version of the in-cluster provider off.
+	InClusterFlag string
+	// The rest is set only for the specs that need it. Metal3, VSphere and Operator are directories.
+	// If Metal3 is set, every management cluster runs it.
+	Metal3, VSphere, Operator       string
+	Flux, VCenter, Helm, Prometheus string
 }
 
 // FindTools reads the environment that the Makefile sets.
@@ -130,6 +136,8 @@ func FindTools() (Tools, error) {
 	t := Tools{
 		Kubernetes: get("KUBEBUILDER_ASSETS"), ClusterAPI: get("LAB_CLUSTER_API"), InCluster: get("LAB_IN_CLUSTER"),
 		Kustomize: get("LAB_KUSTOMIZE"), Manager: get("LAB_MANAGER"), Repository: get("LAB_REPOSITORY"), ProviderCRDs: os.Getenv("LAB_PROVIDER_CRDS"),
+		InClusterFlag: get("LAB_IN_CLUSTER_FLAG"), Metal3: os.Getenv("LAB_METAL3"), VSphere: os.Getenv("LAB_VSPHERE"), Operator: os.Getenv("LAB_OPERATOR"),
+		Flux: os.Getenv("LAB_FLUX"), VCenter: os.Getenv("LAB_VCENTER"), Helm: os.Getenv("LAB_HELM"), Prometheus: os.Getenv("LAB_PROMETHEUS"),
 	}
 	if len(missing) > 0 {
 		return t, fmt.Errorf("%v not set: run this through make test, make demo or make lab", missing)

@@ -64,8 +64,9 @@ func (m *ManagementCluster) start(ctx context.Context, c components, clusterAPIF
 		},
 		func() error {
 			return m.startProvider(ctx, "in-cluster", m.tools.InCluster, ipam,
-				"--health-probe-bind-address="+address(ipam.health), "--metrics-bind-address=0")
+				"--health-probe-bind-address="+address(ipam.health), m.tools.InClusterFlag)
 		},
+		func() error { return m.startMetal3(ctx) },
 		m.startControllerManager,
 		func() error { return m.StartManager(ctx) },
 		func() (err error) { m.stopStandIn, err = standin.Start(m.Config, scheme); return err },
@@ -111,7 +112,8 @@ func (m *ManagementCluster) startAPIServer() error {
 	// It is the busiest process, and with fewer collections leaves more of a small machine to the others.
 	server.Path, server.Err = binary("kube-apiserver", "GOGC=300")
 	server.Address, server.Port = loopback, strconv.Itoa(freePort())
-	server.Configure().Set("advertise-address", loopback).Set("endpoint-reconciler-type", "none")
+	server.Configure().Set("advertise-address", loopback).Set("endpoint-reconciler-type", "none").
+		Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}

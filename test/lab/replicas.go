@@ -41,9 +41,14 @@ func (r *Replica) Abandon() {
 	_ = r.kill()
 }
 
+// DiagnosticsAddress returns the address that serves the manager's metrics.
+func (r *Replica) DiagnosticsAddress() string {
+	return address(r.ports.diagnostics)
+}
+
 // Metrics returns what the manager exports, by name.
 func (r *Replica) Metrics(ctx context.Context) (map[string]*dto.MetricFamily, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address(r.ports.diagnostics)+"/metrics", nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+r.DiagnosticsAddress()+"/metrics", nil)
 	if err != nil {
 		return nil, err
 	}

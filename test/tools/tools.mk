@@ -1,13 +1,17 @@
 # Pinned tools. Each directory here is a Go module that pins tools whose dependencies can coexist.
-# They are built once, outside the checkout, into a directory named after the module's go.mod.
+# They are built once, outside the checkout, into a directory named after the module's go.mod and source.
 
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ippool
 KUBERNETES_VERSION := 1.34.3
 ETCD_VERSION := 3.4.16
 
-tool-dir = $(CACHE)/$(1)-$(firstword $(shell cksum < test/tools/$(1)/go.mod))
-CLUSTER_API_DIR := $(call tool-dir,cluster-api)
-IN_CLUSTER_DIR := $(call tool-dir,in-cluster)
+# The modules of the lab's Cluster API and in-cluster provider. make test-older picks the others.
+CLUSTER_API ?= cluster-api
+IN_CLUSTER ?= in-cluster
+
+tool-dir = $(CACHE)/$(1)-$(firstword $(shell cat test/tools/$(1)/go.mod $(wildcard test/tools/$(1)/*.go) | cksum))
+CLUSTER_API_DIR := $(call tool-dir,$(CLUSTER_API))
+IN_CLUSTER_DIR := $(call tool-dir,$(IN_CLUSTER))
 CODEGEN_DIR := $(call tool-dir,codegen)
 
 CONTROLLER_GEN := $(CODEGEN_DIR)/controller-gen
@@ -16,9 +20,13 @@ GOLANGCI_LINT := $(call tool-dir,lint)/golangci-lint
 APIDIFF := $(call tool-dir,apidiff)/apidiff
 SETUP_ENVTEST := $(call tool-dir,envtest)/setup-envtest
 
+# Where the two differ between versions: the directory of Cluster API's manager, and the flag that turns metrics off.
+CORE := $(if $(filter cluster-api-v1.13,$(CLUSTER_API)),,/core)
+IN_CLUSTER_FLAG := $(if $(filter in-cluster-v1.0,$(IN_CLUSTER)),--metrics-bind-address=0,--diagnostics-address=0)
+
 # $(call build-tool,module,package)
 define build-tool
-@echo "==> Building $(2) (minutes, the first time)"
+@echo "==> Building $(notdir $@) of test/tools/$(1) (minutes, the first time)"
 @go -C test/tools/$(1) build -o $@ $(2)
 endef
 
@@ -39,15 +47,15 @@ $(APIDIFF):
 $(SETUP_ENVTEST):
 	$(call build-tool,envtest,sigs.k8s.io/controller-runtime/tools/setup-envtest)
 $(CLUSTER_API_DIR)/clusterctl:
-	$(call build-tool,cluster-api,sigs.k8s.io/cluster-api/cmd/clusterctl)
+	$(call build-tool,$(CLUSTER_API),sigs.k8s.io/cluster-api/cmd/clusterctl)
 $(CLUSTER_API_DIR)/manager:
-	$(call build-tool,cluster-api,sigs.k8s.io/cluster-api/core)
+	$(call build-tool,$(CLUSTER_API),sigs.k8s.io/cluster-api$(CORE))
 $(IN_CLUSTER_DIR)/manager:
-	$(call build-tool,in-cluster,sigs.k8s.io/cluster-api-ipam-provider-in-cluster)
+	$(call build-tool,$(IN_CLUSTER),sigs.k8s.io/cluster-api-ipam-provider-in-cluster)
 $(CLUSTER_API_DIR)/components.yaml: | $(KUSTOMIZE) $(CLUSTER_API_DIR)/manager
-	$(call render,cluster-api,sigs.k8s.io/cluster-api,core/config/default)
+	$(call render,$(CLUSTER_API),sigs.k8s.io/cluster-api,.$(CORE)/config/default)
 $(IN_CLUSTER_DIR)/components.yaml: | $(KUSTOMIZE) $(IN_CLUSTER_DIR)/manager
-	$(call render,in-cluster,sigs.k8s.io/cluster-api-ipam-provider-in-cluster,config/default)
+	$(call render,$(IN_CLUSTER),sigs.k8s.io/cluster-api-ipam-provider-in-cluster,config/default)
 
 # The CRDs that the snippets in config/samples/providers are checked against.
 VSPHERE := sigs.k8s.io/cluster-api-provider-vsphere@v1.16.1
@@ -92,20 +100,21 @@ $(KUBERNETES_INSTALLED): | $(SETUP_ENVTEST)
 	@dir=$$($(SETUP_ENVTEST) use --bin-dir "$(CACHE)/envtest" -p path $(basename $(KUBERNETES_VERSION)).x); ln -sfn "$$dir" $@
 endif
 
-# promtool: the user's, else the one in the distribution's Debian package, which is unpacked and not installed.
-# conda-forge's prometheus lacks it.
+# Prometheus and promtool: the user's, else those in the distribution's Debian packages, which are unpacked and not installed.
+# conda-forge's prometheus lacks promtool.
 PROMTOOL := $(shell command -v promtool)
-ifeq ($(PROMTOOL),)
+PROMETHEUS := $(shell command -v prometheus)
 ifneq ($(shell command -v apt-get),)
-PROMTOOL_DIR := $(CACHE)/promtool
-PROMTOOL := $(PROMTOOL_DIR)/usr/bin/promtool
-APT_GET := apt-get -qq -o Dir::State::Lists="$(PROMTOOL_DIR)/lists" -o Dir::Cache="$(PROMTOOL_DIR)/lists" -o APT::Sandbox::User="$$(id -un)"
-$(PROMTOOL):
-	@echo "==> Unpacking promtool from its Debian package"
-	@mkdir -p "$(PROMTOOL_DIR)/lists/partial" && cd "$(PROMTOOL_DIR)" && $(APT_GET) update && \
-		{ $(APT_GET) download promtool 2> /dev/null || $(APT_GET) download prometheus; } && dpkg-deb -x prom*.deb . && rm -r lists prom*.deb
+DEBIAN_DIR := $(CACHE)/prometheus
+PROMTOOL := $(or $(PROMTOOL),$(DEBIAN_DIR)/usr/bin/promtool)
+PROMETHEUS := $(or $(PROMETHEUS),$(DEBIAN_DIR)/usr/bin/prometheus)
+APT_GET := apt-get -qq -o Dir::State::Lists="$(DEBIAN_DIR)/lists" -o Dir::Cache="$(DEBIAN_DIR)/lists" -o APT::Sandbox::User="$$(id -un)"
+$(DEBIAN_DIR)/usr/bin/promtool $(DEBIAN_DIR)/usr/bin/prometheus:
+	@echo "==> Unpacking Prometheus from its Debian package"
+	@mkdir -p "$(DEBIAN_DIR)/lists/partial" && cd "$(DEBIAN_DIR)" && $(APT_GET) update && \
+		$(APT_GET) download prometheus && { $(APT_GET) download promtool 2> /dev/null || true; } && \
+		for package in *.deb; do dpkg-deb -x $$package .; done && rm -r lists *.deb
 	@touch -c $@
-endif
 endif
 
 .PHONY: lab-tools
@@ -114,4 +123,5 @@ lab-tools: $(KUBERNETES_INSTALLED) $(KUSTOMIZE) $(CLUSTER_API_DIR)/clusterctl \
 
 # $(call with-lab,manager binary) is the environment that test/lab reads.
 with-lab = KUBEBUILDER_ASSETS="$(KUBERNETES_BIN)" LAB_CLUSTER_API="$(CLUSTER_API_DIR)" LAB_IN_CLUSTER="$(IN_CLUSTER_DIR)" \
+	LAB_IN_CLUSTER_FLAG=$(IN_CLUSTER_FLAG) \
 	LAB_KUSTOMIZE="$(KUSTOMIZE)" LAB_MANAGER="$(CURDIR)/bin/$(1)" LAB_REPOSITORY="$(CURDIR)" LAB_PROVIDER_CRDS="$(PROVIDER_CRDS)"

@@ -1,0 +1,107 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab"
+)
+
+const prefixes = "InClusterPrefixPool"
+
+// prefixSite returns a namespace with a Cluster and a wrapped pool of four /64s, from fd00:0:0:4::.
+func prefixSite() site {
+	GinkgoHelper()
+	s := emptySite(prefixes)
+	s.createCluster()
+	Expect(s.ApplyYAML(ctx, s.namespace, fmt.Appendf(nil, `apiVersion: %s/v1alpha2
+kind: %s
+metadata: {name: %s, labels: {%s: %s}}
+spec: {prefixes: ["fd00:0:0:4::/62"]}`, ipamGroup, prefixes, s.pool.Name, ippoolv1.NetworkLabel, s.namespace))).To(Succeed())
+	s.wrap()
+	return s
+}
+
+var _ = Describe("A pool of IPv6 prefixes", func() {
+	It("is counted, runs out, overlaps, and is searched as any in-cluster pool", func() {
+		s := prefixSite()
+		Expect(s.kubectl("who", "fd00:0:0:5::99")).To(exitWith(0, "is free"))
+		s.allocateMany("node", 4, viaIPPool)
+		s.request("starved")
+		s.expect(ready, isFalse(ippoolv1.ExhaustedReason, "starved"))
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Addresses", ippoolv1.AddressCounts{Total: new(int64(4)), Used: new(int64(4)), Free: new(int64(0))}))
+		Expect(s.kubectl("who", strings.TrimSuffix(s.awaitIP("node-2"), "::")+"::99")).To(exitWith(0, s.awaitIP("node-2")+"/64", "node-2"))
+
+		single := s
+		single.pool.Kind, single.pool.Name = namespaced, "single"
+		single.createPoolOf("fd00:0:0:6::10-fd00:0:0:6::20", 64)
+		s.expect(ippoolv1.OverlappingCondition, isTrue(ippoolv1.OverlappingReason, "fd00:0:0:6::10-fd00:0:0:6::20"))
+	})
+
+	It("keeps each claim's prefix through a lost address and a move, and honours a pin", Label("move"), func() {
+		s := prefixSite()
+		Expect(s.Create(ctx, s.newClaim("inside", pinnedTo("fd00:0:0:7::1")))).To(MatchError(mention("hands out /64 prefixes", "such as fd00:0:0:7::")))
+		before := s.fill(func() {
+			Expect(s.allocate("pinned", pinnedTo("fd00:0:0:7::/64"))).To(Equal("fd00:0:0:7::"))
+			s.allocate("node", ownedByCluster)
+		})
+		s.awaitRecord("node")
+		s.loseAddress("node")
+		Eventually(s.allocations).Should(Equal(before))
+
+		s.moving().eagerly().complete().expectLive(before)
+		s.expectEmpty()
+	})
+})
+
+// releasingSite returns a site on whose pool the claim of a deleted owner waits out a reuse grace period of an hour.
+// It returns the other claims' IPs, and that claim's, which is the lowest.
+func releasingSite(kind string) (site, lab.Allocations, string) {
+	GinkgoHelper()
+	needsControllerManager()
+	s := clusterSite(kind)
+	machine := &corev1.ConfigMap{ObjectMeta: s.named("machine")}
+	Expect(controllerutil.SetOwnerReference(get(s, s.clusterObject()), machine, s.Scheme())).To(Succeed())
+	Expect(s.Create(ctx, machine)).To(Succeed())
+	released := s.allocate("old", ownedBy(machine), withClusterName)
+	s.allocateMany("node", 2, ownedByCluster)
+	s.awaitRecord("old")
+	s.patch(s.poolObject(), `{"spec":{"addressReuseGracePeriodSeconds":3600}}`)
+	s.awaitProvider()
+
+	s.remove(machine)
+	Eventually(stored(s, s.claimObject("old"))).Should(HaveField("DeletionTimestamp", Not(BeNil())))
+	live := must(s.allocations())
+	delete(live, "old")
+	return s, live, released
+}
+
+var _ = Describe("A move that begins within the reuse grace period of a deleted machine's claim", Label("move"), func() {
+	DescribeTable("finishes, and the target keeps that IP from new claims for the rest of the period", func(kind string) {
+		s, live, released := releasingSite(kind)
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
+
+		t := s.moving().eagerly().complete()
+
+		Eventually(s.allocations).Should(BeEmpty())
+		Eventually(s.addresses).Should(BeEmpty())
+		t.expect(ready, isTrue(ippoolv1.ReadyReason))
+		Expect(t.allocations()).To(Equal(live))
+		Expect(t.allocate("early")).NotTo(Equal(released))
+
+		By("letting the period run out")
+		t.annotate(t.poolObject(), ippoolv1.ReleasedAnnotation, time.Now().Add(time.Second).Format(time.RFC3339)+" "+released)
+		Eventually(stored(t, t.poolObject())).ShouldNot(haveAnnotation(ippoolv1.ReleasedAnnotation))
+		Expect(t.allocate("late")).To(Equal(released))
+	},
+		Entry("on a namespaced pool", namespaced),
+		Entry("on a cluster-scoped pool", Serial, global),
+	)
+})

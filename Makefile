@@ -3,6 +3,12 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .DELETE_ON_ERROR:
 
+# With one set of flags, the tools, the manager and the release share their compiled dependencies.
+# To debug a binary, build it with go build.
+export CGO_ENABLED ?= 0
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false)
+RACE := CGO_ENABLED=1
+
 include test/tools/tools.mk test/tools/neighbours.mk
 
 GENERATED := api/v1beta1/zz_generated.deepcopy.go config/crd/bases config/rbac/role.yaml config/webhook/manifests.yaml
@@ -43,7 +49,7 @@ plugin: ## Build bin/kubectl-ippool
 .PHONY: build-race
 build-race:
 	@echo "==> Building the manager with the race detector (minutes, the first time)"
-	@go build -race -o bin/manager-race .
+	@$(RACE) go build -race -o bin/manager-race .
 
 include config/release/release.mk
 
@@ -76,7 +82,7 @@ test-older: ## Run the ordinary moves with Cluster API v1.13 and the in-cluster 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests
 	@echo "==> Running the unit and property tests"
-	RAPID_SEED=$(SEED) go test -race . ./api/... ./controllers/... ./internal/... ./webhooks/... ./cmd/...
+	RAPID_SEED=$(SEED) $(RACE) go test -race . ./api/... ./controllers/... ./internal/... ./webhooks/... ./cmd/...
 
 .PHONY: test-model
 test-model: ## Check the promises of a move in SCHEDULES random schedules of a model
@@ -97,7 +103,7 @@ endif
 .PHONY: test-e2e
 test-e2e: lab-tools provider-crds build-race local-release ## Run the end-to-end specs against two management clusters
 	@echo "==> Running the end-to-end specs"
-	@$(call with-lab,manager-race) go tool ginkgo --race --procs=$(E2E_PROCS) --fail-on-empty --label-filter='$(LABELS)' $(GINKGO_ARGS) ./test/e2e
+	@$(call with-lab,manager-race) $(RACE) go tool ginkgo --race --procs=$(E2E_PROCS) --fail-on-empty --label-filter='$(LABELS)' $(GINKGO_ARGS) ./test/e2e
 
 .PHONY: soak
 soak: ## Run a million schedules of the model, and 100 real moves that are killed at random
@@ -138,4 +144,4 @@ verify-api: $(APIDIFF)
 
 .PHONY: record-api
 record-api: $(APIDIFF) ## Record the Go API as released, for make verify
-	CGO_ENABLED=0 GOFLAGS=-trimpath $(APIDIFF) -m -w $(RELEASED_API) $$(go list -m)
+	$(APIDIFF) -m -w $(RELEASED_API) $$(go list -m)

@@ -164,7 +164,7 @@ func (g *addressGuard) decide(ctx context.Context, a newAddress) (netip.Addr, er
 	case !pool.Wrapped && !labelled && !want.IsSet():
 		return a.ip, nil
 	}
-	allocations, err := observe.Allocations(ctx, g.live, a.pool, pool.GetNamespace(), pool.Allocatable())
+	allocations, err := observe.Allocations(ctx, g.live, a.pool, pool.GetNamespace(), pool.Bounds())
 	if err != nil {
 		return a.ip, err
 	}

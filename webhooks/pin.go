@@ -47,8 +47,8 @@ func (v *pinVerifier) Handle(ctx context.Context, req admission.Request) admissi
 	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
-	// Refusing a copy would stop a move halfway.
-	if o.old == nil && o.new.GetAnnotations()[ippoolv1.FencedAnnotation] != "" || isFromClusterctl(o.new) {
+	// Refusing a copy would stop a move or a restore halfway.
+	if o.old == nil && isCopyOfClaim(o.new) || isFromClusterctl(o.new) {
 		return admission.Allowed("")
 	}
 	pin, err := iprange.ParseIP(o.new.GetAnnotations()[ippoolv1.AddressAnnotation])
@@ -77,6 +77,12 @@ func (v *pinVerifier) Handle(ctx context.Context, req admission.Request) admissi
 		warnings = append(warnings, fmt.Sprintf("%s: the claim keeps %s, since a pin never renumbers a bound claim: create a new claim to get %s", pinPath, bound, pin))
 	}
 	return o.patched(req).WithWarnings(warnings...)
+}
+
+// isCopyOfClaim goes by the fence, which has come before. A native claim is not fenced, and gets its label only from the controller.
+func isCopyOfClaim(claim *unstructured.Unstructured) bool {
+	return claim.GetAnnotations()[ippoolv1.FencedAnnotation] != "" ||
+		!provider.NativeKind(claim).Empty() && claim.GetLabels()[ippoolv1.ClaimLabel] == stored.ClaimToken(observe.PoolKey(poolRefOf(claim)), claim.GetName())
 }
 
 func isFromClusterctl(claim metav1.Object) bool {
@@ -111,7 +117,7 @@ func (v *pinVerifier) checkPool(ctx context.Context, namespace string, claim *un
 	name := schema.GroupKind{Group: ref.APIGroup, Kind: ref.Kind}
 	kind, err := v.catalog.Pool(ctx, name)
 	if _, unknown := errors.AsType[*provider.RefError](err); unknown || !habits.AddressesAreTheRecord && habits.RequestAnnotation == "" {
-		return nil, badPin("only an installed in-cluster or Metal3 provider can honour a pin, and spec.poolRef leads to %s: correct that, or remove the annotation", name)
+		return nil, badPin("only the in-cluster provider's pools, such as an InClusterIPPool, and Metal3's can honour a pin, if they are installed, and spec.poolRef leads to %s: correct that, or remove the annotation", name)
 	} else if err != nil {
 		return nil, err
 	}
@@ -127,7 +133,7 @@ func (v *pinVerifier) checkPool(ctx context.Context, namespace string, claim *un
 	switch {
 	case apierrors.IsNotFound(err):
 		return admission.Warnings{fmt.Sprintf("%s was not checked, since %s %s does not exist yet", pinPath, ref.Kind, ref.Name)}, nil
-	case len(pool.Addresses) > 0 && !pool.Allocatable().Contains(pin):
+	case !pool.OpenEnded && !pool.Allocatable().Contains(pin):
 		return nil, badPin("%s %s does not hand out %s: choose from %s, or add that IP to the pool first", ref.Kind, ref.Name, pin, prose.List(pool.Allocatable().Strings()))
 	case pool.AllocationOf(pin) != pin:
 		return nil, badPin("%s %s hands out /%d prefixes: give the first address of one, such as %s", ref.Kind, ref.Name, pool.AllocationPrefix, pool.AllocationOf(pin))

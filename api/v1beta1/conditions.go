@@ -34,6 +34,8 @@ const (
 	AddressMissingReason = "AddressMissing"
 	// WaitingForPinReason means that a claim waits for the IP that it is pinned to. Ready stays true: other claims are served.
 	WaitingForPinReason = "WaitingForPin"
+	// ClaimFailedReason means that the provider has refused a claim for a reason of its own. Ready stays true.
+	ClaimFailedReason = "ClaimFailed"
 	// ExhaustedReason means that claims wait and the pool has no free address.
 	ExhaustedReason = "Exhausted"
 	// StrandedClaimsReason means that claims were stored with kind IPPool, which no provider serves.

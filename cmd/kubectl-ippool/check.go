@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -66,10 +67,11 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 	}
 
 	var unmanaged []plan.Finding
+	webhooks := map[string][]admissionv1.MutatingWebhook{}
 	for _, name := range slices.Sorted(maps.Keys(sides)) {
-		if installed, err := sides[name].hasManager(ctx); err != nil {
+		if webhooks[name], err = sides[name].managerWebhooks(ctx); err != nil {
 			return err
-		} else if !installed {
+		} else if len(webhooks[name]) == 0 {
 			unmanaged = append(unmanaged, plan.Finding{Unsafe: true, Reason: "NoManager",
 				Message: "The pool is wrapped, and the IPPool manager is not installed on the " + name + ". Install it, or run kubectl ippool release."})
 		}
@@ -84,7 +86,7 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 		for _, namespace := range namespaces {
 			findings := plan.Check(pool.Facts, namespace)
 			if len(pool.IPPools) > 0 {
-				findings = append(findings, unmanaged...)
+				findings = slices.Concat(findings, unmanaged, checkFence(pool, webhooks["target"]))
 			}
 			if target != nil && pool.Concrete != nil {
 				findings = append(findings, checkTarget(ctx, pool, namespace, target)...)

@@ -128,9 +128,17 @@ func cleanName(typed string) string {
 
 // hasManager reports whether the manager is installed. Its CRD and its marks can outlast it.
 func (c *cluster) hasManager(ctx context.Context) (bool, error) {
-	var webhooks admissionv1.MutatingWebhookConfigurationList
-	err := c.List(ctx, &webhooks, client.MatchingLabels{clusterv1.ProviderNameLabel: "ipam-ippool"})
-	return len(webhooks.Items) > 0, err
+	webhooks, err := c.managerWebhooks(ctx)
+	return len(webhooks) > 0, err
+}
+
+func (c *cluster) managerWebhooks(ctx context.Context) (all []admissionv1.MutatingWebhook, err error) {
+	var configurations admissionv1.MutatingWebhookConfigurationList
+	err = c.List(ctx, &configurations, client.MatchingLabels{clusterv1.ProviderNameLabel: "ipam-ippool"})
+	for i := range configurations.Items {
+		all = append(all, configurations.Items[i].Webhooks...)
+	}
+	return all, err
 }
 
 // explain adds the fix to the errors that any command can meet.

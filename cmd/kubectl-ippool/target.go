@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -62,6 +64,23 @@ func checkTarget(ctx context.Context, pool ippool.Sighting, namespace string, ta
 	}
 	report(used, "PoolClash", "On the target, the pool shares addresses with %s. Change the ranges, or label the pools with different networks.", overlapping)
 	return findings
+}
+
+// checkFence reports a target whose manager would not be asked about the copy of a pool. Without webhooks, there is no manager to ask.
+func checkFence(pool ippool.Sighting, webhooks []admissionv1.MutatingWebhook) []plan.Finding {
+	has := func(list []string, value string) bool {
+		return slices.Contains(list, value) || slices.Contains(list, "*")
+	}
+	fences := func(w admissionv1.MutatingWebhook) bool {
+		return strings.Contains(w.Name, "fence-pool.") && slices.ContainsFunc(w.Rules, func(r admissionv1.RuleWithOperations) bool {
+			return has(r.APIGroups, pool.CRD.Group) && has(r.Resources, pool.CRD.Resource.Resource)
+		})
+	}
+	if pool.Concrete == nil || len(webhooks) == 0 || slices.ContainsFunc(webhooks, fences) {
+		return nil
+	}
+	return []plan.Finding{{Unsafe: true, Reason: "NoFence", Message: "The target would not pause the copy of this pool. Add " + pool.CRD.String() +
+		" to its manager's --pool-groups. If it is there already, the manager's log says what is wrong."}}
 }
 
 // compareAddresses returns the target's addresses that a moving one collides with, its claims in the namespace,

@@ -12,6 +12,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // The states of an IP in a pool.
@@ -21,6 +22,7 @@ const (
 	free         = "free"
 	excluded     = "excluded"
 	preallocated = "preallocated"
+	releasing    = "releasing"
 )
 
 // holder is what one pool has to do with an IP.
@@ -102,6 +104,9 @@ func holdersIn(ctx context.Context, snapshot *ippool.Snapshot, pool ippool.Sight
 		if base.State = excluded; pool.Concrete.Allocatable().Contains(ip) {
 			base.State = free
 		}
+		if stored.ReleasedOf(pool.Concrete).IPs.Contains(ip) {
+			base.State = releasing
+		}
 		if base.Claim = pool.Concrete.Preallocated[ip]; base.Claim != "" {
 			base.State = preallocated
 		}
@@ -133,6 +138,8 @@ func (a *app) printHolders(holders []holder) {
 			a.printf("%s is %s in pool %s.\n", h.IP, a.paint(green, free), pool)
 		case excluded:
 			a.printf("%s is %s from pool %s.\n", h.IP, a.paint(yellow, excluded), pool)
+		case releasing:
+			a.printf("%s has been released in pool %s, and is in its reuse grace period.\n", h.IP, pool)
 		case preallocated:
 			a.printf("%s is %s to claim %s in pool %s.\n", h.IP, a.paint(yellow, preallocated), h.Claim, pool)
 		case orphaned:

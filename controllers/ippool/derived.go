@@ -20,13 +20,13 @@ import (
 type derived struct {
 	mu sync.Mutex
 	// clusters is by namespace. The empty one has all.
-	clusters map[string][]plan.Cluster
-	overlaps map[plan.Ref]knownOverlaps
+	clusters   map[string][]plan.Cluster
+	neighbours map[plan.Ref]knownNeighbours
 }
 
-type knownOverlaps struct {
-	of       layoutVersion
-	overlaps []plan.Overlap
+type knownNeighbours struct {
+	of layoutVersion
+	neighbours
 }
 
 // layoutVersion is the same for two states of a pool only if they overlap the same others.
@@ -41,7 +41,7 @@ func layoutVersionOf(pool *provider.Pool) layoutVersion {
 }
 
 func newDerived() *derived {
-	return &derived{clusters: map[string][]plan.Cluster{}, overlaps: map[plan.Ref]knownOverlaps{}}
+	return &derived{clusters: map[string][]plan.Cluster{}, neighbours: map[plan.Ref]knownNeighbours{}}
 }
 
 func (d *derived) clustersIn(ctx context.Context, from store, namespace string) ([]plan.Cluster, error) {
@@ -79,19 +79,19 @@ func listClusters(ctx context.Context, from store, namespace string) ([]plan.Clu
 	return clusters, nil
 }
 
-func (d *derived) overlapsOf(pool *provider.Pool, search func(*provider.Pool) []plan.Overlap) []plan.Overlap {
+func (d *derived) neighboursOf(pool *provider.Pool, search func(*provider.Pool) neighbours) neighbours {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	known, version := d.overlaps[RefOf(pool)], layoutVersionOf(pool)
+	known, version := d.neighbours[RefOf(pool)], layoutVersionOf(pool)
 	if known.of != version {
-		known = knownOverlaps{of: version, overlaps: search(pool)}
-		d.overlaps[RefOf(pool)] = known
+		known = knownNeighbours{of: version, neighbours: search(pool)}
+		d.neighbours[RefOf(pool)] = known
 	}
-	return known.overlaps
+	return known.neighbours
 }
 
-func (d *derived) dropOverlaps(ref plan.Ref) {
+func (d *derived) dropNeighbours(ref plan.Ref) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.overlaps, ref)
+	delete(d.neighbours, ref)
 }

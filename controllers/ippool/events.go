@@ -77,7 +77,7 @@ func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []plan.R
 	}
 	// A watch that ends with its CRD does not report its pools as deleted.
 	for _, ref := range refs {
-		r.derived.dropOverlaps(ref)
+		r.derived.dropNeighbours(ref)
 	}
 	return refs
 }
@@ -94,7 +94,7 @@ func (r *reconciler) crdLabelHandler() handler.TypedEventHandler[client.Object, 
 	}}
 }
 
-// poolChanged queues a pool, and the pools whose overlap with it may have changed.
+// poolChanged queues a pool, and the pools whose overlap with it may have changed or that have its name.
 func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Pool, q queue) {
 	ref := RefOf(cmp.Or(after, before))
 	if before != nil && after != nil && layoutVersionOf(before) == layoutVersionOf(after) {
@@ -113,16 +113,14 @@ func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Po
 			}
 		}
 	}
-	for _, ref := range affected {
-		r.derived.dropOverlaps(ref)
-		q.Add(ref)
-	}
-	if before == nil || after == nil {
-		for pool := range r.allPools {
-			if isNamesake(pool, cmp.Or(after, before)) {
-				q.Add(RefOf(pool))
-			}
+	for pool := range r.allPools {
+		if areNamesakes(pool, cmp.Or(after, before)) {
+			affected = append(affected, RefOf(pool))
 		}
+	}
+	for _, ref := range affected {
+		r.derived.dropNeighbours(ref)
+		q.Add(ref)
 	}
 	if before == nil || after == nil || before.Network != after.Network {
 		r.networkChanged(ctx, ref, q)

@@ -52,20 +52,24 @@ func (v *observer) poolOfAddress(ctx context.Context, address *ipamv1.IPAddress)
 	return v.knownPool(ref)
 }
 
-// namesakeOf returns the kind of a pool whose claims the provider of this one would take for its own, or nothing.
-func (v *observer) namesakeOf(pool *provider.Pool) (kind string) {
-	if !pool.MatchesByName {
-		return ""
-	}
-	for other := range v.allPools {
-		if isNamesake(pool, other) {
-			kind = max(kind, other.GroupKind.Kind)
-		}
-	}
-	return kind
+// neighbours is what a search of all pools has found for one.
+type neighbours struct {
+	overlaps []plan.Overlap
+	namesake string
 }
 
-func isNamesake(pool, other *provider.Pool) bool {
-	return pool.MatchesByName && other.GroupKind != pool.GroupKind && other.GetName() == pool.GetName() &&
-		(other.GetNamespace() == "" || other.GetNamespace() == pool.GetNamespace())
+func (v *observer) searchNeighbours(pool *provider.Pool) neighbours {
+	found := neighbours{overlaps: v.searchOverlaps(pool)}
+	for other := range v.allPools {
+		if areNamesakes(pool, other) {
+			found.namesake = max(found.namesake, other.GroupKind.Kind)
+		}
+	}
+	return found
+}
+
+// areNamesakes reports whether the provider of one pool would take the claims of the other for its own.
+func areNamesakes(a, b *provider.Pool) bool {
+	return (a.MatchesByName || b.MatchesByName) && a.GroupKind != b.GroupKind && a.GetName() == b.GetName() &&
+		(a.GetNamespace() == b.GetNamespace() || a.GetNamespace() == "" || b.GetNamespace() == "")
 }

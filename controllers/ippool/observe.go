@@ -112,8 +112,8 @@ func (v *observer) complete(ctx context.Context, from store, o *observation) err
 	if o.Pool == nil || o.isBare() && !v.thorough {
 		return nil
 	}
-	o.Pool.Namesake = v.namesakeOf(o.pool)
-	o.Pool.Overlaps = v.derived.overlapsOf(o.pool, v.searchOverlaps)
+	around := v.derived.neighboursOf(o.pool, v.searchNeighbours)
+	o.Pool.Overlaps, o.Pool.Namesake = around.overlaps, around.namesake
 	v.observeDuplicates(ctx, o)
 	v.observeNeeds(ctx, o)
 	return v.observeMovability(ctx, o)
@@ -154,7 +154,7 @@ func (v *observer) observePool(ctx context.Context, from store, o *observation) 
 	o.pool, o.Kind.WakesClaims, o.Kind.AddressesAreTheRecord = pool, pool.WakesClaims, pool.AddressesAreTheRecord
 	o.Kind.RequestAnnotation = pool.RequestAnnotation
 	o.Pool = &plan.Pool{
-		ObjectMeta: metaOf(pool), Total: pool.Total, Free: pool.Free, Allocatable: pool.Allocatable(),
+		ObjectMeta: metaOf(pool), Total: pool.Total, Free: pool.Free, Allocatable: pool.Bounds(),
 		Preallocated: pool.Preallocated, ReuseGracePeriod: pool.ReuseGracePeriod, Cluster: pool.Cluster,
 		NotReady: pool.NotReady, IgnoresPause: pool.IgnoresPause, KeysOnUID: pool.KeysOnUID,
 	}

@@ -138,7 +138,7 @@ func (r *reconciler) forget(ref plan.Ref) {
 	r.waits.Delete(ref)
 	r.pacer.paces.Delete(ref)
 	r.gauges.forget(ref)
-	r.derived.dropOverlaps(ref)
+	r.derived.dropNeighbours(ref)
 }
 
 // sooner returns the shorter of two waits, of which zero stands for never.

@@ -24,18 +24,19 @@ func (r *reconciler) unscopedCache(ctx context.Context, mgr ctrl.Manager, c cont
 	if err != nil {
 		return nil, fmt.Errorf("creating the cache of all namespaces: %w", err)
 	}
-	return sync.OnceValues(func() (client.Reader, error) {
-		if !all.WaitForCacheSync(ctx) {
-			return nil, ctx.Err()
-		}
-		for _, obj := range []client.Object{&ipamv1.IPAddressClaim{}, &ipamv1.IPAddress{}} {
-			if err := indexByPool(ctx, all, obj); err != nil {
+	var mu sync.Mutex
+	unwatched := []client.Object{&ipamv1.IPAddressClaim{}, &ipamv1.IPAddress{}}
+	return func() (client.Reader, error) {
+		mu.Lock()
+		defer mu.Unlock()
+		for ; len(unwatched) > 0; unwatched = unwatched[1:] {
+			if err := indexByPool(ctx, all, unwatched[0]); err != nil {
 				return nil, err
 			}
-			if err := c.Watch(source.TypedKind(all, obj, r.pacer.handler(r.poolOf))); err != nil {
-				return nil, fmt.Errorf("watching %T in all namespaces: %w", obj, err)
+			if err := c.Watch(source.TypedKind(all, unwatched[0], r.pacer.handler(r.poolOf))); err != nil {
+				return nil, fmt.Errorf("watching %T in all namespaces: %w", unwatched[0], err)
 			}
 		}
 		return all, nil
-	}), mgr.Add(all)
+	}, mgr.Add(all)
 }

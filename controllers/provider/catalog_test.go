@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 )
 
@@ -18,6 +19,20 @@ func TestGroupsAreReadAsPeopleTypeThem(t *testing.T) {
 	} {
 		_, err := ParseGroups([]string{typed})
 		g.Expect(err).To(MatchError(ContainSubstring(complaint)), typed)
+	}
+}
+
+func TestOnlyPoolsAreAcceptedInAGroupOfMachines(t *testing.T) {
+	g := NewWithT(t)
+	const infrastructure = ".infrastructure.cluster.x-k8s.io"
+	groups, err := ParseGroups([]string{infrastructure[1:], " Subnet.Example.com ", "Block" + infrastructure, "IPPool.cluster.x-k8s.io"})
+	g.Expect(err).NotTo(HaveOccurred())
+	for kind, want := range map[string]bool{
+		"OpenStackFloatingIPPool" + infrastructure: true, "Block" + infrastructure: true, "Subnet.example.com": true,
+		"OpenStackMachine" + infrastructure: false, "AWSMachinePool" + infrastructure: false, "VSphereMachineTemplate" + infrastructure: false,
+		"Router.example.com": false, "IPPool.cluster.x-k8s.io": false, "IPClaim.ipam.metal3.io": false,
+	} {
+		g.Expect(FixedCatalog(nil, groups).Accepts(schema.ParseGroupKind(kind))).To(Equal(want), kind)
 	}
 }
 

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -32,8 +33,12 @@ func TestWhatEachProviderSaysAboutItsPool(t *testing.T) {
 			HaveField("KeysOnUID", true), HaveField("Needs", []Need{{Kind: "Secret", Name: "pc"}, {Kind: "ConfigMap", Name: "ca"}})),
 		"apiVersion: ipam.metal3.io/v1, kind: IPPool, spec: {clusterName: a, pools: [{start: 10.0.0.5, end: 10.0.0.6}, {subnet: 10.0.1.0/30}]}, status: {indexes: {a: 10.0.0.5}}": And(
 			spans("10.0.0.5-10.0.0.6, 10.0.1.1-10.0.1.3"), counts(5, 4), HaveField("IgnoresPause", "")),
-		"apiVersion: ipam.metal3.io/v1, kind: IPPool, spec: {pools: [{start: 10.0.0.5}]}": And(
-			HaveField("Total", BeNil()), HaveField("IgnoresPause", ContainSubstring("spec.clusterName"))),
+		"apiVersion: ipam.metal3.io/v1, kind: IPPool, spec: {pools: [{start: 10.0.0.5, end: 10.0.0.8}], preAllocations: {a: 10.0.0.5, b: 10.0.0.6}}, status: {indexes: {a: 10.0.0.5, c: 10.0.0.7}}": And(
+			counts(4, 1), HaveField("Preallocated", HaveLen(2))),
+		ipam + "kind: InClusterIPPool, spec: {addressReuseGracePeriodSeconds: 60}":                                                         HaveField("ReuseGracePeriod", time.Minute),
+		ipam + "kind: GlobalInClusterPrefixPool, spec: {prefixes: ['fd00::/63'], gateway: 'fd00::1', excludedPrefixes: ['fd00:0:0:1::7']}": HaveField("Allocatable()", ranges("fd00::/64")),
+		"apiVersion: ipam.metal3.io/v1, kind: IPPool, spec: {pools: [{start: 10.0.0.1, end: 10.0.0.2}, {start: 10.0.0.5}]}": And(
+			HaveField("Total", BeNil()), HaveField("Bounds()", BeEmpty()), HaveField("IgnoresPause", ContainSubstring("spec.clusterName"))),
 		"apiVersion: infrastructure.cluster.x-k8s.io/v1, kind: OpenStackFloatingIPPool, spec: {maxIPs: 3, identityRef: {name: cloud}}, status: {claimedIPs: [192.0.2.1]}": And(
 			counts(3, 2), HaveField("IgnoresPause", Not(BeEmpty())), HaveField("Needs", HaveLen(1))),
 		ipam + "kind: Unheard, spec: {addresses: [10.0.0.1], prefix: '24'}": spans("10.0.0.1"),

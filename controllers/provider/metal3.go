@@ -42,10 +42,9 @@ func (metal3) Observe(pool *unstructured.Unstructured) Observation {
 		o.IgnoresPause = "Metal3 honours a pause only on a pool with spec.clusterName, so set that to a Cluster which outlives the pool's claims: Metal3 deletes the pool with it"
 	}
 
-	bounded := len(spec.Pools) > 0
 	for _, r := range spec.Pools {
 		addresses := r.addresses()
-		o.Addresses, bounded = o.Addresses.Union(addresses), bounded && len(addresses) > 0
+		o.Addresses, o.OpenEnded = o.Addresses.Union(addresses), o.OpenEnded || len(addresses) == 0
 	}
 	var taken []string
 	o.Preallocated = make(map[netip.Addr]string, len(spec.PreAllocations))
@@ -54,7 +53,7 @@ func (metal3) Observe(pool *unstructured.Unstructured) Observation {
 			o.Preallocated[ip], taken = claim, append(taken, ip.String())
 		}
 	}
-	if bounded {
+	if len(spec.Pools) > 0 && !o.OpenEnded {
 		// The index has the allocations of both kinds of claim.
 		taken = slices.AppendSeq(taken, maps.Values(read[struct {
 			Indexes map[string]string `json:"indexes"`

@@ -60,6 +60,8 @@ type Layout struct {
 	Gateway  netip.Addr
 	// Prefix is the length of the subnet's prefix.
 	Prefix int
+	// OpenEnded is true if the pool also has a range without an end, which Addresses lacks.
+	OpenEnded bool
 	// AllocationPrefix is the length of the prefix that each claim gets, or zero if each gets one IP.
 	AllocationPrefix int
 }
@@ -79,6 +81,14 @@ func (l Layout) Allocatable() iprange.Set {
 		}
 	}
 	return iprange.Of(whole...)
+}
+
+// Bounds is Allocatable if the pool hands out nothing else, and otherwise empty.
+func (l Layout) Bounds() iprange.Set {
+	if l.OpenEnded {
+		return nil
+	}
+	return l.Allocatable()
 }
 
 // AllocationOf returns the IP in the IPAddress of a claim that has this IP: itself, or the first of its prefix.

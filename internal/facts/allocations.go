@@ -88,7 +88,9 @@ func (a *Allocations) Obstacle(claim types.NamespacedName, want stored.Want) str
 func (a *Allocations) IsFree(ip netip.Addr) bool {
 	_, taken := a.addresses[ip]
 	_, recorded := a.records[ip]
-	return !taken && !recorded && !a.pins[ip] && !a.Withheld.Contains(ip)
+	// A provider picks a preallocated IP only for its own claim, which a pin must not keep waiting.
+	pinned := a.pins[ip] && a.Preallocated[ip] == ""
+	return !taken && !recorded && !pinned && !a.Withheld.Contains(ip)
 }
 
 // LowestFree returns the first of the pool's IPs that IsFree, or the invalid IP if there is none.

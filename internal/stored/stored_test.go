@@ -27,6 +27,14 @@ func TestARecordOfVersion1OpensOnItsOwnClaimOnly(t *testing.T) {
 	g.Expect(WantOf(pool, claim)).To(Equal(Want{IP: netip.MustParseAddr("10.0.0.50")}))
 }
 
+func TestReleasedIPsOfVersion1Open(t *testing.T) {
+	// This is what releases have stored: never change it.
+	const golden = "2026-12-26T12:00:00Z 10.0.0.1-10.0.0.2, fd00::1"
+	g, pool := NewWithT(t), &metav1.ObjectMeta{Annotations: map[string]string{ippoolv1.ReleasedAnnotation: golden}}
+	g.Expect(ReleasedOf(pool)).To(And(HaveField("Until.Unix()", int64(1798286400)), HaveField("IPs", HaveLen(2)), HaveField("String()", golden)))
+	g.Expect(ReleasedOf(&metav1.ObjectMeta{})).To(BeZero())
+}
+
 func TestARecordOutranksAPinUntilTheClaimIsReleased(t *testing.T) {
 	ips := rapid.Custom(func(t *rapid.T) netip.Addr {
 		size := rapid.SampledFrom([]int{4, 16}).Draw(t, "size")

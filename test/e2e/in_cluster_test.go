@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -61,8 +62,8 @@ var _ = Describe("A pool of IPv6 prefixes", func() {
 	})
 })
 
-// releasingSite returns a site on whose pool the claim of a deleted owner waits out a reuse grace period of an hour.
-// It returns the other claims' IPs, and that claim's, which is the lowest.
+// releasingSite returns a site on whose pool the claim of a deleted owner, and a deleted claim without one, wait out a reuse
+// grace period of an hour. It returns the other claims' IPs, and the first one's, which is the lowest.
 func releasingSite(kind string) (site, lab.Allocations, string) {
 	GinkgoHelper()
 	needsControllerManager()
@@ -72,14 +73,19 @@ func releasingSite(kind string) (site, lab.Allocations, string) {
 	Expect(s.Create(ctx, machine)).To(Succeed())
 	released := s.allocate("old", ownedBy(machine), withClusterName)
 	s.allocateMany("node", 2, ownedByCluster)
+	s.allocate("vip")
+	s.awaitRecord("vip")
 	s.awaitRecord("old")
 	s.patch(s.poolObject(), `{"spec":{"addressReuseGracePeriodSeconds":3600}}`)
 	s.awaitProvider()
 
 	s.remove(machine)
 	Eventually(stored(s, s.claimObject("old"))).Should(HaveField("DeletionTimestamp", Not(BeNil())))
+	Expect(s.Delete(ctx, s.claimObject("vip"))).To(Succeed())
+	Eventually(stored(s, s.claimObject("vip"))).ShouldNot(HaveField("Labels", HaveKey(clusterctlv1.ClusterctlMoveLabel)))
 	live := must(s.allocations())
 	delete(live, "old")
+	delete(live, "vip")
 	return s, live, released
 }
 
@@ -94,12 +100,17 @@ var _ = Describe("A move that begins within the reuse grace period of a deleted 
 		Eventually(s.addresses).Should(BeEmpty())
 		t.expect(ready, isTrue(ippoolv1.ReadyReason))
 		Expect(t.allocations()).To(Equal(live))
-		Expect(t.allocate("early")).NotTo(Equal(released))
+		Expect(t.allocate("early")).To(Equal("10.0.0.14"))
+		Expect(t.kubectl("who", released)).To(exitWith(0, "reuse grace period"))
+		t.patch(t.poolObject(), `{"spec":{"addresses":["10.0.0.10-10.0.0.14"]}}`)
+		t.awaitProvider()
+		t.request("late")
+		t.expect(ready, isFalse(ippoolv1.ExhaustedReason, "late", "grace period of 2 released IPs"))
 
 		By("letting the period run out")
 		t.annotate(t.poolObject(), ippoolv1.ReleasedAnnotation, time.Now().Add(time.Second).Format(time.RFC3339)+" "+released)
 		Eventually(stored(t, t.poolObject())).ShouldNot(haveAnnotation(ippoolv1.ReleasedAnnotation))
-		Expect(t.allocate("late")).To(Equal(released))
+		Expect(t.awaitIP("late")).To(Equal(released))
 	},
 		Entry("on a namespaced pool", namespaced),
 		Entry("on a cluster-scoped pool", Serial, global),

@@ -124,6 +124,7 @@ subjects: [{kind: ServiceAccount, namespace: capi-ippool-system, name: capi-ippo
 			admitted := duplicate.DeepCopy()
 			return admitted, s.Create(ctx, admitted, client.DryRunAll)
 		}).Should(bePaused())
+		Expect(s.kubectl("check", "--pool-groups=ipam.example.com", "--to-kubeconfig", target.Kubeconfig)).To(exitWith(3, "NoFence", "VendorPool.ipam.example.com"))
 	})
 
 	It("in a group of machines is told from those, and can be named alone", func() {

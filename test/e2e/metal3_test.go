@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -206,6 +208,8 @@ var _ = Describe("A Metal3 pool", neighbour, func() {
 		Eventually(s.warningsAbout("second")).Should(ContainElement(mention("10.0.0.50", "claim host")))
 		Eventually(s.warningsAbout("third")).Should(ContainElement(mention("10.0.0.70", "preallocated to claim kept")))
 
+		Expect(s.allocateIPClaim("kept")).To(Equal("10.0.0.70"))
+
 		s.remove(s.metal3Object("IPClaim", "host"))
 		Expect(s.awaitIP("second")).To(Equal("10.0.0.50"))
 		s.patch(s.claimObject("third"), `{"metadata":{"annotations":{%q:null}}}`, ippoolv1.AddressAnnotation)
@@ -223,11 +227,45 @@ var _ = Describe("A Metal3 pool", neighbour, func() {
 		s.expectLive(lab.Allocations{}, own)
 	})
 
+	It("serves the claims that came before its Cluster, once that is there", func() {
+		s := metal3Site("10.0.0.99", withCluster)
+		late := s
+		late.ippool, late.pool.Name = "late", "late"
+		Expect(s.ApplyYAML(ctx, s.namespace, fmt.Appendf(nil, `{apiVersion: %s, kind: IPPool, metadata: {name: late},
+  spec: {namePrefix: late, clusterName: late, prefix: 24, pools: [{start: 10.0.1.10, end: 10.0.1.20}]}}`, metal3))).To(Succeed())
+		Expect(s.Create(ctx, late.ippoolObject())).To(Succeed())
+		Expect(s.Create(ctx, late.newIPClaim("host"))).To(Succeed())
+		late.expect(ready, isFalse(ippoolv1.PoolNotReadyReason, "Cluster late", "Create the Cluster"))
+		Eventually(s.warningsAbout("host")).Should(ContainElement(mention("Create the Cluster")))
+
+		Expect(s.ApplyYAML(ctx, s.namespace, bytes.ReplaceAll(standin.Cluster, []byte(standin.ClusterName), []byte("late")))).To(Succeed())
+
+		Eventually(s.ipClaims).Should(HaveKeyWithValue("host", "10.0.1.10"))
+	})
+
+	It("is restored whole in Velero's order, which has its claims first", func() {
+		s := metal3Site("10.0.0.99", withCluster)
+		s.allocateIPClaim("pinned", pinnedTo("10.0.0.50"))
+		own := s.fillWithIPClaims()
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Annotations", HaveKeyWithValue(ippoolv1.LedgerAnnotation, mention("10.0.0.11-10.0.0.16"))))
+		t := s.on(target)
+
+		s.restoreKinds(t, []schema.GroupVersionKind{
+			metal3.WithKind("IPAddress"), metal3.WithKind("IPClaim"), ippoolKind, metal3.WithKind("IPPool"), clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind),
+		})
+
+		Eventually(t.ipClaims).Should(Equal(own))
+		t.expectLive(lab.Allocations{}, own)
+	})
+
 	It("is not Ready beside another provider's pool of its name", func() {
 		s := metal3Site("10.0.0.99", withCluster)
 		namesake := s
 		namesake.pool.APIGroup, namesake.pool.Kind = ipamGroup, namespaced
 		namesake.createPoolOf("10.0.1.0/24", 24)
+		namesake.ippool = "namesake"
+		Expect(s.Create(ctx, namesake.ippoolObject())).To(Succeed())
+		namesake.expect(ready, isFalse(ippoolv1.PoolNotReadyReason, "have one name"))
 		s.expect(ready, isFalse(ippoolv1.PoolNotReadyReason, namespaced, "Delete the pool that has no claims"))
 		s.expect(movable, isFalse(ippoolv1.ProviderIgnoresPauseReason, namespaced))
 		s.remove(namesake.poolObject())

@@ -116,8 +116,8 @@ func (m mover) run() (string, error) {
 }
 
 func runClusterctl(move lab.Move) (string, error) {
-	// A move that sticks goes on retrying for minutes.
-	ctx, cancel := context.WithTimeout(ctx, 90*time.Second)
+	// A move that is blocked goes on waiting for six minutes.
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
 	return move.Run(ctx)
 }

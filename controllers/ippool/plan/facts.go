@@ -89,7 +89,7 @@ type Pool struct {
 	ReuseGracePeriod time.Duration
 	// Cluster names the Cluster that the provider pauses the pool with, and without which it does not serve it.
 	Cluster string
-	// Namesake is the kind of another pool of this name, whose claims the provider takes for this pool's.
+	// Namesake is the kind of another pool of this name, if the provider of either takes the claims of both for its own.
 	Namesake string
 	// NotReady is the provider's own account of what is wrong, if anything.
 	NotReady string

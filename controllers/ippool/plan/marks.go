@@ -92,7 +92,7 @@ func (d *decision) markClaims() {
 				onlyRecords := len(e.Labels) == 0 && len(e.Annotations) == 1 && e.Annotations[ippoolv1.RecordAnnotation] != nil
 				d.plan.Claims = append(d.plan.Claims, ClaimEdit{
 					Claim: claim, Edit: e, CanWait: onlyRecords && !held,
-					ClearStatus: d.Kind.RequestAnnotation != "" && e.Annotations[ippoolv1.WokenAnnotation] != nil,
+					ClearStatus: d.Kind.RequestAnnotation != "" && e.Annotations[ippoolv1.WokenAnnotation] != nil && (claim.Failure != "" || claim.Served),
 				})
 			}
 		}
@@ -111,7 +111,7 @@ func (d *decision) markClaim(s *space, claim *Claim, fenced, leaving bool) Edit 
 	}
 	switch {
 	case d.marked:
-		e.labelClaim(d.Ref, claim.Name, claim.Owners.Fate != Carried)
+		e.labelClaim(d.Ref, claim.Name, d.wantsMoveLabel(s, claim))
 		d.markRecord(&e, s, claim)
 		d.markRequest(&e, s, claim)
 		if d.isSleeper(claim) && d.reached(time.UnixMilli(d.next.Resumed).Add(providerLag)) {

@@ -81,7 +81,7 @@ func (v *view) losses(s *space) []*Problem {
 			"The provider would go on allocating and releasing during a move: %s.", v.Pool.IgnoresPause))
 	}
 	if v.Pool.Namesake != "" {
-		// The provider counts the other pool's addresses as out of range, and so can refuse our pause.
+		// That provider ignores the other pool's pause, and can refuse ours, since it counts the other's addresses as out of range.
 		losses = append(losses, problem(ippoolv1.ProviderIgnoresPauseReason, "%s", v.namesakeSentence()))
 	}
 	if left := v.withFate(s, StaysBehind); len(left) > 0 {

@@ -31,7 +31,7 @@ func (d *decision) ready(ippool *IPPool, s *space, paused metav1.Condition) meta
 	); p != nil {
 		return isFalse(p.Reason, p.Message)
 	}
-	if p := d.waitingForIPs(s, false, ippoolv1.WaitingForPinReason); p != nil {
+	if p := cmp.Or(d.waitingForIPs(s, false, ippoolv1.WaitingForPinReason), d.failedClaims(ippool, s)); p != nil {
 		return isTrue(p.Reason, p.Message)
 	}
 	if len(s.orphans) > 0 {
@@ -119,7 +119,7 @@ func (v *view) poolNotReady(s *space) *Problem {
 }
 
 func (v *view) namesakeSentence() string {
-	return fmt.Sprintf("The provider of %s takes the claims of %s %s for its own, since it goes by the name alone. "+
+	return fmt.Sprintf("%s and %s %s have one name, and the provider of one takes the claims of both for its own. "+
 		"Delete the pool that has no claims, or roll its machines onto a pool of another name first.", v.poolName(), v.Pool.Namesake, v.Ref.Name)
 }
 
@@ -161,7 +161,31 @@ func (v *view) exhausted(s *space) *Problem {
 	pending := s.claimNames(func(c *Claim) bool { return !s.hasAddress(c) && !isDeleting(c) && v.takesAnyIP(s, c) })
 	if len(pending) > 0 && v.isFull() {
 		return problem(ippoolv1.ExhaustedReason,
-			"%s has no free address, and these claims wait: %s. Add addresses to it, or delete claims that are not in use.", v.poolName(), prose.List(pending))
+			"%s has no free address, and these claims wait: %s. %s", v.poolName(), prose.List(pending), v.exhaustedAdvice())
 	}
 	return nil
+}
+
+// failedClaims reports the claims that the provider refuses for a reason of its own.
+func (v *view) failedClaims(ippool *IPPool, s *space) *Problem {
+	var failures []string
+	retrying := false
+	for _, claim := range s.claims {
+		if s.hasAddress(claim) || isDeleting(claim) || claim.Failure == "" && !annotated(claim, ippoolv1.WokenAnnotation) {
+			continue
+		}
+		wait := v.explain(s, claim)
+		if retrying = retrying || wait.Unexplained; wait.Cause == providerError {
+			failures = append(failures, fmt.Sprintf("%s (%.200s)", claim.Name, claim.Failure))
+		}
+	}
+	// A claim has no error between two tries.
+	was := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.ReadyCondition)
+	if retrying && was != nil && was.Reason == ippoolv1.ClaimFailedReason {
+		return &Problem{Reason: was.Reason, Message: was.Message}
+	}
+	if len(failures) == 0 {
+		return nil
+	}
+	return problem(ippoolv1.ClaimFailedReason, "The provider has refused these claims: %s. They are served once you have mended what it complains of.", prose.List(failures))
 }

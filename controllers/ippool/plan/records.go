@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -88,7 +87,9 @@ func (d *decision) markRecord(e *editor, s *space, claim *Claim) {
 			Message: fmt.Sprintf("The hold was ended by hand, so claim %s gets whichever IP the provider picks. It had %s, which %s", claim.Name, want.IP, d.obstacle(s, claim)),
 		})
 	case d.Kind.RequestAnnotation != "":
-		if (claim.Failure != "" || claim.Served && want.Recorded) && d.explain(s, claim).mayBeServed() {
+		// A claim without an answer is woken once, since the provider does not see its pool's Cluster come.
+		unanswered := !claim.Served && !annotated(claim, ippoolv1.WokenAnnotation)
+		if (claim.Failure != "" || claim.Served && want.Recorded || unanswered) && d.explain(s, claim).mayBeServed() {
 			d.wake(e, claim)
 		}
 	case !d.Kind.AddressesAreTheRecord, !d.Kind.WakesClaims:
@@ -194,6 +195,11 @@ func (v *view) waitsForIP(s *space, claim *Claim) string {
 	if s.hasAddress(claim) || isDeleting(claim) {
 		return ""
 	}
+	if ip := v.preallocatedTo(claim); ip.IsValid() && !s.wants[claim.Name].IsSet() {
+		if obstacle := v.holders().Obstacle(keyOf(claim), stored.Want{IP: ip}); obstacle != "" {
+			return fmt.Sprintf("The pool's spec gives claim %s the IP %s, which %s. Preallocate another IP. Until then the provider may serve no other claim.", claim.Name, ip, obstacle)
+		}
+	}
 	switch want, obstacle := s.wants[claim.Name], v.obstacle(s, claim); {
 	case obstacle == "":
 		return ""
@@ -229,7 +235,17 @@ func (v *view) waitingForIPs(s *space, recorded bool, reason string) *Problem {
 
 // takesAnyIP reports whether the claim is served from the pool's free IPs, and not with one that is kept for it.
 func (v *view) takesAnyIP(s *space, claim *Claim) bool {
-	return !s.wants[claim.Name].IsSet() && !slices.Contains(slices.Collect(maps.Values(v.Pool.Preallocated)), claim.Name)
+	return !s.wants[claim.Name].IsSet() && !v.preallocatedTo(claim).IsValid()
+}
+
+// preallocatedTo returns the IP that the pool's spec keeps for the claim, or the invalid IP.
+func (v *view) preallocatedTo(claim *Claim) netip.Addr {
+	for ip, name := range v.Pool.Preallocated {
+		if name == claim.Name {
+			return ip
+		}
+	}
+	return netip.Addr{}
 }
 
 // isFull reports whether the pool has no IP for a claim that wants no particular one.
@@ -244,7 +260,7 @@ func (v *view) isFull() bool {
 				}
 			}
 		}
-		v.full = new(v.Pool.Free != nil && *v.Pool.Free <= int64(len(kept)))
+		v.full = new(v.Pool.Free != nil && *v.Pool.Free <= int64(len(kept))+v.inGracePeriod())
 	}
 	return *v.full
 }

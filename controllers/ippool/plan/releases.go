@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
+	"time"
 
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
@@ -76,4 +78,34 @@ func (d *decision) markReleased(e *editor) {
 	} else {
 		e.annotations.remove(ippoolv1.ReleasedAnnotation)
 	}
+}
+
+// inGracePeriod counts the IPs that the provider takes for free, and that the guard keeps from new claims.
+func (v *view) inGracePeriod() int64 {
+	ips := stored.ReleasedOf(v.Pool).IPs
+	count := ips.Count()
+	for i := 0; i < len(v.Addresses) && count > 0; i++ {
+		if ips.Contains(v.Addresses[i].IP) {
+			count--
+		}
+	}
+	return count
+}
+
+// exhaustedAdvice says how a full pool gets room.
+func (v *view) exhaustedAdvice() string {
+	const advice = "Add addresses to it, or delete claims that are not in use."
+	if count := v.inGracePeriod(); count > 0 {
+		return fmt.Sprintf("%s Or wait until %s, when the reuse grace period of %d released IPs is over.", advice, stored.ReleasedOf(v.Pool).Until.UTC().Format(time.RFC3339), count)
+	}
+	return advice
+}
+
+// wantsMoveLabel reports whether a claim is to have our move labels. One that waits out a grace period loses them, or
+// it would be copied as a live claim. During a hold they stay as clusterctl has listed them.
+func (d *decision) wantsMoveLabel(s *space, claim *Claim) bool {
+	if d.isReleasable(claim) && d.Pool != nil && d.Pool.ReuseGracePeriod > 0 {
+		return d.next.holdOf(s.name) != nil && hasMoveLabel(claim)
+	}
+	return claim.Owners.Fate != Carried
 }

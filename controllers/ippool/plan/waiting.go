@@ -80,7 +80,7 @@ func (v *view) explain(s *space, claim *Claim) Wait {
 	case v.waitsForIP(s, claim) != "":
 		return because("AddressTaken", "%s", v.waitsForIP(s, claim))
 	case v.isFull() && v.takesAnyIP(s, claim):
-		return because("Exhausted", "%s has no free address. Add addresses to it, or delete claims that are not in use.%s", v.poolName(), failure)
+		return because("Exhausted", "%s has no free address. %s%s", v.poolName(), v.exhaustedAdvice(), failure)
 	case v.Pool.NotReady != "":
 		return because("PoolNotReady", "%s is not ready: %.500s", v.poolName(), v.Pool.NotReady)
 	case failure != "":

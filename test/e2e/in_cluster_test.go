@@ -108,7 +108,8 @@ var _ = Describe("A move that begins within the reuse grace period of a deleted 
 		t.expect(ready, isFalse(ippoolv1.ExhaustedReason, "late", "grace period of 2 released IPs"))
 
 		By("letting the period run out")
-		t.annotate(t.poolObject(), ippoolv1.ReleasedAnnotation, time.Now().Add(time.Second).Format(time.RFC3339)+" "+released)
+		_, ips, _ := strings.Cut(get(t, t.poolObject()).GetAnnotations()[ippoolv1.ReleasedAnnotation], " ")
+		t.annotate(t.poolObject(), ippoolv1.ReleasedAnnotation, time.Now().Add(time.Second).Format(time.RFC3339)+" "+ips)
 		Eventually(stored(t, t.poolObject())).ShouldNot(haveAnnotation(ippoolv1.ReleasedAnnotation))
 		Expect(t.awaitIP("late")).To(Equal(released))
 	},

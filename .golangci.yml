@@ -25,11 +25,20 @@ linters:
           files: ["**/api/**"]
           list-mode: strict
           allow: [$gostd, k8s.io/apimachinery, sigs.k8s.io/cluster-api/api]
-        plan-is-pure:
-          files: ["**/controllers/ippool/plan/**"]
+        decisions-are-pure:
+          files:
+          - "**/controllers/ippool/plan/**"
+          - "**/internal/conditions/**"
+          - "**/internal/facts/**"
+          - "**/internal/guard/**"
+          - "**/internal/metapatch/**"
+          - "**/internal/move/**"
+          - "**/internal/preflight/**"
+          - "**/internal/stored/**"
+          - "**/internal/writes/**"
           deny:
-          - {pkg: sigs.k8s.io/controller-runtime, desc: plan has no client}
-          - {pkg: k8s.io/client-go, desc: plan has no client}
+          - {pkg: sigs.k8s.io/controller-runtime, desc: decisions have no client}
+          - {pkg: k8s.io/client-go, desc: decisions have no client}
         providers-stay-behind-the-seam:
           files: ["$all", "!**/controllers/provider/**", "!**/test/**"]
           deny:

@@ -126,7 +126,7 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 .PHONY: generate
 generate: $(CONTROLLER_GEN) ## Write deep copies, the CRDs, RBAC and webhook configurations
 	$(CONTROLLER_GEN) object crd rbac:roleName=manager-role webhook \
-		paths=. paths=./api/... paths=./controllers/... paths=./webhooks/... \
+		paths=. paths=./api/... paths=./controllers/... paths=./internal/observe paths=./webhooks/... \
 		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac output:webhook:dir=config/webhook
 
 .PHONY: verify

@@ -37,10 +37,11 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/cmd/version"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template"
 	"github.com/cluster-api-ippool/ippool/internal/compat"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/webhooks"
 )
 
@@ -56,7 +57,7 @@ type options struct {
 	logs       *logsv1.LoggingConfiguration
 	common     flags.ManagerOptions
 	webhook    webhook.Options
-	scope      plan.Scope
+	scope      stored.Scope
 	poolGroups []string
 
 	ippoolConcurrency, clusterConcurrency int
@@ -205,7 +206,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 		return nil, fmt.Errorf("reading the TLS flags: %w", err)
 	}
 	o.webhook.TLSOpts = tlsOptions
-	cacheOptions := ippool.CacheOptions(o.scope)
+	cacheOptions := observe.CacheOptions(o.scope)
 	cacheOptions.SyncPeriod = &o.syncPeriod
 	if o.leaseNamespace == "" {
 		rules := clientcmd.NewDefaultClientConfigLoadingRules()
@@ -234,8 +235,8 @@ func newManager(o *options) (ctrl.Manager, error) {
 }
 
 // leaseName gives each scope a leader of its own.
-func leaseName(scope plan.Scope) string {
-	if scope == (plan.Scope{}) {
+func leaseName(scope stored.Scope) string {
+	if scope == (stored.Scope{}) {
 		return "ippool-manager"
 	}
 	return fmt.Sprintf("ippool-manager-%.4x", sha256.Sum256([]byte(scope.Namespace+"/"+scope.WatchFilter)))

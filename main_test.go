@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 func TestTheStandardFlagsHaveClusterAPIsNamesAndDefaults(t *testing.T) {
@@ -25,6 +25,6 @@ func TestTheStandardFlagsHaveClusterAPIsNamesAndDefaults(t *testing.T) {
 }
 
 func TestEachScopeHasItsOwnLease(t *testing.T) {
-	names := sets.New(leaseName(plan.Scope{}), leaseName(plan.Scope{Namespace: "a"}), leaseName(plan.Scope{WatchFilter: "a"}))
+	names := sets.New(leaseName(stored.Scope{}), leaseName(stored.Scope{Namespace: "a"}), leaseName(stored.Scope{WatchFilter: "a"}))
 	NewWithT(t).Expect(sets.List(names)).To(And(HaveLen(3), HaveEach(MatchRegexp(`^ippool-manager(-[0-9a-f]{8})?$`))))
 }

@@ -8,8 +8,10 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/move"
 )
 
 // The API server calls webhooks in the order of the generated list, which is by name. So the claim fence comes
@@ -28,36 +30,36 @@ var syncers = []string{"kustomize-controller", "helm-controller", "argocd-contro
 
 func poolFence(catalog *provider.Catalog) admission.Handler {
 	return fence("this is a copy of a wrapped pool, or has been part of a move, so its marker was kept: if it is paused, its IPPool's Paused condition says what it waits for",
-		func(o objects) plan.Edit {
+		func(o objects) metapatch.Edit {
 			kind := o.new.GroupVersionKind().GroupKind()
 			if !catalog.Accepts(kind) {
-				return plan.Edit{}
+				return metapatch.Edit{}
 			}
-			ref := plan.Ref{Group: kind.Group, Kind: kind.Kind, Name: o.new.GetName()}
-			if edit := plan.FencePool(ref, o.stored(), o.new); !edit.IsEmpty() || !slices.Contains(syncers, o.fieldManager) {
+			ref := facts.Ref{Group: kind.Group, Kind: kind.Kind, Name: o.new.GetName()}
+			if edit := move.FencePool(ref, o.stored(), o.new); !edit.IsEmpty() || !slices.Contains(syncers, o.fieldManager) {
 				return edit
 			}
-			return plan.KeepHold(ref, o.stored(), o.new)
+			return move.KeepHold(ref, o.stored(), o.new)
 		})
 }
 
 func claimFence() admission.Handler {
 	return fence("this is a copy of a claim: it stays paused until its address is here, "+
 		"or until its cluster.x-k8s.io/paused annotation alone is removed",
-		func(o objects) plan.Edit { return plan.FenceClaim(refTo(poolRefOf(o.new)), o.stored(), o.new) })
+		func(o objects) metapatch.Edit { return move.FenceClaim(refTo(poolRefOf(o.new)), o.stored(), o.new) })
 }
 
 func recordFence() admission.Handler {
-	return fence("the claim's record of its IP was kept", func(o objects) plan.Edit { return plan.KeepRecord(o.stored(), o.new) })
+	return fence("the claim's record of its IP was kept", func(o objects) metapatch.Edit { return move.KeepRecord(o.stored(), o.new) })
 }
 
 func ippoolFence() admission.Handler {
 	return fence("the ledger annotation was kept: the manager needs it for moves",
-		func(o objects) plan.Edit { return plan.FenceIPPool(o.stored(), o.new) })
+		func(o objects) metapatch.Edit { return move.FenceIPPool(o.stored(), o.new) })
 }
 
 // fence admits every request, with the rule's edit. The warning is for people, so clusterctl is spared it.
-func fence(warning string, rule func(objects) plan.Edit) admission.HandlerFunc {
+func fence(warning string, rule func(objects) metapatch.Edit) admission.HandlerFunc {
 	return func(_ context.Context, req admission.Request) admission.Response {
 		o, err := decode(req)
 		if err != nil {

@@ -21,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/guard"
@@ -46,7 +45,7 @@ type addressGuard struct {
 	// claims has those in the namespace of scope, or in all, once it has synced.
 	claims   *observe.IPIndex[*ipamv1.IPAddressClaim]
 	synced   func() bool
-	scope    plan.Scope
+	scope    stored.Scope
 	admitted admissions
 }
 
@@ -137,7 +136,7 @@ func (g *addressGuard) isPlain(ctx context.Context, a newAddress) bool {
 	for _, from := range []client.Reader{g.cache, g.live} {
 		claim := &ipamv1.IPAddressClaim{}
 		if from.Get(ctx, a.claim, claim, client.UnsafeDisableDeepCopy) == nil && claim.UID == owner {
-			return !stored.WantOf(observe.PoolKey(a.pool), claim).IsSet() && !stored.IsFenced(claim)
+			return !stored.WantOf(observe.PoolKey(a.pool), claim).IsSet() && !stored.PausedByUs(claim)
 		}
 	}
 	return false
@@ -169,7 +168,7 @@ func (g *addressGuard) decide(ctx context.Context, a newAddress) (netip.Addr, er
 		return a.ip, err
 	}
 	allocations.Withheld, allocations.Preallocated, allocations.Prefix = facts.Withheld(pool), pool.Preallocated, pool.AllocationPrefix
-	ip, err := guard.Decide(guard.Request{Claim: a.claim, Want: want, Fenced: stored.IsFenced(claim), Choice: a.ip, Replaceable: pool.AddressesAreTheRecord}, allocations)
+	ip, err := guard.Decide(guard.Request{Claim: a.claim, Want: want, Fenced: stored.PausedByUs(claim), Choice: a.ip, Replaceable: pool.AddressesAreTheRecord}, allocations)
 	if err != nil {
 		// The address that is in the way may be this very one, from the provider's other worker.
 		if a.hasNativeKinds() && g.exists(ctx, a) {

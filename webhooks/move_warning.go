@@ -10,8 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
 )
 
 // The name and the path are released, and so stay as they are.
@@ -33,7 +33,7 @@ func moveWarning(cache client.Reader) admission.HandlerFunc {
 		}
 		var warnings []string
 		for i := range ippools.Items {
-			if why := plan.WouldBlock(&ippools.Items[i]); why != "" {
+			if why := conditions.WouldBlock(&ippools.Items[i]); why != "" {
 				warnings = append(warnings, prose.Clip(fmt.Sprintf("IPPool %s blocks this move, and a backup would be incomplete: %s",
 					ippools.Items[i].Name, strings.Join(strings.Fields(why), " ")), maxMoveWarning))
 			}

@@ -19,11 +19,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/managedfields"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
@@ -86,7 +87,7 @@ func isCopyOfClaim(claim *unstructured.Unstructured) bool {
 }
 
 func isFromClusterctl(claim metav1.Object) bool {
-	return slices.ContainsFunc(observe.OwnersOf(claim, ippoolv1.AddressAnnotation), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == observe.ClusterctlManager })
+	return slices.ContainsFunc(managedfields.OwnersOf(claim, ippoolv1.AddressAnnotation), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == managedfields.ClusterctlManager })
 }
 
 func badPin(format string, args ...any) refusal {
@@ -108,7 +109,7 @@ func request(claim *unstructured.Unstructured, pin netip.Addr) error {
 	if theirs := annotations[key]; theirs != "" && theirs != annotations[ippoolv1.RequestedAnnotation] && facts.ParseAddress(theirs) != pin {
 		return badPin("the annotation %s asks for %.64q, and the pin for %s: remove one of the two", key, theirs, pin)
 	}
-	plan.Edit{Annotations: plan.Changes{key: new(pin.String()), ippoolv1.RequestedAnnotation: new(pin.String())}}.ApplyTo(claim)
+	metapatch.Edit{Annotations: metapatch.Changes{key: new(pin.String()), ippoolv1.RequestedAnnotation: new(pin.String())}}.ApplyTo(claim)
 	return nil
 }
 
@@ -178,6 +179,6 @@ func (v *pinVerifier) recordIP(ctx context.Context, o objects) (netip.Addr, erro
 		return netip.Addr{}, nil
 	}
 	ip := facts.ParseAddress(addresses.Items[i].Spec.Address)
-	plan.Edit{Annotations: plan.Changes{ippoolv1.RecordAnnotation: new(stored.Record(pool, o.new.GetName(), ip))}}.ApplyTo(o.new)
+	metapatch.Edit{Annotations: metapatch.Changes{ippoolv1.RecordAnnotation: new(stored.Record(pool, o.new.GetName(), ip))}}.ApplyTo(o.new)
 	return ip, nil
 }

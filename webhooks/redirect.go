@@ -22,8 +22,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/move"
 )
 
 // +kubebuilder:webhook:name=redirect-claim.ippool.cluster.x-k8s.io,path=/redirect-claim,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io,versions=v1beta2,resources=ipaddressclaims,verbs=create;update,admissionReviewVersions=v1
@@ -57,8 +59,8 @@ func countRedirect(created bool, err error) {
 	redirects.WithLabelValues(result).Inc()
 }
 
-// wish is the IPPool that a claim asks for.
-type wish struct {
+// requestedPool is the IPPool that a claim asks for.
+type requestedPool struct {
 	client.ObjectKey
 	// cluster is the claim's Cluster, if it has one, and template is true if the claim names the IPPool by its template.
 	cluster  string
@@ -79,7 +81,7 @@ func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.
 	// The stored claim decides which Cluster a template stands for, whatever an update does to its labels.
 	claim := cmp.Or(o.old, o.new)
 	clusterName, _, _ := unstructured.NestedString(claim.Object, "spec", "clusterName")
-	ippool := wish{cluster: provider.ClusterOf(claim, clusterName), template: provider.NamesTemplate(named)}
+	ippool := requestedPool{cluster: provider.ClusterOf(claim, clusterName), template: provider.NamesTemplate(named)}
 	ippool.Namespace, ippool.Name = req.Namespace, provider.IPPoolName(named, ippool.cluster)
 
 	target, err := r.target(ctx, ippool, o.old)
@@ -96,9 +98,9 @@ func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.
 	if err := unstructured.SetNestedStringMap(o.new.Object, fields, "spec", "poolRef"); err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
-	plan.Edit{Annotations: plan.Changes{ippoolv1.RedirectedFromAnnotation: &ippool.Name}}.ApplyTo(o.new)
+	metapatch.Edit{Annotations: metapatch.Changes{ippoolv1.RedirectedFromAnnotation: &ippool.Name}}.ApplyTo(o.new)
 	if o.old == nil && r.isLookedAfter(ctx, ippool.ObjectKey) {
-		plan.MarkNewClaim(refTo(target), o.new).ApplyTo(o.new)
+		move.MarkNewClaim(refTo(target), o.new).ApplyTo(o.new)
 	} else if o.old != nil && equality.Semantic.DeepEqual(timeless(o.old), timeless(o.new)) {
 		// The API server has stamped the writer's managed fields for a change that is now undone.
 		// That alone could give the claim a new resourceVersion, and its writer another event.
@@ -130,7 +132,7 @@ func timeless(obj *unstructured.Unstructured) *unstructured.Unstructured {
 }
 
 // target returns the poolRef that a claim on the IPPool is stored with. old is the stored claim, if there is one.
-func (r *redirect) target(ctx context.Context, ippool wish, old *unstructured.Unstructured) (ipamv1.IPPoolReference, error) {
+func (r *redirect) target(ctx context.Context, ippool requestedPool, old *unstructured.Unstructured) (ipamv1.IPPoolReference, error) {
 	// Some providers write poolRef again on every reconcile. That must work even after the IPPool is gone.
 	if old != nil && old.GetAnnotations()[ippoolv1.RedirectedFromAnnotation] == ippool.Name {
 		return poolRefOf(old), nil
@@ -144,7 +146,7 @@ func (r *redirect) target(ctx context.Context, ippool wish, old *unstructured.Un
 	return target, err
 }
 
-func (r *redirect) lookUp(ctx context.Context, key wish) (ipamv1.IPPoolReference, error) {
+func (r *redirect) lookUp(ctx context.Context, key requestedPool) (ipamv1.IPPoolReference, error) {
 	if key.template && key.cluster == "" {
 		return ipamv1.IPPoolReference{}, refusal("spec.poolRef: an IPPoolTemplate stands for the pool of the claim's Cluster, and the claim has none: " +
 			"set spec.clusterName or the label " + clusterv1.ClusterNameLabel)
@@ -195,6 +197,6 @@ func poolRefOf(claim *unstructured.Unstructured) ipamv1.IPPoolReference {
 	return ipamv1.IPPoolReference{APIGroup: field("apiGroup"), Kind: field("kind"), Name: field("name")}
 }
 
-func refTo(ref ipamv1.IPPoolReference) plan.Ref {
-	return plan.Ref{Group: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}
+func refTo(ref ipamv1.IPPoolReference) facts.Ref {
+	return facts.Ref{Group: ref.APIGroup, Kind: ref.Kind, Name: ref.Name}
 }

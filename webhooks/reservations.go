@@ -9,39 +9,39 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/managedfields"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 )
 
 // +kubebuilder:webhook:name=fence-template.ippool.cluster.x-k8s.io,path=/fence-template,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippooltemplates,verbs=update,admissionReviewVersions=v1
 
 // appliers are the prefixes of the field managers that write a manifest over an object without server-side apply.
-var appliers = []string{"kubectl-client-side-apply", "kubectl-replace", observe.ClusterctlManager, "helm", "argocd", "velero"}
+var appliers = []string{"kubectl-client-side-apply", "kubectl-replace", managedfields.ClusterctlManager, "helm", "argocd", "velero"}
 
 // templateFence keeps a template's reservations when a manifest is applied over it. Only an edit of the list shortens it.
 func templateFence() admission.Handler {
 	return fence("the reservations in "+ippoolv1.ReservedAnnotation+" were kept, since their IPs may be in use: to free one, run kubectl ippool unreserve",
-		func(o objects) plan.Edit {
+		func(o objects) metapatch.Edit {
 			list, listed := o.new.GetAnnotations()[ippoolv1.ReservedAnnotation]
 			if o.old == nil || listed && !isReapplied(o.new) {
-				return plan.Edit{}
+				return metapatch.Edit{}
 			}
 			before, _ := iprange.ParseList(o.old.GetAnnotations()[ippoolv1.ReservedAnnotation])
 			// The validation refuses a list that cannot be read.
 			after, err := iprange.ParseList(list)
 			if err != nil || len(before.Without(after)) == 0 {
-				return plan.Edit{}
+				return metapatch.Edit{}
 			}
-			return plan.Edit{Annotations: plan.Changes{ippoolv1.ReservedAnnotation: new(before.Union(after).String())}}
+			return metapatch.Edit{Annotations: metapatch.Changes{ippoolv1.ReservedAnnotation: new(before.Union(after).String())}}
 		})
 }
 
 // isReapplied reports whether the list comes from a manifest, whose author need not have seen the stored one.
 // An object that was read and edited has a UID.
 func isReapplied(template metav1.Object) bool {
-	clientSide := observe.OwnersOf(template, corev1.LastAppliedConfigAnnotation)
-	return template.GetUID() == "" || slices.ContainsFunc(observe.OwnersOf(template, ippoolv1.ReservedAnnotation), func(e metav1.ManagedFieldsEntry) bool {
+	clientSide := managedfields.OwnersOf(template, corev1.LastAppliedConfigAnnotation)
+	return template.GetUID() == "" || slices.ContainsFunc(managedfields.OwnersOf(template, ippoolv1.ReservedAnnotation), func(e metav1.ManagedFieldsEntry) bool {
 		return e.Operation == metav1.ManagedFieldsOperationApply ||
 			slices.ContainsFunc(clientSide, func(applied metav1.ManagedFieldsEntry) bool { return applied.Manager == e.Manager }) ||
 			slices.ContainsFunc(appliers, func(prefix string) bool { return strings.HasPrefix(e.Manager, prefix) })

@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // +kubebuilder:webhook:name=validate.ippool.cluster.x-k8s.io,path=/validate-ippool,mutating=false,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=create,admissionReviewVersions=v1
@@ -79,8 +79,8 @@ func (v *validator) overlaps(ctx context.Context, kind provider.Kind, p *ippoolv
 	if err != nil {
 		return nil
 	}
-	if overlaps := ippool.Overlaps(pool, v.pools.All()); len(overlaps) > 0 {
-		return admission.Warnings{"spec.providerRef: " + plan.DescribeOverlaps(overlaps, p.Namespace)}
+	if overlaps := observe.Overlaps(pool, v.pools.All()); len(overlaps) > 0 {
+		return admission.Warnings{"spec.providerRef: " + conditions.DescribeOverlaps(overlaps, p.Namespace)}
 	}
 	return nil
 }

@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // Options configure the webhooks.
@@ -29,7 +29,7 @@ type Options struct {
 	// Templates is true if the template controllers run.
 	Templates bool
 	// Scope is that of the manager's cache.
-	Scope plan.Scope
+	Scope stored.Scope
 	// ExtendFence is true if the catalog has kinds beyond the two IPAM groups. The scheme must then have webhook configurations.
 	ExtendFence bool
 }

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 func (a *app) adoptCommand() *cobra.Command {
@@ -59,7 +59,7 @@ func (a *app) adopt(ctx context.Context, apply bool) error {
 	return nil
 }
 
-func wrappersFor(snapshot *ippool.Snapshot, within string) []*ippoolv1.IPPool {
+func wrappersFor(snapshot *observe.Snapshot, within string) []*ippoolv1.IPPool {
 	taken := sets.New[client.ObjectKey]()
 	for _, pool := range snapshot.Pools {
 		for _, p := range pool.IPPools {
@@ -81,7 +81,7 @@ func wrappersFor(snapshot *ippool.Snapshot, within string) []*ippoolv1.IPPool {
 		}
 		for _, namespace := range namespaces {
 			if pool.Concrete == nil || pool.Pool.DeletionTimestamp != nil || hasLeft(pool, namespace) ||
-				slices.ContainsFunc(pool.IPPools, func(p plan.IPPool) bool { return p.Namespace == namespace }) {
+				slices.ContainsFunc(pool.IPPools, func(p facts.IPPool) bool { return p.Namespace == namespace }) {
 				continue
 			}
 			key := client.ObjectKey{Namespace: namespace, Name: pool.Ref.Name}
@@ -100,6 +100,6 @@ func wrappersFor(snapshot *ippool.Snapshot, within string) []*ippoolv1.IPPool {
 }
 
 // hasLeft reports whether all that a namespace has on a cluster-scoped pool is addresses that a move left behind.
-func hasLeft(pool ippool.Sighting, namespace string) bool {
-	return pool.Kind.ClusterScoped && !slices.ContainsFunc(pool.Claims, func(c plan.Claim) bool { return c.Namespace == namespace })
+func hasLeft(pool observe.Sighting, namespace string) bool {
+	return pool.Kind.ClusterScoped && !slices.ContainsFunc(pool.Claims, func(c facts.Claim) bool { return c.Namespace == namespace })
 }

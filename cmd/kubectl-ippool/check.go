@@ -14,21 +14,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/preflight"
 )
 
 // verdict is what a move of one namespace would do to one pool.
 type verdict struct {
-	Namespace string         `json:"namespace"`
-	Kind      string         `json:"kind"`
-	Pool      string         `json:"pool"`
-	Safe      bool           `json:"safe"`
-	Findings  []plan.Finding `json:"findings,omitempty"`
+	Namespace string              `json:"namespace"`
+	Kind      string              `json:"kind"`
+	Pool      string              `json:"pool"`
+	Safe      bool                `json:"safe"`
+	Findings  []preflight.Finding `json:"findings,omitempty"`
 }
 
-func newVerdict(namespace, kind, pool string, findings []plan.Finding) verdict {
-	return verdict{Namespace: namespace, Kind: kind, Pool: pool, Findings: findings, Safe: !slices.ContainsFunc(findings, func(f plan.Finding) bool { return f.Unsafe })}
+func newVerdict(namespace, kind, pool string, findings []preflight.Finding) verdict {
+	return verdict{Namespace: namespace, Kind: kind, Pool: pool, Findings: findings, Safe: !slices.ContainsFunc(findings, func(f preflight.Finding) bool { return f.Unsafe })}
 }
 
 func (a *app) checkCommand() *cobra.Command {
@@ -58,7 +58,7 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 		}
 	}
 	sides := map[string]*cluster{"source": c}
-	var target *ippool.Snapshot
+	var target *observe.Snapshot
 	if *to.KubeConfig != "" || *to.Context != "" {
 		*to.KubeConfig = cmp.Or(*to.KubeConfig, *a.kube.KubeConfig)
 		if sides["target"], target, err = a.readTarget(ctx, to, c); err != nil {
@@ -66,13 +66,13 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 		}
 	}
 
-	var unmanaged []plan.Finding
+	var unmanaged []preflight.Finding
 	webhooks := map[string][]admissionv1.MutatingWebhook{}
 	for _, name := range slices.Sorted(maps.Keys(sides)) {
 		if webhooks[name], err = sides[name].managerWebhooks(ctx); err != nil {
 			return err
 		} else if len(webhooks[name]) == 0 {
-			unmanaged = append(unmanaged, plan.Finding{Unsafe: true, Reason: "NoManager",
+			unmanaged = append(unmanaged, preflight.Finding{Unsafe: true, Reason: "NoManager",
 				Message: "The pool is wrapped, and the IPPool manager is not installed on the " + name + ". Install it, or run kubectl ippool release."})
 		}
 	}
@@ -84,7 +84,7 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 			namespaces = []string{cmp.Or(pool.Ref.Namespace, c.namespace)}
 		}
 		for _, namespace := range namespaces {
-			findings := plan.Check(pool.Facts, namespace)
+			findings := preflight.Check(pool.Facts, namespace)
 			if len(pool.IPPools) > 0 {
 				findings = slices.Concat(findings, unmanaged, checkFence(pool, webhooks["target"]))
 			}
@@ -95,7 +95,7 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 		}
 	}
 	for _, claim := range source.Stranded {
-		verdicts = append(verdicts, newVerdict(claim.Namespace, ippoolv1.IPPoolKind, claim.IPPool, []plan.Finding{{Unsafe: true, Reason: ippoolv1.StrandedClaimsReason,
+		verdicts = append(verdicts, newVerdict(claim.Namespace, ippoolv1.IPPoolKind, claim.IPPool, []preflight.Finding{{Unsafe: true, Reason: ippoolv1.StrandedClaimsReason,
 			Message: "Claim " + claim.Name + " was stored with an IPPool in its poolRef, and no provider serves it. Delete it, and create it again once IPPool is installed.",
 		}}))
 	}
@@ -110,7 +110,7 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 	return nil
 }
 
-func (a *app) readTarget(ctx context.Context, to *genericclioptions.ConfigFlags, source *cluster) (*cluster, *ippool.Snapshot, error) {
+func (a *app) readTarget(ctx context.Context, to *genericclioptions.ConfigFlags, source *cluster) (*cluster, *observe.Snapshot, error) {
 	c, err := a.connectTo(to)
 	if err != nil {
 		return nil, nil, err
@@ -118,7 +118,7 @@ func (a *app) readTarget(ctx context.Context, to *genericclioptions.ConfigFlags,
 	if c.config.Host == source.config.Host {
 		return nil, nil, usage("it is the source, %s: give --to-kubeconfig the other management cluster", c.config.Host)
 	}
-	snapshot, err := ippool.TakeSnapshot(ctx, c.config, c, "", c.groups)
+	snapshot, err := observe.TakeSnapshot(ctx, c.config, c, "", c.groups)
 	return c, snapshot, err
 }
 

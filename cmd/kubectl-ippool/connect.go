@@ -25,8 +25,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 const (
@@ -87,15 +87,15 @@ func (a *app) connectTo(flags *genericclioptions.ConfigFlags) (*cluster, error) 
 }
 
 // snapshot reads the pools, in a cluster that must have Cluster API.
-func (c *cluster) snapshot(ctx context.Context) (*ippool.Snapshot, error) {
-	s, err := ippool.TakeSnapshot(ctx, c.config, c, c.namespace, c.groups)
+func (c *cluster) snapshot(ctx context.Context) (*observe.Snapshot, error) {
+	s, err := observe.TakeSnapshot(ctx, c.config, c, c.namespace, c.groups)
 	if err == nil && !has(ctx, s, claimKind) {
 		err = fmt.Errorf("the IPAddressClaim CRD is not installed at %s: choose a Cluster API management cluster with --context", c.config.Host)
 	}
 	return s, err
 }
 
-func (a *app) snapshot(ctx context.Context) (*cluster, *ippool.Snapshot, error) {
+func (a *app) snapshot(ctx context.Context) (*cluster, *observe.Snapshot, error) {
 	c, err := a.connect()
 	if err != nil {
 		return nil, nil, err
@@ -104,7 +104,7 @@ func (a *app) snapshot(ctx context.Context) (*cluster, *ippool.Snapshot, error) 
 	return c, s, err
 }
 
-func has(ctx context.Context, s *ippool.Snapshot, kind schema.GroupKind) bool {
+func has(ctx context.Context, s *observe.Snapshot, kind schema.GroupKind) bool {
 	_, installed, _ := s.Catalog.Lookup(ctx, kind)
 	return installed
 }

@@ -17,8 +17,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/preflight"
 )
 
 const pollInterval = 100 * time.Millisecond
@@ -77,7 +80,7 @@ func (s *steering) resume(ctx context.Context, force bool) error {
 	}
 	passing := []string{ippoolv1.PausedBySpecReason, ippoolv1.PausingReason, ippoolv1.ResumingReason}
 	c, err := s.await(ctx, func(c metav1.Condition) bool { return !slices.Contains(passing, c.Reason) })
-	if err == nil && force && (plan.IsHold(c.Reason) || c.Reason == ippoolv1.HeldByOtherNamespaceReason) {
+	if err == nil && force && (conditions.IsHold(c.Reason) || c.Reason == ippoolv1.HeldByOtherNamespaceReason) {
 		if err = s.takeTheWayOut(ctx); err == nil {
 			held := c.Reason
 			c, err = s.await(ctx, func(c metav1.Condition) bool { return c.Reason != held && !slices.Contains(passing, c.Reason) })
@@ -89,7 +92,7 @@ func (s *steering) resume(ctx context.Context, force bool) error {
 	case c.Status == metav1.ConditionFalse:
 		s.printf("IPPool %s resumed\n", s.key)
 		return nil
-	case plan.IsHold(c.Reason) && !force:
+	case conditions.IsHold(c.Reason) && !force:
 		return no("A move holds IPPool %s: finish that move. Only if no other management cluster allocates from its range, "+
 			"and nothing uses the IPs that are missing, end the hold with --force.", s.key.Name)
 	default:
@@ -103,19 +106,19 @@ func (s *steering) takeTheWayOut(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	isOurs := func(p plan.IPPool) bool { return client.ObjectKeyFromObject(p.IPPool) == s.key }
-	i := slices.IndexFunc(snapshot.Pools, func(pool ippool.Sighting) bool {
+	isOurs := func(p facts.IPPool) bool { return client.ObjectKeyFromObject(p.IPPool) == s.key }
+	i := slices.IndexFunc(snapshot.Pools, func(pool observe.Sighting) bool {
 		return pool.Concrete != nil && slices.ContainsFunc(pool.IPPools, isOurs)
 	})
 	if i < 0 {
 		return fmt.Errorf("the pool of IPPool %s was not found: give --pool-groups as the manager has it", s.key.Name)
 	}
 	pool := snapshot.Pools[i]
-	if who := plan.StillAsked(pool.Facts); who != "" {
+	if who := preflight.StillAsked(pool.Facts); who != "" {
 		return no("%s, so the pause would be put back. Finish that move, or roll it back.", who)
 	}
 	s.say("Ending the hold on %s %s.", pool.Ref.Kind, pool.Ref.Name)
-	unpause := plan.Edit{Annotations: plan.Changes{clusterv1.PausedAnnotation: nil}}
+	unpause := metapatch.Edit{Annotations: metapatch.Changes{clusterv1.PausedAnnotation: nil}}
 	return s.Patch(ctx, pool.Concrete.DeepCopy(), client.RawPatch(types.MergePatchType, unpause.Patch(pool.Pool.UID, "")))
 }
 

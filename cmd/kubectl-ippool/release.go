@@ -21,8 +21,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/preflight"
 )
 
 // managerPatience is how long the manager may go without finishing an IPPool before it is taken to be gone.
@@ -61,7 +64,7 @@ func (r *releaser) run(ctx context.Context) error {
 		return err
 	}
 
-	chosen, kept := sets.New[plan.Ref](), 0
+	chosen, kept := sets.New[facts.Ref](), 0
 	for _, pool := range snapshot.Pools {
 		if pool.Kind.ClusterScoped && c.namespace != "" && len(users(pool, c.namespace)) == 0 {
 			continue
@@ -102,10 +105,10 @@ func (r *releaser) run(ctx context.Context) error {
 	return nil
 }
 
-func (r *releaser) mustKeep(snapshot *ippool.Snapshot, pool ippool.Sighting, installed bool) string {
-	switch held := plan.HeldByMove(pool.Facts); {
+func (r *releaser) mustKeep(snapshot *observe.Snapshot, pool observe.Sighting, installed bool) string {
+	switch held := preflight.HeldByMove(pool.Facts); {
 	case !snapshot.Catalog.Accepts(schema.GroupKind{Group: pool.Ref.Group, Kind: pool.Ref.Kind}) &&
-		slices.ContainsFunc(pool.IPPools, func(p plan.IPPool) bool { return metav1.HasAnnotation(p.ObjectMeta, ippoolv1.LedgerAnnotation) }):
+		slices.ContainsFunc(pool.IPPools, func(p facts.IPPool) bool { return metav1.HasAnnotation(p.ObjectMeta, ippoolv1.LedgerAnnotation) }):
 		return "it is in another API group. Add --pool-groups=" + pool.Ref.Group + "."
 	case held && r.isShared(pool):
 		return "a move holds it, and another namespace wraps it too. Finish that move first. kubectl ippool resume says what it waits for."
@@ -125,8 +128,8 @@ func (r *releaser) covers(obj metav1.Object) bool {
 	return r.namespace == "" || obj.GetNamespace() == r.namespace
 }
 
-func (r *releaser) isShared(pool ippool.Sighting) bool {
-	return slices.ContainsFunc(pool.IPPools, func(p plan.IPPool) bool { return !r.covers(p) })
+func (r *releaser) isShared(pool observe.Sighting) bool {
+	return slices.ContainsFunc(pool.IPPools, func(p facts.IPPool) bool { return !r.covers(p) })
 }
 
 func (r *releaser) report(format string, args ...any) {
@@ -137,7 +140,7 @@ func (r *releaser) report(format string, args ...any) {
 	r.printf(format+suffix+"\n", args...)
 }
 
-func (r *releaser) deleteIPPools(ctx context.Context, pool ippool.Sighting) error {
+func (r *releaser) deleteIPPools(ctx context.Context, pool observe.Sighting) error {
 	for _, p := range pool.IPPools {
 		if !r.covers(p) {
 			continue
@@ -168,7 +171,7 @@ func (r *releaser) awaitManager(ctx context.Context, installed bool) error {
 }
 
 // unmarkPool leaves the marks that other pools may need, unless all pools are being released.
-func (r *releaser) unmarkPool(ctx context.Context, pool ippool.Sighting, all bool) error {
+func (r *releaser) unmarkPool(ctx context.Context, pool observe.Sighting, all bool) error {
 	var objects []*metav1.PartialObjectMetadata
 	add := func(kind schema.GroupVersionKind, obj metav1.ObjectMeta) {
 		partial := &metav1.PartialObjectMetadata{ObjectMeta: obj}
@@ -203,9 +206,9 @@ func (r *releaser) unmarkPool(ctx context.Context, pool ippool.Sighting, all boo
 	}
 
 	for _, obj := range objects {
-		edit := plan.Release(obj)
+		edit := preflight.Release(obj)
 		if obj.GroupVersionKind().GroupKind() == ippoolKind {
-			edit = plan.Edit{Finalizers: edit.Finalizers}
+			edit = metapatch.Edit{Finalizers: edit.Finalizers}
 		}
 		if err := r.unmark(ctx, obj, edit); err != nil {
 			return err
@@ -230,7 +233,7 @@ func (r *releaser) unmarkClusters(ctx context.Context) error {
 	return nil
 }
 
-func (r *releaser) unmark(ctx context.Context, obj *metav1.PartialObjectMetadata, edit plan.Edit) error {
+func (r *releaser) unmark(ctx context.Context, obj *metav1.PartialObjectMetadata, edit metapatch.Edit) error {
 	kind := obj.Kind
 	if keys := slices.Concat(slices.Sorted(maps.Keys(edit.Labels)), slices.Sorted(maps.Keys(edit.Annotations))); len(keys) > 0 {
 		r.report("%s %s released of %s", kind, strings.TrimPrefix(client.ObjectKeyFromObject(obj).String(), "/"), strings.Join(keys, ", "))
@@ -245,7 +248,7 @@ func (r *releaser) unmark(ctx context.Context, obj *metav1.PartialObjectMetadata
 	return nil
 }
 
-func (r *releaser) listDependants(ctx context.Context, snapshot *ippool.Snapshot) {
+func (r *releaser) listDependants(ctx context.Context, snapshot *observe.Snapshot) {
 	rows := [][]string{{"NAMESPACE", "MACHINE", "CLAIM", "NAMES IPPOOL", "SHOULD NAME"}}
 	for _, pool := range snapshot.Pools {
 		for i := range pool.Claims {

@@ -14,9 +14,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // poolStatus is one pool as one namespace sees it.
@@ -77,7 +78,7 @@ func (a *app) status(ctx context.Context, args []string) error {
 }
 
 // users returns the namespaces that have an IPPool, a claim or an address on a pool, within the one given or all.
-func users(pool ippool.Sighting, within string) []string {
+func users(pool observe.Sighting, within string) []string {
 	var namespaces []string
 	for _, p := range pool.IPPools {
 		namespaces = append(namespaces, p.Namespace)
@@ -95,12 +96,12 @@ func users(pool ippool.Sighting, within string) []string {
 }
 
 // statusOf returns an entry for each IPPool of a pool, and for each namespace that uses it without one.
-func statusOf(pool ippool.Sighting, within string) []poolStatus {
+func statusOf(pool observe.Sighting, within string) []poolStatus {
 	namespaces := users(pool, within)
 	if len(namespaces) == 0 {
 		namespaces = []string{pool.Ref.Namespace}
 	}
-	decided, waits := plan.Decide(pool.Facts), plan.Waits(pool.Facts)
+	decided, waits := plan.Decide(pool.Facts), conditions.Waits(facts.NewIndex(pool.Facts))
 	var all []poolStatus
 	for _, namespace := range namespaces {
 		bare := poolStatus{
@@ -123,8 +124,8 @@ func statusOf(pool ippool.Sighting, within string) []poolStatus {
 	return all
 }
 
-func claimsOf(pool ippool.Sighting, namespace string, waits []plan.Wait) []claimStatus {
-	ips, why := map[string]string{}, map[*plan.Claim]string{}
+func claimsOf(pool observe.Sighting, namespace string, waits []facts.Wait) []claimStatus {
+	ips, why := map[string]string{}, map[*facts.Claim]string{}
 	for i := range pool.Addresses {
 		if address := &pool.Addresses[i]; address.Namespace == namespace {
 			ips[address.Claim] = address.IP.String()

@@ -12,21 +12,21 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/cluster-api-ippool/ippool/controllers/ippool"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/preflight"
 )
 
 // checkTarget finds what is missing or in the way for a pool on the target.
-func checkTarget(ctx context.Context, pool ippool.Sighting, namespace string, target *ippool.Snapshot) []plan.Finding {
-	var findings []plan.Finding
+func checkTarget(ctx context.Context, pool observe.Sighting, namespace string, target *observe.Snapshot) []preflight.Finding {
+	var findings []preflight.Finding
 	// A cluster-scoped pool is copied even if the namespace does not use it, but then hands out nothing there.
 	used := !pool.Kind.ClusterScoped || slices.Contains(users(pool, namespace), namespace)
 	report := func(unsafe bool, reason, format string, names []string) {
 		if len(names) > 0 {
-			findings = append(findings, plan.Finding{Unsafe: unsafe, Reason: reason, Message: fmt.Sprintf(format, prose.List(names))})
+			findings = append(findings, preflight.Finding{Unsafe: unsafe, Reason: reason, Message: fmt.Sprintf(format, prose.List(names))})
 		}
 	}
 
@@ -67,7 +67,7 @@ func checkTarget(ctx context.Context, pool ippool.Sighting, namespace string, ta
 }
 
 // checkFence reports a target whose manager would not be asked about the copy of a pool. Without webhooks, there is no manager to ask.
-func checkFence(pool ippool.Sighting, webhooks []admissionv1.MutatingWebhook) []plan.Finding {
+func checkFence(pool observe.Sighting, webhooks []admissionv1.MutatingWebhook) []preflight.Finding {
 	has := func(list []string, value string) bool {
 		return slices.Contains(list, value) || slices.Contains(list, "*")
 	}
@@ -79,13 +79,13 @@ func checkFence(pool ippool.Sighting, webhooks []admissionv1.MutatingWebhook) []
 	if pool.Concrete == nil || len(webhooks) == 0 || slices.ContainsFunc(webhooks, fences) {
 		return nil
 	}
-	return []plan.Finding{{Unsafe: true, Reason: "NoFence", Message: "The target would not pause the copy of this pool. Add " + pool.CRD.String() +
+	return []preflight.Finding{{Unsafe: true, Reason: "NoFence", Message: "The target would not pause the copy of this pool. Add " + pool.CRD.String() +
 		" to its manager's --pool-groups. If it is there already, the manager's log says what is wrong."}}
 }
 
 // compareAddresses returns the target's addresses that a moving one collides with, its claims in the namespace,
 // and those of them that are being deleted although the source has them.
-func compareAddresses(source, target ippool.Sighting, namespace string) (clashes, leftovers, deleted []string) {
+func compareAddresses(source, target observe.Sighting, namespace string) (clashes, leftovers, deleted []string) {
 	byIP, byName := map[netip.Addr]string{}, map[string]netip.Addr{}
 	for i := range source.Addresses {
 		if address := &source.Addresses[i]; address.Namespace == namespace {

@@ -15,9 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/preflight"
 )
 
@@ -87,7 +87,7 @@ func (u *unreserver) run(ctx context.Context, name, typed string) error {
 			return err
 		}
 		// An empty list is an edit. Admission would put a missing one back.
-		edit := plan.Edit{Annotations: plan.Changes{ippoolv1.ReservedAnnotation: new(left.String())}}
+		edit := metapatch.Edit{Annotations: metapatch.Changes{ippoolv1.ReservedAnnotation: new(left.String())}}
 		return u.Patch(ctx, template, client.RawPatch(types.MergePatchType, edit.Patch(template.UID, template.ResourceVersion)))
 	})
 	if err == nil {

@@ -8,10 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/cluster-api-ippool/ippool/controllers/ippool"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
@@ -76,7 +75,7 @@ func (a *app) who(ctx context.Context, typed string) error {
 	return no("%s is in no pool in %s.", ip, c.where())
 }
 
-func holdersIn(ctx context.Context, snapshot *ippool.Snapshot, pool ippool.Sighting, ip netip.Addr) []holder {
+func holdersIn(ctx context.Context, snapshot *observe.Snapshot, pool observe.Sighting, ip netip.Addr) []holder {
 	base := holder{IP: ip.String(), Namespace: pool.Ref.Namespace, Kind: pool.Ref.Kind, Pool: pool.Ref.Name}
 	allocation := ip
 	if pool.Concrete != nil && pool.Concrete.AllocationPrefix != 0 {
@@ -94,7 +93,7 @@ func holdersIn(ctx context.Context, snapshot *ippool.Snapshot, pool ippool.Sight
 		if h.MovedFrom = facts.MovedFrom(address); h.MovedFrom != "" {
 			h.Address = address.Name
 		}
-		if i := slices.IndexFunc(pool.Claims, func(c plan.Claim) bool { return c.Namespace == h.Namespace && c.Name == address.Claim }); i >= 0 {
+		if i := slices.IndexFunc(pool.Claims, func(c facts.Claim) bool { return c.Namespace == h.Namespace && c.Name == address.Claim }); i >= 0 {
 			claim := &pool.Claims[i]
 			h.State, h.Claim, h.Machine, h.Cluster = allocated, claim.Name, machineOf(ctx, snapshot, claim), claim.Cluster
 		}
@@ -113,14 +112,14 @@ func holdersIn(ctx context.Context, snapshot *ippool.Snapshot, pool ippool.Sight
 		holders = append(holders, base)
 	}
 	for i := range holders {
-		if j := slices.IndexFunc(pool.IPPools, func(p plan.IPPool) bool { return p.Namespace == holders[i].Namespace }); j >= 0 {
+		if j := slices.IndexFunc(pool.IPPools, func(p facts.IPPool) bool { return p.Namespace == holders[i].Namespace }); j >= 0 {
 			holders[i].IPPool = pool.IPPools[j].Name
 		}
 	}
 	return holders
 }
 
-func machineOf(ctx context.Context, snapshot *ippool.Snapshot, claim *plan.Claim) string {
+func machineOf(ctx context.Context, snapshot *observe.Snapshot, claim *facts.Claim) string {
 	if kind, name := snapshot.Owner(ctx, claim, "Machine", "MachinePool"); kind != "" {
 		return kind + "/" + name
 	}

@@ -13,66 +13,60 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
-func (r *reconciler) writeAddresses(ctx context.Context, o *observation, p plan.Plan) error {
-	for _, step := range []struct {
-		addresses []*plan.Address
-		write     func(*plan.Address) error
-	}{
-		{p.OwnAddresses, func(a *plan.Address) error { return r.ownAddress(ctx, o, a) }},
-		{p.ReserveAddresses, func(a *plan.Address) error { return r.reserveAddress(ctx, o.Ref, a) }},
-		{p.DeleteAddresses, func(a *plan.Address) error { return r.deleteAddress(ctx, a) }},
-	} {
-		for _, address := range step.addresses {
-			if err := step.write(address); err != nil {
-				return &writeError{namespace: address.Namespace, what: "IPAddress " + address.Name, err: err}
-			}
-		}
+func (a applier) writeAddress(ctx context.Context, address *facts.Address, w writes.Write) error {
+	switch w.Verb {
+	case writes.OwnAddress:
+		return a.ownAddress(ctx, address)
+	case writes.ReserveAddress:
+		return a.reserveAddress(ctx, address)
+	default:
+		return a.deleteAddress(ctx, address, w)
 	}
-	return nil
 }
 
-func (r *reconciler) ownAddress(ctx context.Context, o *observation, a *plan.Address) error {
-	before := identify(a, a.Native, "IPAddress")
+func (a applier) ownAddress(ctx context.Context, address *facts.Address) error {
+	before := identify(address, address.Native, "IPAddress")
 	after := before.DeepCopy()
-	after.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: o.pool.GetAPIVersion(), Kind: o.Ref.Kind, Name: o.Ref.Name, UID: o.Pool.UID}})
-	return r.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	after.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: a.o.Concrete.GetAPIVersion(), Kind: a.o.Ref.Kind, Name: a.o.Ref.Name, UID: a.o.Pool.UID}})
+	return a.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
 
 // reserveAddress copies an address into the manager's namespace, where a cluster-scoped pool counts it all the same.
 // The copy has no owner, so no move takes it along.
-func (r *reconciler) reserveAddress(ctx context.Context, ref plan.Ref, a *plan.Address) error {
+func (a applier) reserveAddress(ctx context.Context, address *facts.Address) error {
 	original := &ipamv1.IPAddress{}
-	if err := r.live.Get(ctx, client.ObjectKey{Namespace: a.Namespace, Name: a.Name}, original); err != nil {
+	if err := a.live.Get(ctx, client.ObjectKey{Namespace: address.Namespace, Name: address.Name}, original); err != nil {
 		return err
 	}
-	name := "moved-" + stored.Token(ref.String()+"/"+a.IP.String())
+	name := "moved-" + stored.Token(a.o.Ref.String()+"/"+address.IP.String())
 	reservation := &ipamv1.IPAddress{
-		ObjectMeta: metav1.ObjectMeta{Namespace: r.namespace, Name: name, Labels: map[string]string{ippoolv1.MovedFromLabel: a.Namespace}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: a.namespace, Name: name, Labels: map[string]string{ippoolv1.MovedFromLabel: address.Namespace}},
 		Spec:       original.Spec,
 	}
 	reservation.Spec.ClaimRef.Name = name
-	if err := r.client.Create(ctx, reservation); apierrors.IsNotFound(err) {
+	if err := a.client.Create(ctx, reservation); apierrors.IsNotFound(err) {
 		// It must not pass for an object that changed meanwhile.
-		return fmt.Errorf("the manager's namespace %s does not exist", r.namespace)
+		return fmt.Errorf("the manager's namespace %s does not exist", a.namespace)
 	} else if !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return nil
 }
 
-func (r *reconciler) deleteAddress(ctx context.Context, a *plan.Address) error {
-	address := &ipamv1.IPAddress{ObjectMeta: nameOf(a)}
-	patch := client.RawPatch(types.MergePatchType, plan.Edit{Finalizers: &[]string{}}.Patch(a.UID, a.ResourceVersion))
-	if err := r.client.Patch(ctx, address, patch); err != nil {
+func (a applier) deleteAddress(ctx context.Context, address *facts.Address, w writes.Write) error {
+	key := &ipamv1.IPAddress{ObjectMeta: nameOf(address)}
+	patch := client.RawPatch(types.MergePatchType, w.Patch())
+	if err := a.client.Patch(ctx, key, patch); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if err := r.client.Delete(ctx, address, client.Preconditions{UID: &a.UID}); err != nil {
+	if err := a.client.Delete(ctx, key, client.Preconditions{UID: &address.UID}); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	ctrl.LoggerFrom(ctx).Info("Deleted an IPAddress that a move has left behind", "IPAddress", klog.KObj(a), "ip", a.IP)
+	ctrl.LoggerFrom(ctx).Info("Deleted an IPAddress that a move has left behind", "IPAddress", klog.KObj(address), "ip", address.IP)
 	return nil
 }

@@ -15,17 +15,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 const (
-	// claimWriters is the number of one pool's claims that are written at once.
-	claimWriters = 8
-	// firstRetry is the wait after a failed reconcile. It doubles up to recheckInterval.
+	// writers is the number of one pool's objects that are written at once.
+	writers = 8
+	// firstRetry is the wait after a failed reconcile. It doubles up to observe.RecheckInterval.
 	firstRetry = 50 * time.Millisecond
 )
 
-// writeError is a write that failed in a namespace, or on the concrete pool if that is empty.
+// writeError is a write that failed. Its namespace is empty for a cluster-scoped object.
 type writeError struct {
 	namespace, what string
 	err             error
@@ -34,26 +36,37 @@ type writeError struct {
 func (e *writeError) Error() string { return fmt.Sprintf("writing %s: %v", e.what, e.err) }
 func (e *writeError) Unwrap() error { return e.err }
 
-// apply makes a plan's writes in the order that package plan lays down.
-func (r *reconciler) apply(ctx context.Context, o *observation, p plan.Plan) error {
-	shared := r.writePoolAndClaims(ctx, o, p)
-	var errs []error
-	for _, step := range p.IPPools {
-		// One IPPool's failure concerns that IPPool alone.
-		err := shared
-		if err == nil {
-			err = r.writeIPPool(ctx, o, p, step)
-		}
-		if failed, ok := errors.AsType[*writeError](err); ok && !isOutdated(err) {
-			errs = append(errs, r.reportFailure(ctx, o.Ref, step.IPPool, failed))
-		}
-		if shared == nil {
-			errs = append(errs, err)
-		}
-	}
-	errs = append(errs, shared)
+// applier makes the writes of one plan.
+type applier struct {
+	*reconciler
+	o     *observe.Observation
+	state *poolState
+	// ippools has each IPPool by its UID.
+	ippools map[types.UID]*ippoolOutcome
+}
 
-	o.recheck = o.recheck || slices.ContainsFunc(errs, isOutdated)
+// ippoolOutcome is an IPPool as it was last written, and its own failure, which concerns no other.
+type ippoolOutcome struct {
+	*ippoolv1.IPPool
+	err error
+}
+
+// apply makes a plan's writes, and shows a refused one on the IPPools that it concerns.
+func (r *reconciler) apply(ctx context.Context, o *observe.Observation, p writes.Plan, state *poolState) error {
+	a := applier{reconciler: r, o: o, state: state, ippools: map[types.UID]*ippoolOutcome{}}
+	for _, ippool := range o.IPPools {
+		a.ippools[ippool.UID] = &ippoolOutcome{IPPool: ippool.IPPool}
+	}
+	shared := a.writeInOrder(ctx, p)
+	errs := []error{shared}
+	for _, ippool := range o.IPPools {
+		own := a.ippools[ippool.UID].err
+		if failed, ok := errors.AsType[*writeError](cmp.Or(shared, own)); ok && !isOutdated(failed) {
+			errs = append(errs, a.reportFailure(ctx, ippool.IPPool, failed))
+		}
+		errs = append(errs, own)
+	}
+	o.Recheck = o.Recheck || slices.ContainsFunc(errs, isOutdated)
 	return errors.Join(slices.DeleteFunc(errs, isOutdated)...)
 }
 
@@ -62,66 +75,75 @@ func isOutdated(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsNotFound(err)
 }
 
-func (r *reconciler) writePoolAndClaims(ctx context.Context, o *observation, p plan.Plan) error {
-	if err := r.writePool(ctx, o, p.Pool); err != nil {
-		return err
+// writeInOrder makes the writes of each verb side by side, and stops after the first verb that has a failure.
+func (a applier) writeInOrder(ctx context.Context, p writes.Plan) error {
+	if p.Pool.IsEmpty() {
+		a.recordNotices(ctx, p.Notices)
 	}
-	r.recordNotices(ctx, o, p.Notices)
-	for _, need := range p.Needs {
-		if err := r.writeNeed(ctx, need); err != nil {
-			return err
+	for rest := writes.InOrder(a.o.Facts, p); len(rest) > 0; {
+		var group errgroup.Group
+		group.SetLimit(writers)
+		verb, errs := rest[0].Verb, make([]error, len(rest))
+		for i := 0; len(rest) > 0 && rest[0].Verb == verb; i, rest = i+1, rest[1:] {
+			w := rest[0]
+			group.Go(func() error { errs[i] = a.write(ctx, w); return errs[i] })
 		}
-	}
-
-	var claims errgroup.Group
-	claims.SetLimit(claimWriters)
-	errs := make([]error, len(p.Claims))
-	for i, c := range p.Claims {
-		claims.Go(func() error { errs[i] = r.writeClaim(ctx, o.Ref, c); return errs[i] })
-	}
-	if claims.Wait() != nil {
-		// The first in the plan's order, so that the same failure always gives the same condition.
-		return cmp.Or(errs...)
-	}
-	if err := r.writeAddresses(ctx, o, p); err != nil {
-		return err
-	}
-	for _, claim := range p.FinalizeClaims {
-		if err := r.finalizeClaim(ctx, claim, o.pool.ClaimFinalizer); err != nil {
-			return &writeError{namespace: claim.Namespace, what: "IPAddressClaim " + claim.Name, err: err}
+		if group.Wait() != nil {
+			// The first in the plan's order, so that the same failure always gives the same condition.
+			return cmp.Or(errs...)
+		}
+		if verb == writes.PatchPool {
+			a.recordNotices(ctx, p.Notices)
 		}
 	}
 	return nil
 }
 
-func (r *reconciler) writePool(ctx context.Context, o *observation, e plan.Edit) error {
-	if e.IsEmpty() {
-		return nil
+func (a applier) write(ctx context.Context, w writes.Write) error {
+	failure := func(kind string, err error) error {
+		if err == nil {
+			return nil
+		}
+		return &writeError{namespace: w.Object.GetNamespace(), what: kind + " " + w.Object.GetName(), err: err}
 	}
-	pool, err := r.pools.Client(o.kind, o.Ref.Namespace).Patch(ctx, o.Ref.Name, types.MergePatchType,
-		e.Patch(o.Pool.UID, o.Pool.ResourceVersion), metav1.PatchOptions{FieldManager: ippoolv1.FieldManager})
-	if err != nil {
-		return &writeError{what: o.Ref.Kind + " " + o.Ref.Name, err: err}
+	switch obj := w.Object.(type) {
+	case *facts.Pool:
+		return failure(a.o.Ref.Kind, a.patchPool(ctx, w))
+	case *facts.Credential:
+		_, err := a.Metadata.Resource(observe.BuiltInResource(obj.Kind)).Namespace(obj.Namespace).Patch(ctx, obj.Name, types.MergePatchType, w.Patch(), patchOptions)
+		return failure(obj.Kind, err)
+	case *facts.Claim:
+		return failure(cmp.Or(obj.Native.Kind, facts.ClaimKind), client.IgnoreNotFound(a.writeClaim(ctx, obj, w)))
+	case *facts.Address:
+		return failure("IPAddress", a.writeAddress(ctx, obj, w))
 	}
-	r.written.record(o.Ref, o.Pool, pool)
+	switch ippool := a.ippools[w.Object.GetUID()]; {
+	case w.Verb == writes.PatchIPPool:
+		ippool.err = failure(ippoolv1.IPPoolKind, a.patchIPPool(ctx, ippool, w))
+	case ippool.err == nil:
+		ippool.err = client.IgnoreNotFound(a.writeStatus(ctx, ippool.IPPool, w.Status))
+	}
 	return nil
 }
 
-func (r *reconciler) writeIPPool(ctx context.Context, o *observation, p plan.Plan, step plan.IPPoolEdit) error {
-	ref, ippool := o.Ref, step.IPPool
-	if !step.Edit.IsEmpty() {
-		ippool = &ippoolv1.IPPool{ObjectMeta: nameOf(step.IPPool)}
-		patch := client.RawPatch(types.MergePatchType, step.Edit.Patch(step.IPPool.UID, step.IPPool.ResourceVersion))
-		if err := r.client.Patch(ctx, ippool, patch); err != nil {
-			return &writeError{namespace: ippool.Namespace, what: "IPPool " + ippool.Name, err: err}
-		}
-		r.written.record(ref, step.IPPool, ippool)
+var patchOptions = metav1.PatchOptions{FieldManager: ippoolv1.FieldManager}
+
+func (a applier) patchPool(ctx context.Context, w writes.Write) error {
+	pool, err := a.pools.Client(a.o.CRD, a.o.Ref.Namespace).Patch(ctx, a.o.Ref.Name, types.MergePatchType, w.Patch(), patchOptions)
+	if err == nil {
+		a.state.noteWrite(w.Object, pool)
 	}
-	if wait := r.pacer.statusWait(o, p, step); wait > 0 {
-		o.statusDue = sooner(o.statusDue, wait)
-		return nil
+	return err
+}
+
+func (a applier) patchIPPool(ctx context.Context, ippool *ippoolOutcome, w writes.Write) error {
+	patched := &ippoolv1.IPPool{ObjectMeta: nameOf(w.Object)}
+	err := a.client.Patch(ctx, patched, client.RawPatch(types.MergePatchType, w.Patch()))
+	if err == nil {
+		a.state.noteWrite(w.Object, patched)
+		ippool.IPPool = patched
 	}
-	return client.IgnoreNotFound(r.writeStatus(ctx, ref, ippool, step.Status))
+	return err
 }
 
 func nameOf(obj metav1.Object) metav1.ObjectMeta {

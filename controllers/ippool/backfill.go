@@ -6,7 +6,8 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/requeue"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 const (
@@ -29,8 +30,8 @@ func newBackfill() *backfill {
 }
 
 // pace takes the writes out of a plan that must wait for the pool's turn, and has it made again then.
-func (b *backfill) pace(o *observation, p *plan.Plan, pool *pace) {
-	isOld := func(c plan.ClaimEdit) bool { return c.CanWait && c.Claim.CreationTimestamp.Time.Before(b.started) }
+func (b *backfill) pace(now time.Time, p *writes.Plan, pool *poolState) {
+	isOld := func(c writes.ClaimEdit) bool { return c.CanWait && c.Claim.CreationTimestamp.Time.Before(b.started) }
 	old := 0
 	for _, c := range p.Claims {
 		if isOld(c) {
@@ -42,16 +43,16 @@ func (b *backfill) pace(o *observation, p *plan.Plan, pool *pace) {
 		return
 	}
 	if pool.backfillTurn.IsZero() {
-		pool.backfillTurn = o.Now.Add(b.turns.ReserveN(o.Now, min(old, backfillBatch)).DelayFrom(o.Now))
+		pool.backfillTurn = now.Add(b.turns.ReserveN(now, min(old, backfillBatch)).DelayFrom(now))
 	}
 	// The writes of a turn bring the events that ask for the next.
 	allowed := backfillBatch
-	if wait := pool.backfillTurn.Sub(o.Now); wait > 0 {
-		allowed, p.After = 0, sooner(p.After, wait)
+	if wait := pool.backfillTurn.Sub(now); wait > 0 {
+		allowed, p.After = 0, requeue.Sooner(p.After, wait)
 	} else {
 		pool.backfillTurn = time.Time{}
 	}
-	p.Claims = slices.DeleteFunc(p.Claims, func(c plan.ClaimEdit) bool {
+	p.Claims = slices.DeleteFunc(p.Claims, func(c writes.ClaimEdit) bool {
 		if !isOld(c) {
 			return false
 		}

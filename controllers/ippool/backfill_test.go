@@ -7,16 +7,17 @@ import (
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 func TestOldClaimsGetTheirRecordsAtOneRateAcrossAllPools(t *testing.T) {
 	g, b := NewWithT(t), newBackfill()
-	created := func(at time.Time) *plan.Claim {
-		return &plan.Claim{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(at)}}
+	created := func(at time.Time) *facts.Claim {
+		return &facts.Claim{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(at)}}
 	}
 	old, young := created(b.started.Add(-time.Hour)), created(b.started)
-	left, paces, due, written := []int{100, 50, 7, 3}, make([]pace, 4), make([]time.Time, 4), 0
+	left, paces, due, written := []int{100, 50, 7, 3}, make([]poolState, 4), make([]time.Time, 4), 0
 
 	const step = 50 * time.Millisecond
 	for elapsed := time.Duration(0); elapsed <= 8*time.Second; elapsed += step {
@@ -25,13 +26,13 @@ func TestOldClaimsGetTheirRecordsAtOneRateAcrossAllPools(t *testing.T) {
 			if now.Before(due[i]) {
 				continue
 			}
-			p := plan.Plan{Claims: []plan.ClaimEdit{{Claim: young, CanWait: true}, {Claim: old}}}
+			p := writes.Plan{Claims: []writes.ClaimEdit{{Claim: young, CanWait: true}, {Claim: old}}}
 			for range left[i] {
-				p.Claims = append(p.Claims, plan.ClaimEdit{Claim: old, CanWait: true})
+				p.Claims = append(p.Claims, writes.ClaimEdit{Claim: old, CanWait: true})
 			}
-			b.pace(&observation{Facts: plan.Facts{Now: now}}, &p, &paces[i])
+			b.pace(now, &p, &paces[i])
 
-			g.Expect(p.Claims[:2]).To(Equal([]plan.ClaimEdit{{Claim: young, CanWait: true}, {Claim: old}}), "other writes never wait")
+			g.Expect(p.Claims[:2]).To(Equal([]writes.ClaimEdit{{Claim: young, CanWait: true}, {Claim: old}}), "other writes never wait")
 			left[i], written, due[i] = left[i]-len(p.Claims[2:]), written+len(p.Claims[2:]), now.Add(p.After)
 		}
 		g.Expect(written).To(BeNumerically("<=", backfillBatch+backfillRate*elapsed.Seconds()+0.01))

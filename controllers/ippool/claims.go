@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 // identify returns an object that stands for a claim or an address in a request or an event.
@@ -29,32 +28,30 @@ func identify(obj metav1.Object, native schema.GroupVersionKind, kind string) *u
 	return out
 }
 
-// writeClaim locks on the UID only. Providers write to claims all the time, and to none of our keys.
-func (r *reconciler) writeClaim(ctx context.Context, ref plan.Ref, c plan.ClaimEdit) error {
-	claim := identify(c.Claim, c.Claim.Native, observe.ClaimKind)
-	err := r.client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, c.Edit.Patch(c.Claim.UID, "")))
-	if err == nil {
-		r.written.record(ref, c.Claim, claim)
+func (a applier) writeClaim(ctx context.Context, c *facts.Claim, w writes.Write) error {
+	if w.Verb == writes.FinalizeClaim {
+		return a.finalizeClaim(ctx, c)
 	}
-	if err == nil && c.ClearStatus {
-		patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":null}`, claim.GetResourceVersion())
-		err = r.client.Status().Patch(ctx, claim, client.RawPatch(types.MergePatchType, patch))
+	claim := identify(c, c.Native, facts.ClaimKind)
+	if err := a.client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, w.Patch())); err != nil {
+		return err
 	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		return &writeError{namespace: claim.GetNamespace(), what: claim.GetKind() + " " + claim.GetName(), err: err}
+	if a.state.noteWrite(c, claim); !w.ClearStatus {
+		return nil
 	}
-	return nil
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":null}`, claim.GetResourceVersion())
+	return a.client.Status().Patch(ctx, claim, client.RawPatch(types.MergePatchType, patch))
 }
 
 // finalizeClaim ends a release as the provider would. Any other finalizer stays.
-func (r *reconciler) finalizeClaim(ctx context.Context, c *plan.Claim, finalizer string) error {
+func (a applier) finalizeClaim(ctx context.Context, c *facts.Claim) error {
 	before := &ipamv1.IPAddressClaim{}
-	if err := r.live.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: c.Name}, before); err != nil || before.UID != c.UID {
-		return client.IgnoreNotFound(err)
+	if err := a.live.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: c.Name}, before); err != nil || before.UID != c.UID {
+		return err
 	}
 	after := before.DeepCopy()
-	if !controllerutil.RemoveFinalizer(after, finalizer) {
+	if !controllerutil.RemoveFinalizer(after, a.o.Concrete.ClaimFinalizer) {
 		return nil
 	}
-	return client.IgnoreNotFound(r.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+	return a.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }

@@ -1,15 +1,17 @@
 package ippool
 
 import (
-	"sync"
+	"maps"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -28,8 +30,7 @@ var (
 
 // gauges exports the last decision about each pool. So only the leader has series, and a pool's go away with it.
 type gauges struct {
-	// byPool has a []reading for each plan.Ref.
-	byPool sync.Map
+	states *poolStates
 }
 
 type reading struct {
@@ -39,22 +40,18 @@ type reading struct {
 	oldestPending   time.Time
 }
 
-func (g *gauges) set(ref plan.Ref, p plan.Plan, waits []plan.Wait) {
+func readingsOf(p writes.Plan) *[]reading {
 	readings := make([]reading, len(p.IPPools))
 	for i, e := range p.IPPools {
 		r := reading{namespace: e.IPPool.Namespace, name: e.IPPool.Name, status: e.Status, duplicates: e.Duplicates}
-		for _, w := range waits {
+		for _, w := range p.Waits {
 			if created := w.Claim.CreationTimestamp.Time; w.Claim.Namespace == r.namespace && (r.oldestPending.IsZero() || created.Before(r.oldestPending)) {
 				r.oldestPending = created
 			}
 		}
 		readings[i] = r
 	}
-	g.byPool.Store(ref, readings)
-}
-
-func (g *gauges) forget(ref plan.Ref) {
-	g.byPool.Delete(ref)
+	return &readings
 }
 
 // Describe implements prometheus.Collector.
@@ -68,15 +65,14 @@ func (*gauges) Describe(out chan<- *prometheus.Desc) {
 func (g *gauges) Collect(out chan<- prometheus.Metric) {
 	// An IPPool that is created again for another pool is under both for a moment, and a series must not be sent twice.
 	seen := map[[2]string]bool{}
-	g.byPool.Range(func(_, readings any) bool {
-		for _, r := range readings.([]reading) {
+	for _, state := range maps.Collect(g.states.all) {
+		for _, r := range ptr.Deref(state.readings.Load(), nil) {
 			if key := [2]string{r.namespace, r.name}; !seen[key] {
 				seen[key] = true
 				r.collect(out)
 			}
 		}
-		return true
-	})
+	}
 }
 
 func (r reading) collect(out chan<- prometheus.Metric) {
@@ -94,7 +90,7 @@ func (r reading) collect(out chan<- prometheus.Metric) {
 	send(duplicatesDesc, float64(r.duplicates))
 
 	held, since := 0.0, time.Time{}
-	if c := meta.FindStatusCondition(r.status.Conditions, ippoolv1.PausedCondition); c.Status == metav1.ConditionTrue && plan.IsHold(c.Reason) {
+	if c := meta.FindStatusCondition(r.status.Conditions, ippoolv1.PausedCondition); c.Status == metav1.ConditionTrue && conditions.IsHold(c.Reason) {
 		held, since = 1, c.LastTransitionTime.Time
 	}
 	send(heldDesc, held)

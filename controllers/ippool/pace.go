@@ -3,20 +3,22 @@ package ippool
 import (
 	"context"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/requeue"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 const (
@@ -38,40 +40,18 @@ const (
 // pacer puts pauses and moves ahead of counting. It delays no write that a promise depends on
 // by more than gatherLimit, and none at all that follows from a deletion or a pause.
 type pacer struct {
-	queue atomic.Pointer[queue]
-	// paces has the *pace of each plan.Ref.
-	paces sync.Map
-}
-
-type pace struct {
-	claims atomic.Int64
-	// The rest belongs to the pool's reconcile.
-	countsWritten map[string]time.Time
-	recall        plan.Recall
-	// backfillTurn is when the pool may next write records for old claims, or zero if it has not asked.
-	backfillTurn time.Time
-}
-
-func (p *pacer) of(ref plan.Ref) *pace {
-	stored, ok := p.paces.Load(ref)
-	if !ok {
-		stored, _ = p.paces.LoadOrStore(ref, &pace{countsWritten: map[string]time.Time{}})
-	}
-	return stored.(*pace)
+	queue  atomic.Pointer[queue]
+	states *poolStates
 }
 
 // later queues a pool for an event that can wait.
-func (p *pacer) later(q queue, ref plan.Ref) {
-	delay := gatherBase
-	if stored, ok := p.paces.Load(ref); ok {
-		delay = min(delay+time.Duration(stored.(*pace).claims.Load())*gatherPerClaim, gatherLimit)
-	}
-	enqueue(q, ref, delay, countsPriority)
+func (p *pacer) later(q queue, ref facts.Ref) {
+	enqueue(q, ref, min(gatherBase+time.Duration(p.states.claimCount(ref))*gatherPerClaim, gatherLimit), countsPriority)
 }
 
 // enqueue ignores the priority if the PriorityQueue feature gate is off.
-func enqueue(q queue, ref plan.Ref, after time.Duration, priority int) {
-	if prioritised, ok := q.(priorityqueue.PriorityQueue[plan.Ref]); ok {
+func enqueue(q queue, ref facts.Ref, after time.Duration, priority int) {
+	if prioritised, ok := q.(priorityqueue.PriorityQueue[facts.Ref]); ok {
 		prioritised.AddWithOpts(priorityqueue.AddOpts{After: after, Priority: &priority}, ref)
 	} else {
 		q.AddAfter(ref, after)
@@ -79,7 +59,7 @@ func enqueue(q queue, ref plan.Ref, after time.Duration, priority int) {
 }
 
 // handler queues the pool of an IPPool, a claim or an address: at once, or later if only counts can have changed.
-func (p *pacer) handler(poolOf handler.TypedMapFunc[client.Object, plan.Ref]) handler.TypedEventHandler[client.Object, plan.Ref] {
+func (p *pacer) handler(poolOf handler.TypedMapFunc[client.Object, facts.Ref]) handler.TypedEventHandler[client.Object, facts.Ref] {
 	add := func(ctx context.Context, obj client.Object, urgent bool, q queue) {
 		for _, ref := range poolOf(ctx, obj) {
 			if urgent {
@@ -89,7 +69,7 @@ func (p *pacer) handler(poolOf handler.TypedMapFunc[client.Object, plan.Ref]) ha
 			}
 		}
 	}
-	return handler.TypedFuncs[client.Object, plan.Ref]{
+	return handler.TypedFuncs[client.Object, facts.Ref]{
 		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) {
 			_, isIPPool := e.Object.(*ippoolv1.IPPool)
 			add(ctx, e.Object, isIPPool, q)
@@ -109,14 +89,25 @@ func (p *pacer) handler(poolOf handler.TypedMapFunc[client.Object, plan.Ref]) ha
 }
 
 func onlyStatusDiffers(a, b metav1.Object) bool {
-	before, after := metaOf(a), metaOf(b)
+	before, after := observe.MetaOf(a), observe.MetaOf(b)
 	before.ResourceVersion, before.Generation, before.Finalizers = after.ResourceVersion, a.GetGeneration(), a.GetFinalizers()
 	after.Generation, after.Finalizers = b.GetGeneration(), b.GetFinalizers()
 	return equality.Semantic.DeepEqual(before, after)
 }
 
+// putOffStatuses takes the statuses out of a plan that can wait, and has it made again when they are due.
+func (p *pacer) putOffStatuses(f facts.Facts, decided *writes.Plan, state *poolState) {
+	var due time.Duration
+	for i, step := range decided.IPPools {
+		if wait := p.statusWait(f, *decided, step, state); wait > 0 {
+			decided.IPPools[i].Status, due = step.IPPool.Status, requeue.Sooner(due, wait)
+		}
+	}
+	decided.After = requeue.Sooner(decided.After, due)
+}
+
 // statusWait returns how long the write of a status is to be put off, or zero.
-func (p *pacer) statusWait(o *observation, decided plan.Plan, step plan.IPPoolEdit) time.Duration {
+func (p *pacer) statusWait(f facts.Facts, decided writes.Plan, step writes.IPPoolEdit, state *poolState) time.Duration {
 	before, after := step.IPPool.Status, step.Status
 	if equality.Semantic.DeepEqual(before, after) {
 		return 0
@@ -126,25 +117,25 @@ func (p *pacer) statusWait(o *observation, decided plan.Plan, step plan.IPPoolEd
 		return time.Second
 	}
 	// While other pools wait to be paused or let through, a hold's steps come before the reports on them.
-	q, paused := p.queue.Load(), o.Pool != nil && metav1.HasAnnotation(o.Pool.ObjectMeta, clusterv1.PausedAnnotation)
+	q, paused := p.queue.Load(), f.Pool != nil && stored.IsPaused(f.Pool)
 	if paused && (!step.Edit.IsEmpty() || decided.After > 0) && q != nil && (*q).Len() > 0 {
 		return time.Second
 	}
 	var interval time.Duration
 	switch before.Addresses, before.Claims = after.Addresses, after.Claims; {
 	case equality.Semantic.DeepEqual(before, after):
-		interval = min(countsBase+time.Duration(len(o.Claims))*countsPerClaim, countsLimit)
+		interval = min(countsBase+time.Duration(len(f.Claims))*countsPerClaim, countsLimit)
 	case paused && slices.EqualFunc(before.Conditions, after.Conditions, sameButForMessage):
 		// The messages of a hold count what has arrived.
 		interval = countsBase
 	default:
 		return 0
 	}
-	written := p.of(o.Ref).countsWritten
-	if wait := written[step.IPPool.Namespace].Add(interval).Sub(o.Now); wait > 0 {
+	written := state.countsWritten
+	if wait := written[step.IPPool.Namespace].Add(interval).Sub(f.Now); wait > 0 {
 		return wait
 	}
-	written[step.IPPool.Namespace] = o.Now
+	written[step.IPPool.Namespace] = f.Now
 	return 0
 }
 

@@ -11,18 +11,21 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 func TestAHoldsProgressIsWrittenOnceASecondAndANewReasonAtOnce(t *testing.T) {
 	g, p := NewWithT(t), &pacer{}
-	o := &observation{Facts: plan.Facts{Now: time.Unix(1e9, 0), Pool: &plan.Pool{}}}
+	state := newPoolStates().of(facts.Ref{})
+	o := facts.Facts{Now: time.Unix(1e9, 0), Pool: &facts.Pool{}}
 	o.Pool.Annotations = map[string]string{clusterv1.PausedAnnotation: ""}
 	status := func(reason, message string) ippoolv1.IPPoolStatus {
 		return ippoolv1.IPPoolStatus{Conditions: []metav1.Condition{{Type: ippoolv1.PausedCondition, Reason: reason, Message: message}}}
 	}
 	wait := func(next ippoolv1.IPPoolStatus) time.Duration {
-		return p.statusWait(o, plan.Plan{}, plan.IPPoolEdit{IPPool: &ippoolv1.IPPool{Status: status(ippoolv1.ArrivingReason, "1 of 9")}, Status: next})
+		return p.statusWait(o, writes.Plan{}, writes.IPPoolEdit{IPPool: &ippoolv1.IPPool{Status: status(ippoolv1.ArrivingReason, "1 of 9")}, Status: next}, state)
 	}
 
 	g.Expect(wait(status(ippoolv1.ArrivingReason, "2 of 9"))).To(BeZero())
@@ -32,13 +35,13 @@ func TestAHoldsProgressIsWrittenOnceASecondAndANewReasonAtOnce(t *testing.T) {
 
 func TestAClaimGetsNoEventWhileClusterctlMovesItsNamespace(t *testing.T) {
 	recorder := events.NewFakeRecorder(3)
-	o := &observation{Facts: plan.Facts{Now: time.Unix(1e9, 0), Pool: &plan.Pool{}}}
-	o.Clusters = []plan.Cluster{{Namespace: "moving", PausedByClusterctl: true}}
+	o := facts.Facts{Now: time.Unix(1e9, 0), Pool: &facts.Pool{}}
+	o.Clusters = []facts.Cluster{{Namespace: "moving", PausedByClusterctl: true}}
 	for _, namespace := range []string{"moving", "staying"} {
-		o.Claims = append(o.Claims, plan.Claim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, UID: types.UID(namespace)}, Cluster: namespace, NamesCluster: true})
+		o.Claims = append(o.Claims, facts.Claim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, UID: types.UID(namespace)}, Cluster: namespace, NamesCluster: true})
 	}
 
-	(&reconciler{recorder: recorder}).announce(o, plan.Waits(o.Facts))
+	(&reconciler{recorder: recorder}).announce(o.Now, conditions.Waits(facts.NewIndex(o)), &poolState{})
 
 	NewWithT(t).Expect(recorder.Events).To(And(HaveLen(1), Receive(ContainSubstring("staying"))))
 }

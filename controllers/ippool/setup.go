@@ -21,18 +21,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
-type queue = workqueue.TypedRateLimitingInterface[plan.Ref]
+type queue = workqueue.TypedRateLimitingInterface[facts.Ref]
 
 // Options configure the controller.
 type Options struct {
 	Catalog *provider.Catalog
 	Pools   *provider.Pools
-	Scope   plan.Scope
+	Scope   stored.Scope
 	// Templates is true if the template controllers run.
 	Templates bool
 	// Concurrency is the number of pools that are reconciled at once.
@@ -47,33 +48,35 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	if err != nil {
 		return fmt.Errorf("creating the client for owners: %w", err)
 	}
-	cached := func(ref plan.Ref) *provider.Pool {
-		return options.Pools.Cached(groupKind(ref), ref.Namespace, ref.Name)
+	cached := func(ref facts.Ref) *provider.Pool {
+		return options.Pools.Cached(observe.GroupKindOf(ref), ref.Namespace, ref.Name)
 	}
 	live := options.Catalog.WithNative(mgr.GetAPIReader())
+	states := newPoolStates()
 	r := &reconciler{
-		observer:    newObserver(options.Catalog, options.Scope, options.Pools.All(), cached, metadataClient),
-		namespace:   cmp.Or(options.Namespace, stored.DefaultNamespace),
-		backfill:    newBackfill(),
-		listings:    &listings{live: live},
-		pools:       options.Pools,
-		client:      client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
-		caches:      caches{pools: options.Pools, reader: mgr.GetCache()},
-		live:        live,
-		recorder:    mgr.GetEventRecorder(ippoolv1.FieldManager),
-		gauges:      &gauges{},
-		keepsSlices: options.Templates,
+		Observer:     observe.NewObserver(options.Catalog, options.Scope, options.Pools.All(), cached, metadataClient),
+		namespace:    cmp.Or(options.Namespace, stored.DefaultNamespace),
+		backfill:     newBackfill(),
+		addressLists: &addressLists{live: live},
+		pools:        options.Pools,
+		client:       client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
+		caches:       observe.Caches{Pools: options.Pools, Reader: mgr.GetCache()},
+		live:         live,
+		recorder:     mgr.GetEventRecorder(ippoolv1.FieldManager),
+		states:       states,
+		pacer:        &pacer{states: states},
+		keepsSlices:  options.Templates,
 	}
-	if err := metrics.Registry.Register(r.gauges); err != nil {
+	if err := metrics.Registry.Register(&gauges{states: states}); err != nil {
 		return fmt.Errorf("registering the metrics of pools: %w", err)
 	}
 
-	b := builder.TypedControllerManagedBy[plan.Ref](mgr).Named("ippool").
-		WithOptions(controller.TypedOptions[plan.Ref]{
+	b := builder.TypedControllerManagedBy[facts.Ref](mgr).Named("ippool").
+		WithOptions(controller.TypedOptions[facts.Ref]{
 			MaxConcurrentReconciles: options.Concurrency,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[plan.Ref](firstRetry, recheckInterval),
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[facts.Ref](firstRetry, observe.RecheckInterval),
 		}).
-		WithLogConstructor(func(ref *plan.Ref) logr.Logger {
+		WithLogConstructor(func(ref *facts.Ref) logr.Logger {
 			log := mgr.GetLogger().WithValues("controller", "ippool")
 			if ref != nil {
 				log = log.WithValues(ref.Kind, klog.KRef(ref.Namespace, ref.Name))
@@ -84,7 +87,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		Watches(&ipamv1.IPAddress{}, r.addressHandler()).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsOfCRD)).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, r.crdLabelHandler()).
-		WatchesRawSource(source.TypedFunc[plan.Ref](func(ctx context.Context, q queue) error {
+		WatchesRawSource(source.TypedFunc[facts.Ref](func(ctx context.Context, q queue) error {
 			r.pools.WaitForSync(ctx)
 			r.pacer.queue.Store(&q)
 			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(ctx, before, after, q) })
@@ -92,7 +95,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 			return nil
 		}))
 	for _, obj := range []client.Object{&ippoolv1.IPPool{}, &ipamv1.IPAddressClaim{}, &ipamv1.IPAddress{}} {
-		if err := indexByPool(ctx, mgr.GetFieldIndexer(), obj); err != nil {
+		if err := observe.IndexByPool(ctx, mgr.GetFieldIndexer(), obj); err != nil {
 			return err
 		}
 		b = b.Watches(obj, r.pacer.handler(r.poolOf))
@@ -102,11 +105,4 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		r.unscoped, err = r.unscopedCache(ctx, mgr, c)
 	}
 	return err
-}
-
-func indexByPool(ctx context.Context, indexer client.FieldIndexer, obj client.Object) error {
-	if err := indexer.IndexField(ctx, obj, poolIndex, func(obj client.Object) []string { return []string{poolKey(obj)} }); err != nil {
-		return fmt.Errorf("indexing %T; are Cluster API and the IPPool CRD installed? %w", obj, err)
-	}
-	return nil
 }

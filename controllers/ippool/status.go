@@ -14,28 +14,28 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/internal/move"
 )
 
 // writeStatus stores a status if it differs, then records an event for each condition whose reason changed.
-func (r *reconciler) writeStatus(ctx context.Context, ref plan.Ref, before *ippoolv1.IPPool, status ippoolv1.IPPoolStatus) error {
+func (a applier) writeStatus(ctx context.Context, before *ippoolv1.IPPool, status ippoolv1.IPPoolStatus) error {
 	if equality.Semantic.DeepEqual(before.Status, status) {
 		return nil
 	}
 	after := before.DeepCopy()
 	status.DeepCopyInto(&after.Status)
-	if err := r.client.Status().Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := a.client.Status().Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return fmt.Errorf("writing the status of IPPool %s: %w", before.Name, err)
 	}
-	r.written.record(ref, before, after)
+	a.state.noteWrite(before, after)
 
 	for _, c := range status.Conditions {
 		was := meta.FindStatusCondition(before.Status.Conditions, c.Type)
 		if isNews(was, c) {
 			warning := c.Reason == ippoolv1.OverlappingReason ||
 				c.Status == metav1.ConditionFalse && (c.Type == ippoolv1.ReadyCondition || c.Type == ippoolv1.MovableCondition)
-			r.event(after, warning, c.Reason, strings.TrimSpace(fmt.Sprintf("%s is %s. %s", c.Type, c.Status, c.Message)))
+			a.event(after, warning, c.Reason, strings.TrimSpace(fmt.Sprintf("%s is %s. %s", c.Type, c.Status, c.Message)))
 		}
 	}
 	return nil
@@ -54,7 +54,7 @@ func isNews(was *metav1.Condition, is metav1.Condition) bool {
 }
 
 // reportFailure shows a refused write on an IPPool, whose other conditions stay as they were.
-func (r *reconciler) reportFailure(ctx context.Context, ref plan.Ref, ippool *ippoolv1.IPPool, failed *writeError) error {
+func (a applier) reportFailure(ctx context.Context, ippool *ippoolv1.IPPool, failed *writeError) error {
 	cause := "writing an object in another namespace"
 	if failed.namespace == "" || failed.namespace == ippool.Namespace {
 		cause = failed.Error()
@@ -65,16 +65,16 @@ func (r *reconciler) reportFailure(ctx context.Context, ref plan.Ref, ippool *ip
 		Reason:  ippoolv1.RequestFailedReason,
 		Message: fmt.Sprintf("The manager keeps trying, and pauses and moves wait, until this succeeds: %.2000s", cause),
 	})
-	return r.writeStatus(ctx, ref, ippool, status)
+	return a.writeStatus(ctx, ippool, status)
 }
 
-func (r *reconciler) recordNotices(ctx context.Context, o *observation, notices []plan.Notice) {
+func (a applier) recordNotices(ctx context.Context, notices []move.Notice) {
 	for _, n := range notices {
 		ctrl.LoggerFrom(ctx).Info(n.Message)
-		r.event(o.pool.Unstructured, n.Warning, n.Reason, n.Message)
-		for _, ippool := range o.IPPools {
+		a.event(a.o.Concrete.Unstructured, n.Warning, n.Reason, n.Message)
+		for _, ippool := range a.o.IPPools {
 			if n.Namespace == "" || n.Namespace == ippool.Namespace {
-				r.event(ippool.IPPool, n.Warning, n.Reason, n.Message)
+				a.event(ippool.IPPool, n.Warning, n.Reason, n.Message)
 			}
 		}
 	}

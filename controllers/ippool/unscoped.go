@@ -12,13 +12,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // unscopedCache returns the function that gives a manager with --namespace a cache of all claims and addresses.
 // They are watched from the first call on, so a manager whose pools all lie in its namespace never pays for them.
-func (r *reconciler) unscopedCache(ctx context.Context, mgr ctrl.Manager, c controller.TypedController[plan.Ref]) (func() (client.Reader, error), error) {
-	options := CacheOptions(plan.Scope{})
+func (r *reconciler) unscopedCache(ctx context.Context, mgr ctrl.Manager, c controller.TypedController[facts.Ref]) (func() (client.Reader, error), error) {
+	options := observe.CacheOptions(stored.Scope{})
 	options.HTTPClient, options.Scheme, options.Mapper = mgr.GetHTTPClient(), mgr.GetScheme(), mgr.GetRESTMapper()
 	all, err := cache.New(mgr.GetConfig(), options)
 	if err != nil {
@@ -30,7 +32,7 @@ func (r *reconciler) unscopedCache(ctx context.Context, mgr ctrl.Manager, c cont
 		mu.Lock()
 		defer mu.Unlock()
 		for ; len(unwatched) > 0; unwatched = unwatched[1:] {
-			if err := indexByPool(ctx, all, unwatched[0]); err != nil {
+			if err := observe.IndexByPool(ctx, all, unwatched[0]); err != nil {
 				return nil, err
 			}
 			if err := c.Watch(source.TypedKind(all, unwatched[0], r.pacer.handler(r.poolOf))); err != nil {

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/managedfields"
 )
 
 const (
@@ -54,7 +54,7 @@ func KindOf(crd *apiextensionsv1.CustomResourceDefinition) (Kind, bool) {
 		Discoverable:   has(clusterctlv1.ClusterctlLabel),
 		Moves:          has(clusterctlv1.ClusterctlMoveLabel),
 		MovesHierarchy: has(clusterctlv1.ClusterctlMoveHierarchyLabel),
-		LabelledAt:     observe.LabelledAt(crd),
+		LabelledAt:     managedfields.LabelledAt(crd),
 	}, err == nil && apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established)
 }
 

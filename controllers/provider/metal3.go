@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
 
 var (
@@ -109,7 +109,7 @@ func readMetal3Address(obj *unstructured.Unstructured) client.Object {
 	address.Spec = ipamv1.IPAddressSpec{PoolRef: spec.poolRef(), ClaimRef: ipamv1.IPAddressClaimReference{Name: spec.Claim.Name}, Address: spec.Address}
 	for i := range address.OwnerReferences {
 		if owner := &address.OwnerReferences[i]; owner.Kind == metal3Claim.Kind {
-			owner.Kind = observe.ClaimKind
+			owner.Kind = facts.ClaimKind
 		}
 	}
 	return address

@@ -125,16 +125,6 @@ func For(kind schema.GroupKind) Provider {
 	return generic{}
 }
 
-// RequestAnnotations returns the RequestAnnotation of every provider that has one.
-func RequestAnnotations() (keys []string) {
-	for _, p := range known {
-		if key := p.Observe(&unstructured.Unstructured{}).RequestAnnotation; key != "" {
-			keys = append(keys, key)
-		}
-	}
-	return keys
-}
-
 // read returns a part of an object, such as its spec, as a T. It is the zero T if the object has none of that shape.
 func read[T any](pool *unstructured.Unstructured, part string) T {
 	var value, zero T

@@ -30,8 +30,8 @@ const cacheTimeout = 5 * time.Second
 // its template has reserved it. So a slice is always in one of the two, and both are read from the API server.
 type carver struct {
 	*shared
-	// starved has the ctrl.Request of each Cluster that found no room.
-	starved sync.Map
+	// waiting has the ctrl.Request of each Cluster that found no room.
+	waiting sync.Map
 }
 
 // poolWriter creates or patches a pool.
@@ -50,7 +50,7 @@ func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructu
 	}
 	// Noted before the search, so that an address which comes free during it is not missed.
 	request := ctrl.Request{NamespacedName: client.ObjectKeyFromObject(j.cluster)}
-	_, alsoStarved := c.starved.Swap(request, struct{}{})
+	_, alsoStarved := c.waiting.Swap(request, struct{}{})
 
 	var slice iprange.Set
 	err := c.slices.update(ctx, func(all *stored.Slices) (err error) {
@@ -58,7 +58,7 @@ func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructu
 			return err
 		}
 		if !alsoStarved {
-			c.starved.Delete(request)
+			c.waiting.Delete(request)
 		}
 		spec, _ := pool.Object["spec"].(map[string]any)
 		pool.Object["spec"] = map[string]any(stamp.Spec(spec).WithAddresses(slice))

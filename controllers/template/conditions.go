@@ -52,7 +52,7 @@ func summarise(outcomes []error) *metav1.Condition {
 
 // writeCondition sets the Cluster's IPPoolsReady condition, or removes it if c is nil.
 // It is applied on the server side, which leaves Cluster API's own conditions alone.
-func (r *stamper) writeCondition(ctx context.Context, cluster *clusterv1.Cluster, c *metav1.Condition) error {
+func (r *clusterReconciler) writeCondition(ctx context.Context, cluster *clusterv1.Cluster, c *metav1.Condition) error {
 	var was []metav1.Condition
 	if stored := meta.FindStatusCondition(cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition); stored != nil {
 		was = append(was, *stored)
@@ -84,7 +84,7 @@ func (r *stamper) writeCondition(ctx context.Context, cluster *clusterv1.Cluster
 	return nil
 }
 
-func (r *stamper) writeUpToDate(ctx context.Context, ippool *ippoolv1.IPPool, c metav1.Condition) error {
+func (r *clusterReconciler) writeUpToDate(ctx context.Context, ippool *ippoolv1.IPPool, c metav1.Condition) error {
 	after := ippool.DeepCopy()
 	c.Type, c.ObservedGeneration = ippoolv1.UpToDateCondition, ippool.Generation
 	// The other controller writes the first status. Racing it would only cost both a conflict.

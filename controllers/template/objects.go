@@ -67,7 +67,7 @@ func NewPool(kind provider.Kind, namespace, name string, spec stamp.Spec) *unstr
 	return pool
 }
 
-func (r *stamper) createPool(ctx context.Context, j *job) error {
+func (r *clusterReconciler) createPool(ctx context.Context, j *job) error {
 	want, err := j.parsed.Render(j.class, j.cluster)
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func (r *stamper) createPool(ctx context.Context, j *job) error {
 	return nil
 }
 
-func (r *stamper) createIPPool(ctx context.Context, j *job) error {
+func (r *clusterReconciler) createIPPool(ctx context.Context, j *job) error {
 	// The IPPool that a move or a restore brings has the ledger, and would be skipped if one were here already.
 	if j.wasStamped() && annotations.HasPaused(j.pool) {
 		return stamp.Problemf(ippoolv1.PoolMissingReason, "IPPool %s is not here, and its pool is paused. If a move or a restore is under way, finish it. "+
@@ -116,7 +116,7 @@ func (j *job) markIPPool(ippool *ippoolv1.IPPool) {
 	}
 }
 
-func (r *stamper) patchIPPool(ctx context.Context, j *job, change func(*ippoolv1.IPPool)) error {
+func (r *clusterReconciler) patchIPPool(ctx context.Context, j *job, change func(*ippoolv1.IPPool)) error {
 	after := j.ippool.DeepCopy()
 	if change(after); equality.Semantic.DeepEqual(j.ippool.ObjectMeta, after.ObjectMeta) {
 		return nil

@@ -9,15 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
@@ -26,7 +25,7 @@ import (
 // The slice store has a backup of the list, which the next template on those addresses inherits if this one is deleted.
 
 // reserve brings the template's reserved annotation up to date, calls write to store it, and then renews the backup.
-func (r *keeper) reserve(ctx context.Context, t *stamp.Template, ippools []ippoolv1.IPPool, write func() error) error {
+func (r *templateReconciler) reserve(ctx context.Context, t *stamp.Template, ippools []ippoolv1.IPPool, write func() error) error {
 	allowed := map[string]bool{}
 	for i := range ippools {
 		if _, known := allowed[ippools[i].Namespace]; !known {
@@ -64,7 +63,7 @@ func (r *keeper) reserve(ctx context.Context, t *stamp.Template, ippools []ippoo
 
 // inherit takes out of the backups of deleted templates what lies in this one's range, and returns that.
 // The slice of a pool that is still here is left to a template of the old name, which would see its Cluster go.
-func (r *keeper) inherit(ctx context.Context, t *stamp.Template, all *stored.Slices) (inherited iprange.Set, err error) {
+func (r *templateReconciler) inherit(ctx context.Context, t *stamp.Template, all *stored.Slices) (inherited iprange.Set, err error) {
 	for i := range all.Backups {
 		backup := &all.Backups[i]
 		if backup.UID == t.UID || backup.Network != t.Network() || !backup.Ranges.Overlaps(t.From) || !t.DeletionTimestamp.IsZero() {
@@ -96,7 +95,7 @@ func isDeleted(ctx context.Context, from client.Reader, backup *stored.Backup) b
 }
 
 // freeInBackup takes the slices of deleted Clusters out of the backup of a template that is gone.
-func (r *keeper) freeInBackup(ctx context.Context, template client.ObjectKey, ippools []ippoolv1.IPPool) error {
+func (r *templateReconciler) freeInBackup(ctx context.Context, template client.ObjectKey, ippools []ippoolv1.IPPool) error {
 	if !slices.ContainsFunc(ippools, func(ippool ippoolv1.IPPool) bool { return awaitsUs(&ippool) }) {
 		return nil
 	}
@@ -115,7 +114,7 @@ func (r *keeper) freeInBackup(ctx context.Context, template client.ObjectKey, ip
 }
 
 // sortSlices returns the slices that are in use, and those whose Cluster has been deleted, in the namespaces that count.
-func (r *keeper) sortSlices(ctx context.Context, ippools []ippoolv1.IPPool, counts func(namespace string) bool) (kept, freed iprange.Set, err error) {
+func (r *templateReconciler) sortSlices(ctx context.Context, ippools []ippoolv1.IPPool, counts func(namespace string) bool) (kept, freed iprange.Set, err error) {
 	for i := range ippools {
 		ippool := &ippools[i]
 		if !counts(ippool.Namespace) {
@@ -134,12 +133,12 @@ func (r *keeper) sortSlices(ctx context.Context, ippools []ippoolv1.IPPool, coun
 }
 
 // endsWithCluster reports whether an IPPool is being deleted because its Cluster is, and not by a move or by hand.
-func (r *keeper) endsWithCluster(ctx context.Context, ippool *ippoolv1.IPPool) (bool, error) {
-	if !awaitsUs(ippool) || metav1.HasAnnotation(ippool.ObjectMeta, clusterctlv1.DeleteForMoveAnnotation) {
+func (r *templateReconciler) endsWithCluster(ctx context.Context, ippool *ippoolv1.IPPool) (bool, error) {
+	if !awaitsUs(ippool) || stored.AnnotatedForMove(ippool) {
 		return false, nil
 	}
 	// What is deleted during a hold is the copy of a move that was called off, and its slice is in use on the source.
-	if paused := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.PausedCondition); paused != nil && plan.IsHold(paused.Reason) || plan.IsArriving(ippool) {
+	if paused := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.PausedCondition); paused != nil && conditions.IsHold(paused.Reason) || stored.IsArriving(ippool) {
 		return false, nil
 	}
 	cluster, namespace := &clusterv1.Cluster{}, &corev1.Namespace{}

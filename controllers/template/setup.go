@@ -27,7 +27,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
@@ -43,8 +42,8 @@ const (
 	// retryInterval is the wait after a write that the caches were too old for. maxBackoff bounds that after an error.
 	retryInterval = 200 * time.Millisecond
 	maxBackoff    = 30 * time.Second
-	// tallyDelay gathers the events about a template's Clusters and pools, since each look at it visits them all.
-	tallyDelay = 250 * time.Millisecond
+	// countDelay gathers the events about a template's Clusters and pools, since each look at it visits them all.
+	countDelay = 250 * time.Millisecond
 )
 
 type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
@@ -53,7 +52,7 @@ type queue = workqueue.TypedRateLimitingInterface[ctrl.Request]
 type Options struct {
 	Catalog *provider.Catalog
 	Pools   *provider.Pools
-	Scope   plan.Scope
+	Scope   stored.Scope
 	// Concurrency is the number of Clusters that are served at once.
 	Concurrency int
 	// Namespace is the manager's own. The default is that of config/default.
@@ -82,8 +81,8 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		return fmt.Errorf("setting up the template controllers: %w", err)
 	}
 	return errors.Join(
-		(&stamper{shared: s, carver: carver{shared: s}}).setup(mgr),
-		(&keeper{shared: s, surveyed: map[client.ObjectKey]time.Time{}}).setup(mgr),
+		(&clusterReconciler{shared: s, carver: carver{shared: s}}).setup(mgr),
+		(&templateReconciler{shared: s, statusWritten: map[client.ObjectKey]time.Time{}}).setup(mgr),
 	)
 }
 
@@ -94,19 +93,19 @@ func controllerOptions(workers int) controller.Options {
 	}
 }
 
-func (r *stamper) setup(mgr ctrl.Manager) error {
+func (r *clusterReconciler) setup(mgr ctrl.Manager) error {
 	each := handler.EnqueueRequestsFromMapFunc
 	ofTemplate := each(func(ctx context.Context, template client.Object) []ctrl.Request {
-		return append(r.starving(), r.clustersUsing(ctx, template)...)
+		return append(r.waitingForSlices(), r.clustersUsing(ctx, template)...)
 	})
-	return ctrl.NewControllerManagedBy(mgr).Named("stamper").WithOptions(controllerOptions(r.Concurrency)).
+	return ctrl.NewControllerManagedBy(mgr).Named("clusterReconciler").WithOptions(controllerOptions(r.Concurrency)).
 		For(&clusterv1.Cluster{}, builder.WithPredicates(clusterChanged)).
-		Watches(&clusterv1.Cluster{}, each(func(context.Context, client.Object) []ctrl.Request { return r.starving() }), builder.WithPredicates(onlyDeletions)).
+		Watches(&clusterv1.Cluster{}, each(func(context.Context, client.Object) []ctrl.Request { return r.waitingForSlices() }), builder.WithPredicates(onlyDeletions)).
 		Watches(&clusterv1.ClusterClass{}, each(r.requestsOfClass)).
 		Watches(&ipamv1.IPAddressClaim{}, each(r.clustersInConflict)).
 		Watches(&ippoolv1.IPPoolTemplate{}, ofTemplate, builder.WithPredicates(predicate.Or(
 			predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}, predicate.Funcs{UpdateFunc: readabilityChanged}))).
-		Watches(&ippoolv1.IPPoolTemplate{}, each(func(context.Context, client.Object) []ctrl.Request { return r.starving() }),
+		Watches(&ippoolv1.IPPoolTemplate{}, each(func(context.Context, client.Object) []ctrl.Request { return r.waitingForSlices() }),
 			builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, each(r.clustersStamping)).
 		Watches(&ippoolv1.IPPool{}, each(func(_ context.Context, ippool client.Object) []ctrl.Request { return possibleClusters(ippool) })).
@@ -116,43 +115,43 @@ func (r *stamper) setup(mgr ctrl.Manager) error {
 				q.Add(request)
 			}
 			if moved {
-				for _, request := range r.starving() {
-					q.AddAfter(request, tallyDelay)
+				for _, request := range r.waitingForSlices() {
+					q.AddAfter(request, countDelay)
 				}
 			}
 		})).
 		Complete(r)
 }
 
-func (r *keeper) setup(mgr ctrl.Manager) error {
+func (r *templateReconciler) setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).Named("ippooltemplate").WithOptions(controllerOptions(1)).
 		For(&ippoolv1.IPPoolTemplate{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		// Most other changes are the keeper's own, and would keep it running without a break while Clusters come in.
-		Watches(&ippoolv1.IPPoolTemplate{}, tallied(func(_ context.Context, template client.Object) []ctrl.Request {
+		// Most other changes are the templateReconciler's own, and would keep it running without a break while Clusters come in.
+		Watches(&ippoolv1.IPPoolTemplate{}, enqueueDelayed(func(_ context.Context, template client.Object) []ctrl.Request {
 			return []ctrl.Request{{NamespacedName: client.ObjectKeyFromObject(template)}}
 		})).
 		// Another template may inherit the reservations of one that is deleted.
-		Watches(&ippoolv1.IPPoolTemplate{}, tallied(func(ctx context.Context, _ client.Object) []ctrl.Request { return r.templatesIn(ctx, "") }), builder.WithPredicates(onlyDeletions)).
+		Watches(&ippoolv1.IPPoolTemplate{}, enqueueDelayed(func(ctx context.Context, _ client.Object) []ctrl.Request { return r.templatesIn(ctx, "") }), builder.WithPredicates(onlyDeletions)).
 		Watches(&clusterv1.ClusterClass{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, class client.Object) []ctrl.Request {
 			return r.templatesIn(ctx, class.GetNamespace())
 		})).
-		Watches(&clusterv1.Cluster{}, tallied(func(ctx context.Context, obj client.Object) []ctrl.Request {
+		Watches(&clusterv1.Cluster{}, enqueueDelayed(func(ctx context.Context, obj client.Object) []ctrl.Request {
 			if cluster := obj.(*clusterv1.Cluster); cluster.Spec.Topology.IsDefined() {
 				return r.templatesIn(ctx, cluster.GetClassKey().Namespace)
 			}
 			return nil
 		}), builder.WithPredicates(clusterChanged)).
-		Watches(&ippoolv1.IPPool{}, tallied(func(_ context.Context, ippool client.Object) []ctrl.Request {
+		Watches(&ippoolv1.IPPool{}, enqueueDelayed(func(_ context.Context, ippool client.Object) []ctrl.Request {
 			if !isStamped(ippool) {
 				return nil
 			}
 			return []ctrl.Request{{NamespacedName: templateOf(ippool)}}
 		}), builder.WithPredicates(predicate.Funcs{UpdateFunc: sliceChanged})).
-		Watches(&apiextensionsv1.CustomResourceDefinition{}, tallied(func(ctx context.Context, _ client.Object) []ctrl.Request { return r.templatesIn(ctx, "") })).
+		Watches(&apiextensionsv1.CustomResourceDefinition{}, enqueueDelayed(func(ctx context.Context, _ client.Object) []ctrl.Request { return r.templatesIn(ctx, "") })).
 		WatchesRawSource(poolEvents(r.Pools, func(ctx context.Context, _ *provider.Pool, moved bool, q queue) {
 			if moved {
 				for _, request := range r.templatesIn(ctx, "") {
-					q.AddAfter(request, tallyDelay)
+					q.AddAfter(request, countDelay)
 				}
 			}
 		})).
@@ -196,11 +195,11 @@ func poolEvents(pools *provider.Pools, changed func(ctx context.Context, pool *p
 	})
 }
 
-// tallied queues requests after tallyDelay.
-func tallied(requests handler.MapFunc) handler.EventHandler {
+// enqueueDelayed queues requests after countDelay.
+func enqueueDelayed(requests handler.MapFunc) handler.EventHandler {
 	add := func(ctx context.Context, obj client.Object, q queue) {
 		for _, request := range requests(ctx, obj) {
-			q.AddAfter(request, tallyDelay)
+			q.AddAfter(request, countDelay)
 		}
 	}
 	return handler.Funcs{
@@ -224,26 +223,26 @@ func possibleClusters(obj client.Object) []ctrl.Request {
 	return requests
 }
 
-func (r *stamper) starving() (requests []ctrl.Request) {
-	r.carver.starved.Range(func(request, _ any) bool {
+func (r *clusterReconciler) waitingForSlices() (requests []ctrl.Request) {
+	r.carver.waiting.Range(func(request, _ any) bool {
 		requests = append(requests, request.(ctrl.Request))
 		return true
 	})
 	return requests
 }
 
-func (r *stamper) requestsOfClass(ctx context.Context, class client.Object) []ctrl.Request {
+func (r *clusterReconciler) requestsOfClass(ctx context.Context, class client.Object) []ctrl.Request {
 	clusters, err := r.clustersOf(ctx, class)
 	return requestsFor(ctx, clusters, err)
 }
 
-func (r *stamper) clustersIn(ctx context.Context, namespace client.Object) []ctrl.Request {
+func (r *clusterReconciler) clustersIn(ctx context.Context, namespace client.Object) []ctrl.Request {
 	var clusters clusterv1.ClusterList
 	err := r.client.List(ctx, &clusters, client.InNamespace(namespace.GetName()), client.UnsafeDisableDeepCopy)
 	return requestsFor(ctx, clusters.Items, err)
 }
 
-func (r *stamper) clustersUsing(ctx context.Context, template client.Object) (requests []ctrl.Request) {
+func (r *clusterReconciler) clustersUsing(ctx context.Context, template client.Object) (requests []ctrl.Request) {
 	var classes clusterv1.ClusterClassList
 	if err := r.client.List(ctx, &classes, client.InNamespace(template.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Failed to list ClusterClasses")
@@ -257,7 +256,7 @@ func (r *stamper) clustersUsing(ctx context.Context, template client.Object) (re
 }
 
 // clustersStamping returns the Clusters whose templates name a CRD's kind, in whatever letter case.
-func (r *stamper) clustersStamping(ctx context.Context, crd client.Object) (requests []ctrl.Request) {
+func (r *clusterReconciler) clustersStamping(ctx context.Context, crd client.Object) (requests []ctrl.Request) {
 	kind, _ := provider.KindOf(crd.(*apiextensionsv1.CustomResourceDefinition))
 	var templates ippoolv1.IPPoolTemplateList
 	if err := r.client.List(ctx, &templates, client.UnsafeDisableDeepCopy); err != nil {
@@ -271,7 +270,7 @@ func (r *stamper) clustersStamping(ctx context.Context, crd client.Object) (requ
 	return requests
 }
 
-func (r *keeper) templatesIn(ctx context.Context, namespace string) []ctrl.Request {
+func (r *templateReconciler) templatesIn(ctx context.Context, namespace string) []ctrl.Request {
 	var templates ippoolv1.IPPoolTemplateList
 	err := r.client.List(ctx, &templates, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
 	return requestsFor(ctx, templates.Items, err)

@@ -16,7 +16,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
 )
 
-// shared is what the stamper and the keeper both read with.
+// shared is what the clusterReconciler and the templateReconciler both read with.
 type shared struct {
 	Options
 	client   client.Client

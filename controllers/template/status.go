@@ -55,7 +55,7 @@ type user struct {
 	class   *clusterv1.ClusterClass
 }
 
-func (r *keeper) writeStatus(ctx context.Context, before *ippoolv1.IPPoolTemplate, classes []clusterv1.ClusterClass, ippools []ippoolv1.IPPool) error {
+func (r *templateReconciler) writeStatus(ctx context.Context, before *ippoolv1.IPPoolTemplate, classes []clusterv1.ClusterClass, ippools []ippoolv1.IPPool) error {
 	after := before.DeepCopy()
 	set := func(conditionType string, c metav1.Condition) {
 		c.Type, c.ObservedGeneration = conditionType, before.Generation
@@ -81,8 +81,8 @@ func (r *keeper) writeStatus(ctx context.Context, before *ippoolv1.IPPoolTemplat
 		}
 		taken := takenOn(t.Network(), r.Pools.All(), templates.Items).Union(t.Reserved)
 		after.Status.Addresses = countAddresses(t, taken)
-		if starved := countStarved(t, taken, waiting); starved > 0 {
-			ready = isFalse(ippoolv1.ExhaustedReason, fmt.Sprintf("spec.carve.from has no room for %d of the Clusters. Append a range to it, or delete a Cluster.", starved))
+		if noRoom := countWithoutRoom(t, taken, waiting); noRoom > 0 {
+			ready = isFalse(ippoolv1.ExhaustedReason, fmt.Sprintf("spec.carve.from has no room for %d of the Clusters. Append a range to it, or delete a Cluster.", noRoom))
 		}
 		set(ippoolv1.SlicesReclaimedCondition, r.reclaimed(ctx, t))
 	}
@@ -96,7 +96,7 @@ func (r *keeper) writeStatus(ctx context.Context, before *ippoolv1.IPPoolTemplat
 }
 
 // reportFailure shows on the template that its reservations cannot be written.
-func (r *keeper) reportFailure(ctx context.Context, before *ippoolv1.IPPoolTemplate, failure error) error {
+func (r *templateReconciler) reportFailure(ctx context.Context, before *ippoolv1.IPPoolTemplate, failure error) error {
 	after, ready := before.DeepCopy(), isFalse(ippoolv1.RequestFailedReason, "The manager keeps trying, and deleted IPPools wait, until this succeeds: "+failure.Error())
 	if ready.Type, ready.ObservedGeneration = ippoolv1.ReadyCondition, before.Generation; !meta.SetStatusCondition(&after.Status.Conditions, ready) {
 		return nil
@@ -105,7 +105,7 @@ func (r *keeper) reportFailure(ctx context.Context, before *ippoolv1.IPPoolTempl
 }
 
 // users counts the Clusters that have their pool, and returns those that do not.
-func (r *keeper) users(ctx context.Context, template *ippoolv1.IPPoolTemplate, classes []clusterv1.ClusterClass, ippools []ippoolv1.IPPool) (served int32, waiting []user, err error) {
+func (r *templateReconciler) users(ctx context.Context, template *ippoolv1.IPPoolTemplate, classes []clusterv1.ClusterClass, ippools []ippoolv1.IPPool) (served int32, waiting []user, err error) {
 	stamped := make(map[types.NamespacedName]bool, len(ippools))
 	for i := range ippools {
 		stamped[types.NamespacedName{Namespace: ippools[i].Namespace, Name: ippools[i].Labels[clusterv1.ClusterNameLabel]}] = true
@@ -142,8 +142,8 @@ func countAddresses(t *stamp.Template, taken iprange.Set) ippoolv1.AddressCounts
 	return ippoolv1.AddressCounts{Total: count(usable), Used: count(usable.Intersect(taken)), Free: count(usable.Without(taken))}
 }
 
-// countStarved returns the number of waiting Clusters for which there is no room.
-func countStarved(t *stamp.Template, taken iprange.Set, waiting []user) (starved int) {
+// countWithoutRoom returns the number of waiting Clusters for which there is no room.
+func countWithoutRoom(t *stamp.Template, taken iprange.Set, waiting []user) (noRoom int) {
 	// Most Clusters ask for the same.
 	fits := map[string]bool{}
 	for _, u := range waiting {
@@ -157,14 +157,14 @@ func countStarved(t *stamp.Template, taken iprange.Set, waiting []user) (starved
 			fits[key] = len(stamp.Carve(stamp.Usable(t.From, layout).Without(taken), layout, want.Count)) > 0
 		}
 		if !fits[key] {
-			starved++
+			noRoom++
 		}
 	}
-	return starved
+	return noRoom
 }
 
 // reclaimed returns the SlicesReclaimed condition. It names no pool of another namespace.
-func (r *keeper) reclaimed(ctx context.Context, t *stamp.Template) metav1.Condition {
+func (r *templateReconciler) reclaimed(ctx context.Context, t *stamp.Template) metav1.Condition {
 	var here iprange.Set
 	var leftovers []string
 	for pool := range r.Pools.All() {
@@ -198,7 +198,7 @@ func (r *keeper) reclaimed(ctx context.Context, t *stamp.Template) metav1.Condit
 	return isFalse(reason, message)
 }
 
-func (r *keeper) outlivesCluster(ctx context.Context, pool metav1.Object) bool {
+func (r *templateReconciler) outlivesCluster(ctx context.Context, pool metav1.Object) bool {
 	cluster := &clusterv1.Cluster{}
 	err := r.client.Get(ctx, client.ObjectKey{Namespace: pool.GetNamespace(), Name: pool.GetLabels()[clusterv1.ClusterNameLabel]}, cluster, client.UnsafeDisableDeepCopy)
 	owner := clusterOwner(pool)

@@ -24,7 +24,7 @@ func (j *job) poolRef() ipamv1.IPPoolReference {
 // takeOver gives a Cluster the pool of its deleted namesake, if claims for the new Cluster are on that pool already,
 // and it is as the new Cluster asks.
 // They would wait for it or keep it alive, and the Cluster could never get one of its own. It returns the pool as it then is.
-func (r *stamper) takeOver(ctx context.Context, j *job, pool *provider.Pool) (*provider.Pool, error) {
+func (r *clusterReconciler) takeOver(ctx context.Context, j *job, pool *provider.Pool) (*provider.Pool, error) {
 	owner := clusterOwner(pool)
 	if j.ippool != nil || !isStamped(pool) || pool.GetDeletionTimestamp() != nil || owner == nil || owner.Name != j.cluster.Name || owner.UID == j.cluster.UID {
 		return pool, nil
@@ -62,7 +62,7 @@ func (r *stamper) takeOver(ctx context.Context, j *job, pool *provider.Pool) (*p
 }
 
 // clustersInConflict returns the Cluster that a claim's pool has the stamped name of, if that waits for the name.
-func (r *stamper) clustersInConflict(ctx context.Context, obj client.Object) []ctrl.Request {
+func (r *clusterReconciler) clustersInConflict(ctx context.Context, obj client.Object) []ctrl.Request {
 	named := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.(*ipamv1.IPAddressClaim).Spec.PoolRef.Name}}
 	return slices.DeleteFunc(possibleClusters(named), func(request ctrl.Request) bool {
 		cluster := &clusterv1.Cluster{}

@@ -15,15 +15,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // update brings a live pool and its IPPool as close to the template as is safe, and reports what is left.
-func (r *stamper) update(ctx context.Context, j *job) error {
+func (r *clusterReconciler) update(ctx context.Context, j *job) error {
 	if !j.ippool.DeletionTimestamp.IsZero() || j.pool.GetDeletionTimestamp() != nil {
 		return nil
 	}
@@ -51,7 +51,7 @@ func liveOf(pool *provider.Pool) stamp.Live {
 	return stamp.Live{Spec: spec, Labels: pool.GetLabels(), Applied: stamp.DecodeApplied(pool.GetAnnotations()[ippoolv1.AppliedAnnotation])}
 }
 
-func (r *stamper) updatePool(ctx context.Context, j *job) (metav1.Condition, error) {
+func (r *clusterReconciler) updatePool(ctx context.Context, j *job) (metav1.Condition, error) {
 	live, policy := liveOf(j.pool), stamp.AddOnly
 	want, unusable := j.parsed.Render(j.class, j.cluster)
 	if unusable = cmp.Or(unusable, j.parsed.CheckGateway(want, j.pool.Addresses)); unusable != nil {
@@ -111,17 +111,17 @@ type updateError struct{ error }
 
 func (e *updateError) Unwrap() error { return e.error }
 
-func (r *stamper) patchPool(ctx context.Context, j *job, next stamp.Update, grow int64) error {
+func (r *clusterReconciler) patchPool(ctx context.Context, j *job, next stamp.Update, grow int64) error {
 	before, after := j.pool.Unstructured, j.pool.DeepCopy()
 	if len(next.Spec) > 0 || before.Object["spec"] != nil {
 		after.Object["spec"] = map[string]any(next.Spec)
 	}
 	after.SetLabels(next.Labels)
-	marks := plan.Changes{ippoolv1.AppliedAnnotation: new(next.Applied.Encode()), ippoolv1.ExcludingAnnotation: nil}
+	marks := metapatch.Changes{ippoolv1.AppliedAnnotation: new(next.Applied.Encode()), ippoolv1.ExcludingAnnotation: nil}
 	if len(next.StillInUse) > 0 {
 		marks[ippoolv1.ExcludingAnnotation] = new(next.StillInUse.String())
 	}
-	plan.Edit{Annotations: marks}.ApplyTo(after)
+	metapatch.Edit{Annotations: marks}.ApplyTo(after)
 	j.claim(after)
 	if grow == 0 && equality.Semantic.DeepEqual(before, after) {
 		return nil

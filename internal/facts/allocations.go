@@ -1,4 +1,3 @@
-// Package facts indexes what is known about a pool, for the controller and the webhooks alike.
 package facts
 
 import (

@@ -81,13 +81,10 @@ func (x *IPIndex[T]) With(ip netip.Addr) []T {
 	return x.byIP[ip]
 }
 
-// ClaimKind is the kind of Cluster API's claims.
-const ClaimKind = "IPAddressClaim"
-
 // ClaimUID returns the UID of the claim that owns an address, or nothing.
 func ClaimUID(address metav1.Object) types.UID {
 	for _, owner := range address.GetOwnerReferences() {
-		if owner.Kind == ClaimKind {
+		if owner.Kind == facts.ClaimKind {
 			return owner.UID
 		}
 	}

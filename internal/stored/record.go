@@ -5,8 +5,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
@@ -24,11 +22,6 @@ func (w Want) IsSet() bool {
 	return w.IP.IsValid()
 }
 
-// IsFenced reports whether admission has paused the claim as a copy.
-func IsFenced(claim metav1.Object) bool {
-	return claim.GetAnnotations()[clusterv1.PausedAnnotation] == ippoolv1.ManagedValue
-}
-
 // Record returns the value of the record annotation for a claim that is bound to the IP.
 func Record(pool, claim string, ip netip.Addr) string {
 	return ip.String() + "," + ClaimToken(pool, claim)
@@ -37,7 +30,7 @@ func Record(pool, claim string, ip netip.Addr) string {
 // WantOf returns the IP in a claim's record, or else that in its pin. A claim that is being released wants none.
 func WantOf(pool string, claim metav1.Object) Want {
 	annotations := claim.GetAnnotations()
-	if _, forMove := annotations[clusterctlv1.DeleteForMoveAnnotation]; claim.GetDeletionTimestamp() != nil && !forMove {
+	if DeletedForGood(claim) {
 		return Want{}
 	}
 	if text, token, ok := strings.Cut(annotations[ippoolv1.RecordAnnotation], ","); ok && token == ClaimToken(pool, claim.GetName()) {

@@ -65,7 +65,8 @@ func (b *bench) recordGrowth(how string, c [2]cost) {
 	b.record("Memory at ten times the claims, "+how, "%.1fx", c[1].peak/c[0].peak, 12, 10, "%.0f MiB against %.0f MiB", c[1].peak, c[0].peak)
 }
 
-func (b *bench) onePool(ctx context.Context) error {
+// inOnePool runs a stage beside a large wrapped pool, whose addresses the provider does not see.
+func inOnePool(ctx context.Context, stage func(*lab.ManagementCluster, pool) error) error {
 	return alone(ctx, func(m *lab.ManagementCluster) error {
 		s, err := newSpace(ctx, m.Cluster, "one-pool")
 		// The provider reads v1beta1, and would count all of the pool's addresses again for each new one.
@@ -76,6 +77,12 @@ func (b *bench) onePool(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		return stage(m, p)
+	})
+}
+
+func (b *bench) onePool(ctx context.Context) error {
+	return inOnePool(ctx, func(m *lab.ManagementCluster, p pool) error {
 		costs, err := grow(ctx, m, func(from, to int) error {
 			return each(ctx, from, to, func(i int) error { return p.seed(ctx, i, nth(i+1)) })
 		})

@@ -7,6 +7,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 var _ = Describe("In a namespace with many Clusters", func() {
@@ -14,7 +16,7 @@ var _ = Describe("In a namespace with many Clusters", func() {
 
 	It("a pool at rest heeds only the paused ones and those in its ledger", func() {
 		f := newFixture(false)
-		for n := range 2 * maxClusters {
+		for n := range 2 * writes.MaxClusters {
 			f.Clusters = append(f.Clusters, cluster(n))
 		}
 		attention := Decide(f.settle().Facts).Attention
@@ -27,7 +29,7 @@ var _ = Describe("In a namespace with many Clusters", func() {
 		unheeded := 0
 		for seed := range uint64(600) {
 			r, f := rand.New(rand.NewPCG(seed, 0)), newFixture(false)
-			for _, n := range r.Perm(50)[:maxClusters-3+r.IntN(8)] {
+			for _, n := range r.Perm(50)[:writes.MaxClusters-3+r.IntN(8)] {
 				f.Clusters = append(f.Clusters, cluster(n))
 			}
 			other := cluster(r.IntN(50))

@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan/internal/ledger"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 // fixture is facts that plans can be applied to.
@@ -23,7 +25,7 @@ const home = "home"
 // newFixture returns a pool at rest, with an IPPool, a Cluster and two claims in the namespace home.
 func newFixture(clusterScoped bool) *fixture {
 	f := &fixture{Facts{
-		Now: time.Unix(1e9, 0), Recall: &Recall{}, Ref: Ref{Group: "ipam", Kind: "Pool", Namespace: home, Name: "range"},
+		Now: time.Unix(1e9, 0), Ref: Ref{Group: "ipam", Kind: "Pool", Namespace: home, Name: "range"},
 		Kind: Kind{Resource: "pools.ipam", ClusterScoped: clusterScoped, MovesHierarchy: true, WakesClaims: true, AddressesAreTheRecord: true},
 		Pool: &Pool{ObjectMeta: metav1.ObjectMeta{Name: "range", UID: "pool-uid"}},
 	}}
@@ -58,9 +60,6 @@ func (f *fixture) allocate(namespace, ip string) {
 // step applies one plan, and reports whether that changed any metadata.
 func (f *fixture) step() (Plan, bool) {
 	p := Decide(f.Facts)
-	if f.Recall != nil {
-		f.Recall = &p.Recall
-	}
 	changed := !p.Pool.IsEmpty() || len(p.Claims)+len(p.OwnAddresses)+len(p.DeleteAddresses) > 0
 	if f.Pool != nil {
 		p.Pool.ApplyTo(f.Pool)
@@ -86,7 +85,7 @@ func (f *fixture) step() (Plan, bool) {
 		step.Edit.ApplyTo(step.IPPool)
 		step.IPPool.Status = step.Status
 	}
-	f.IPPools = slices.DeleteFunc(f.IPPools, func(p IPPool) bool { return isDeleting(p) && len(p.Finalizers) == 0 })
+	f.IPPools = slices.DeleteFunc(f.IPPools, func(p IPPool) bool { return stored.IsDeleting(p) && len(p.Finalizers) == 0 })
 	return p, changed
 }
 
@@ -95,8 +94,8 @@ func (f *fixture) settle() *fixture {
 	for range 20 {
 		p, changed := f.step()
 		// No provider runs here, so a claim that is woken would be woken again and again.
-		woken := slices.ContainsFunc(f.Claims, func(c Claim) bool { return annotated(&c, ippoolv1.WokenAnnotation) })
-		if !changed && (p.After == 0 || woken && p.After == nextWake) {
+		woken := slices.ContainsFunc(f.Claims, func(c Claim) bool { return stored.HasAnnotation(&c, ippoolv1.WokenAnnotation) })
+		if !changed && (p.After == 0 || woken && p.After == writes.NextWakeUp) {
 			return f
 		} else if !changed {
 			f.Now = f.Now.Add(p.After)
@@ -115,7 +114,7 @@ func (f *fixture) condition(conditionType string) metav1.Condition {
 }
 
 func (f *fixture) ledger() ledger.Ledger {
-	return readRecord(f.Ref, &f.IPPools[0]).Ledger
+	return stored.ReadLedger(f.Ref.String(), &f.IPPools[0]).Ledger
 }
 
 func (f *fixture) pauseForMove(on bool) *fixture {

@@ -10,6 +10,9 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/move"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 var _ = Describe("A run of clusterctl", func() {
@@ -31,7 +34,7 @@ var _ = Describe("A run of clusterctl", func() {
 		for _, managerSeesThePauseFirst := range []bool{true, false} {
 			f := newFixture(true)
 			spoil(f)
-			Expect(WouldBlock(f.settle().ippool().IPPool)).To(ContainSubstring("Stop clusterctl"))
+			Expect(conditions.WouldBlock(f.settle().ippool().IPPool)).To(ContainSubstring("Stop clusterctl"))
 			if f.pauseForMove(true); managerSeesThePauseFirst {
 				f.settle()
 			}
@@ -63,7 +66,7 @@ var _ = Describe("A run of clusterctl", func() {
 		Entry("a newly labelled owner", nothing, func(f *fixture) { f.Claims[0].Owners = Owners{Fate: Carried, LabelledAt: f.Now} }),
 	)
 
-	It("stays blocked through the way out, and goes ahead by allow-move", func() {
+	It("stays blocked through an override, and goes ahead by allow-move", func() {
 		f := newFixture(false)
 		tie(f)
 		untie(f.pauseForMove(true).settle())
@@ -77,7 +80,7 @@ var _ = Describe("A run of clusterctl", func() {
 	It("is not warned of where no address is at stake", func() {
 		f := newFixture(false)
 		f.Pool.IgnoresPause, f.Claims, f.Addresses = "it does", nil, nil
-		Expect(WouldBlock(f.settle().ippool().IPPool)).To(BeEmpty())
+		Expect(conditions.WouldBlock(f.settle().ippool().IPPool)).To(BeEmpty())
 	})
 
 	It("is not let through by kubectl replace on the IPPool", func() {
@@ -89,10 +92,10 @@ var _ = Describe("A run of clusterctl", func() {
 
 	It("is let through only by a plan that asks for facts from after the provider's second", func() {
 		f := newFixture(false).pauseForMove(true)
-		for annotated(f.ippool(), clusterctlv1.BlockMoveAnnotation) {
+		for stored.HasAnnotation(f.ippool(), clusterctlv1.BlockMoveAnnotation) {
 			p, _ := f.step()
-			Expect(p.FreezesAsOf.IsZero()).To(Equal(annotated(f.ippool(), clusterctlv1.BlockMoveAnnotation)))
-			Expect(p.FreezesAsOf).To(Or(BeZero(), Equal(f.Clusters[0].PausedAt.Add(providerLag))))
+			Expect(p.FreezesAsOf.IsZero()).To(Equal(stored.HasAnnotation(f.ippool(), clusterctlv1.BlockMoveAnnotation)))
+			Expect(p.FreezesAsOf).To(Or(BeZero(), Equal(f.Clusters[0].PausedAt.Add(move.ProviderLag))))
 			f.Now = f.Now.Add(p.After)
 		}
 	})

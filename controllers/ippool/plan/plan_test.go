@@ -16,6 +16,8 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 // These specs state single rules. internal/model checks how they play together.
@@ -63,12 +65,12 @@ var _ = Describe("At rest", func() {
 		for i := range 1000 {
 			f.Clusters = append(f.Clusters, Cluster{Namespace: home, Name: string(rune('一' + i))})
 		}
-		Expect(f.settle().ledger().Clusters).To(HaveLen(maxClusters))
+		Expect(f.settle().ledger().Clusters).To(HaveLen(writes.MaxClusters))
 	})
 
 	It("a full list of Clusters changes only when one on it goes", func() {
 		f := newFixture(false)
-		for i := range 2 * maxClusters {
+		for i := range 2 * writes.MaxClusters {
 			f.Clusters = append(f.Clusters, Cluster{Namespace: home, Name: string(rune('一' + i))})
 		}
 		named := f.settle().ledger().Clusters
@@ -156,7 +158,7 @@ var _ = Describe("A departure", func() {
 		f := newFixture(false)
 		arrange(f)
 		Expect(f.settle().condition(ippoolv1.MovableCondition).Reason).To(Equal(reason))
-		Expect(annotated(f.pauseForMove(true).settle().ippool(), clusterctlv1.BlockMoveAnnotation)).To(Equal(blocked))
+		Expect(stored.HasAnnotation(f.pauseForMove(true).settle().ippool(), clusterctlv1.BlockMoveAnnotation)).To(Equal(blocked))
 	},
 		Entry("a claim stays behind", func(f *fixture) { f.Claims[0].Owners.Fate = StaysBehind }, ippoolv1.OwnerStaysBehindReason, true),
 		Entry("the pool stays behind", func(f *fixture) { f.Pool.Owners.Fate = StaysBehind }, ippoolv1.OwnerStaysBehindReason, true),
@@ -174,7 +176,7 @@ var _ = Describe("A departure", func() {
 		f := newFixture(false)
 		f.Pool.IgnoresPause = "it does"
 		f.ippool().Annotations[ippoolv1.AllowMoveAnnotation] = value
-		Expect(annotated(f.pauseForMove(true).settle().ippool(), clusterctlv1.BlockMoveAnnotation)).To(Equal(!goes))
+		Expect(stored.HasAnnotation(f.pauseForMove(true).settle().ippool(), clusterctlv1.BlockMoveAnnotation)).To(Equal(!goes))
 	},
 		Entry(nil, "true", true), Entry(nil, " TRUE ", true), Entry(nil, "Yes", true), Entry(nil, "", true),
 		Entry(nil, "false", false), Entry(nil, "no", false),
@@ -212,7 +214,7 @@ var _ = Describe("An arrival", func() {
 		for changed := true; changed; {
 			_, changed = f.step()
 			ready := f.condition(ippoolv1.ReadyCondition).Status == metav1.ConditionTrue
-			Expect(ready).NotTo(Equal(isPaused(f.Pool)))
+			Expect(ready).NotTo(Equal(stored.IsPaused(f.Pool)))
 		}
 		Expect(f.Pool.ObjectMeta).NotTo(bePaused)
 	})
@@ -279,22 +281,31 @@ var _ = Describe("A marker", func() {
 	It("of format version 1 still opens, beside the labels that it came with", func() {
 		f := newFixture(true)
 		f.Pool.Annotations[ippoolv1.MarkerAnnotation] = version1
-		m, foreign := readMarker(f.Ref, f.Pool)
-		Expect(foreign).To(BeFalse())
-		Expect(m.encode()).To(Equal(version1))
-		Expect(poolLabel(f.Ref)).To(Equal("b5a19959e3e15713"))
-		Expect(claimLabel(f.Ref, "vip")).To(Equal("b79e46764dcf60ca"))
+		m, origin := stored.ReadMarker(f.Ref.String(), f.Pool)
+		Expect(origin).To(Equal(stored.Original))
+		Expect(m.Encode()).To(Equal(version1))
+		Expect(stored.Token(f.Ref.String())).To(Equal("b5a19959e3e15713"))
+		Expect(stored.ClaimToken(f.Ref.String(), "vip")).To(Equal("b79e46764dcf60ca"))
 	})
 
 	It("keeps the members that later releases of version 1 have added", func() {
 		const added = `{"version":1,"pool":"Pool.ipam/range","uid":"pool-uid","holds":[{"namespace":"a","specOnly":true,"blocked":"b","partial":true,"overridden":true}]}`
 		f := newFixture(true)
 		f.Pool.Annotations[ippoolv1.MarkerAnnotation] = added
-		m, _ := readMarker(f.Ref, f.Pool)
-		Expect(m.encode()).To(Equal(added))
+		m, _ := stored.ReadMarker(f.Ref.String(), f.Pool)
+		Expect(m.Encode()).To(Equal(added))
 	})
 
-	DescribeTable("that cannot be read puts the pool on standby, until the way out", func(value string) {
+	It("keeps the members that it does not know, while it is rewritten", func() {
+		f := newFixture(false).pauseForMove(true)
+		f.Pool.Annotations[clusterv1.PausedAnnotation] = ippoolv1.ManagedValue
+		f.Pool.Annotations[ippoolv1.MarkerAnnotation] = `{"later":{"a":[1]},"version":1,"pool":"Pool.ipam/range","holds":[{"namespace":"home","new":"x"}]}`
+		Expect(f.settle().Pool.Annotations[ippoolv1.MarkerAnnotation]).To(MatchJSON(
+			`{"version":1,"pool":"Pool.ipam/range","uid":"pool-uid","holds":[{"namespace":"home","ippool":"uid-home","seen":1000000000000,"new":"x"}],"later":{"a":[1]}}`))
+		Expect(f.pauseForMove(false).settle().Pool.Annotations[ippoolv1.MarkerAnnotation]).To(MatchJSON(`{"version":1,"pool":"Pool.ipam/range","uid":"pool-uid","later":{"a":[1]}}`))
+	})
+
+	DescribeTable("that cannot be read puts the pool on standby, until an override", func(value string) {
 		f := newFixture(false)
 		f.Pool.Annotations[ippoolv1.MarkerAnnotation] = value
 		Expect(f.settle().Pool.ObjectMeta).To(bePaused)
@@ -309,7 +320,7 @@ var _ = Describe("A provider that does not watch its pools", func() {
 		f.Kind.WakesClaims, f.ippool().Spec.Paused = false, new(true)
 		f.settle().request(home)
 		f.ippool().Spec.Paused = nil
-		for isPaused(f.Pool) {
+		for stored.IsPaused(f.Pool) {
 			f.step()
 		}
 		Expect(f.Claims[2].Annotations).NotTo(HaveKey(ippoolv1.WokenAnnotation))

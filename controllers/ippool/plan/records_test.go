@@ -11,6 +11,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 var _ = Describe("A claim's record", func() {
@@ -52,9 +53,9 @@ var _ = Describe("A claim's record", func() {
 		first := woken(&f.Claims[1])
 		Expect(first).NotTo(BeEmpty())
 		p, _ := f.step()
-		Expect(p.After).To(Equal(nextWake))
+		Expect(p.After).To(Equal(writes.NextWakeUp))
 		Expect(woken(&f.Claims[1])).To(Equal(first))
-		f.Now = f.Now.Add(nextWake)
+		f.Now = f.Now.Add(writes.NextWakeUp)
 		f.step()
 		Expect(woken(&f.Claims[1])).NotTo(Equal(first))
 	})
@@ -102,7 +103,7 @@ var _ = Describe("The addresses that a cluster-scoped pool leaves on the source"
 		Expect(f.settle().Addresses).To(HaveLen(1))
 	})
 
-	It("give way to a claim that comes back without its address, once the operator takes the way out", func() {
+	It("give way to a claim that comes back without its address, once the operator takes an override", func() {
 		f := newFixture(true)
 		f.addNamespace("stays")
 		f.settle().pauseForMove(true).settle()

@@ -8,6 +8,7 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/move"
 )
 
 var _ = Describe("A release that is under way when a move begins", func() {
@@ -19,7 +20,7 @@ var _ = Describe("A release that is under way when a move begins", func() {
 		f.pauseForMove(true)
 		for range 4 {
 			f.step()
-			f.Now = f.Now.Add(providerLag)
+			f.Now = f.Now.Add(move.ProviderLag)
 		}
 		return f
 	}

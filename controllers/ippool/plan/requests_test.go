@@ -8,6 +8,7 @@ import (
 	. "github.com/onsi/gomega"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 var _ = Describe("With a provider that takes requests and gives up on a claim", func() {
@@ -32,7 +33,7 @@ var _ = Describe("With a provider that takes requests and gives up on a claim", 
 		f.Pool.Free = new(int64(1))
 		first, _ := f.step()
 		Expect(first.Claims).To(retried)
-		Expect(Decide(f.Facts)).To(And(HaveField("Claims", BeEmpty()), HaveField("After", nextWake)))
+		Expect(Decide(f.Facts)).To(And(HaveField("Claims", BeEmpty()), HaveField("After", writes.NextWakeUp)))
 		Expect(f.condition(ippoolv1.ReadyCondition)).To(because(ippoolv1.ClaimFailedReason, "no room"))
 		claim.Failure = ""
 		Expect(f.settle().condition(ippoolv1.ReadyCondition)).To(because(ippoolv1.ClaimFailedReason, "no room"), "between two tries")

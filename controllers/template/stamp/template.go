@@ -18,6 +18,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
 
 // MaxTemplates is the most templates that one ClusterClass can name.
@@ -33,16 +34,12 @@ const (
 type Spec map[string]any
 
 // Problem is the reason and message of a condition.
-type Problem struct {
-	Reason, Message string
-}
+type Problem = facts.Problem
 
 // Problemf returns a Problem with a formatted message.
 func Problemf(reason, format string, args ...any) *Problem {
-	return &Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}
+	return facts.Problemf(reason, format, args...)
 }
-
-func (p *Problem) Error() string { return p.Message }
 
 // Names splits a list of names at commas and white space, and drops repeats.
 func Names(list string) []string {

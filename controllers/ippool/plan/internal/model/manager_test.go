@@ -1,6 +1,7 @@
 package model
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"time"
@@ -10,27 +11,26 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan/internal/ledger"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 // manager runs the real plan. Deciding is one step and each write another, so the world moves on in between.
 type manager struct {
 	down bool
 	// dirty and due are a watch event and a requeue. The manager decides for no other reason.
-	dirty  bool
-	due    time.Time
-	writes []write
-	recall plan.Recall
+	dirty bool
+	due   time.Time
+	// writes are those of the last plan that are still to be made.
+	writes []pendingWrite
 }
 
-// write is one request of a plan. If it is locked, it fails once the object has changed.
-type write struct {
-	seen   *object
-	locked bool
-	change func(*object)
-	status bool
-	// beside is true if change writes to another object than the one that was seen.
-	beside bool
+// pendingWrite has the object as it was seen, which stands for its resource version.
+type pendingWrite struct {
+	writes.Write
+	seen *object
 }
 
 func (s *side) crashManager() {
@@ -62,85 +62,81 @@ func (s *side) stepManager() bool {
 	f := s.facts()
 	p := plan.Decide(f)
 	s.checkExplained(f, p)
-	*m = manager{writes: s.writesOf(p), recall: p.Recall}
+	*m = manager{}
+	for _, w := range writes.InOrder(f, p) {
+		// A change of counts alone would only make the schedules longer.
+		if seen := s.get(keyOf(w)); w.Verb != writes.PatchStatus || !slices.Equal(seen.status.Conditions, w.Status.Conditions) {
+			m.writes = append(m.writes, pendingWrite{Write: w, seen: seen})
+		}
+	}
 	if p.After > 0 {
 		m.due = s.now.Add(p.After)
 	}
 	return true
 }
 
+func keyOf(w writes.Write) key {
+	k := key{ippoolKind, w.Object.GetNamespace(), w.Object.GetName()}
+	switch w.Object.(type) {
+	case *facts.Pool:
+		k.kind = poolKind
+	case *facts.Claim:
+		k.kind = claimKind
+	case *facts.Address:
+		k.kind = addressKind
+	}
+	return k
+}
+
+// write makes the next write, as the API server would.
 func (s *side) write() {
 	m := &s.manager
 	w := m.writes[0]
 	m.writes = m.writes[1:]
 	k := w.seen.key()
-	if stored := s.get(k); stored == nil || stored.UID != w.seen.UID || w.locked && stored != w.seen {
+	if current := s.get(k); current == nil || current.UID != w.seen.UID || w.Locked && current != w.seen {
 		m.writes, m.dirty = nil, true
 		return
 	}
 	dirty := m.dirty
-	if w.beside {
-		w.change(nil)
-	} else {
-		s.change(k, w.change)
+	switch w.Verb {
+	case writes.ReserveAddress:
+		reservation := newObject(key{addressKind, "manager", "moved-" + w.seen.ip.String()})
+		if reservation.ip, reservation.Labels = w.seen.ip, map[string]string{ippoolv1.MovedFromLabel: k.namespace}; s.get(reservation.key()) == nil {
+			s.put(reservation)
+		}
+	case writes.OwnAddress:
+		s.change(k, func(o *object) { o.OwnerReferences = []metav1.OwnerReference{{Kind: s.ref.Kind}} })
+	case writes.DeleteAddress:
+		s.change(k, func(o *object) { o.Finalizers, o.DeletionTimestamp = nil, &o.CreationTimestamp })
+	case writes.FinalizeClaim:
+		s.change(k, func(o *object) { o.Finalizers = nil })
+	case writes.PatchStatus:
+		s.change(k, func(o *object) { o.status = w.Status })
+	default:
+		s.change(k, func(o *object) { w.Edit.ApplyTo(o) })
+	}
+	// The reconciler locks an IPPool's status on the version that its own patch gave.
+	for i := range m.writes {
+		if m.writes[i].seen == w.seen && w.Verb == writes.PatchIPPool {
+			m.writes[i].seen = cmp.Or(s.get(k), w.seen)
+		}
 	}
 	// The pass that follows a write of the status decides nothing new.
-	m.dirty = dirty || !w.status
-	if s.tracing && !w.status {
+	m.dirty = dirty || w.Verb != writes.PatchStatus
+	if s.tracing && w.Verb != writes.PatchStatus {
 		s.log("%s: the manager writes %s: %s", s.name, k, describe(s.get(k)))
 	}
 }
 
-func (s *side) writesOf(p plan.Plan) (writes []write) {
-	edit := func(seen *object, locked bool, e plan.Edit) {
-		if !e.IsEmpty() {
-			writes = append(writes, write{seen: seen, locked: locked, change: func(o *object) { e.ApplyTo(o) }})
-		}
-	}
-	edit(s.pool(), true, p.Pool)
-	for _, c := range p.Claims {
-		edit(s.get(key{claimKind, c.Claim.Namespace, c.Claim.Name}), false, c.Edit)
-	}
-	for _, a := range p.ReserveAddresses {
-		writes = append(writes, write{seen: s.get(key{addressKind, a.Namespace, a.Name}), change: func(*object) {
-			reservation := newObject(key{addressKind, "manager", "moved-" + a.IP.String()})
-			if reservation.ip, reservation.Labels = a.IP, map[string]string{ippoolv1.MovedFromLabel: a.Namespace}; s.get(reservation.key()) == nil {
-				s.put(reservation)
-			}
-		}, beside: true})
-	}
-	for _, a := range p.DeleteAddresses {
-		writes = append(writes, write{seen: s.get(key{addressKind, a.Namespace, a.Name}), locked: true, change: func(o *object) {
-			o.Finalizers, o.DeletionTimestamp = nil, &o.CreationTimestamp
-		}})
-	}
-	for _, c := range p.FinalizeClaims {
-		if len(c.Finalizers) > 0 {
-			writes = append(writes, write{seen: s.get(key{claimKind, c.Namespace, c.Name}), change: func(o *object) { o.Finalizers = nil }})
-		}
-	}
-	for _, step := range p.IPPools {
-		seen := s.get(key{ippoolKind, step.IPPool.Namespace, step.IPPool.Name})
-		edit(seen, true, step.Edit)
-		if !sameConditions(seen.status, step.Status) {
-			writes = append(writes, write{seen: seen, status: true, change: func(o *object) { o.status = step.Status }})
-		}
-	}
-	return writes
-}
-
-func sameConditions(a, b ippoolv1.IPPoolStatus) bool {
-	return slices.Equal(a.Conditions, b.Conditions)
-}
-
-func (s *side) facts() plan.Facts {
-	f := plan.Facts{Now: s.now, Recall: new(s.manager.recall), Ref: s.ref, Kind: plan.Kind{
+func (s *side) facts() facts.Facts {
+	f := facts.Facts{Now: s.now, Ref: s.ref, Kind: facts.Kind{
 		Resource: "pools", ClusterScoped: s.ClusterScoped, MovesHierarchy: true, WakesClaims: true, AddressesAreTheRecord: true,
 	}}
 	for _, o := range s.objects {
 		switch o.kind {
 		case poolKind:
-			f.Pool = &plan.Pool{ObjectMeta: o.ObjectMeta, Allocatable: poolRange}
+			f.Pool = &facts.Pool{ObjectMeta: o.ObjectMeta, Allocatable: poolRange}
 			if s.without == listingRule {
 				forgetListing(&f.Pool.ObjectMeta)
 			}
@@ -149,19 +145,19 @@ func (s *side) facts() plan.Facts {
 			if s.without == ledgerCheck {
 				blindLedger(ippool)
 			}
-			f.IPPools = append(f.IPPools, plan.IPPool{IPPool: ippool})
+			f.IPPools = append(f.IPPools, facts.IPPool{IPPool: ippool})
 		case claimKind:
-			claim := plan.Claim{ObjectMeta: o.ObjectMeta, Served: o.served, Cluster: "cluster", NamesCluster: o.named}
+			claim := facts.Claim{ObjectMeta: o.ObjectMeta, Served: o.served, Cluster: "cluster", NamesCluster: o.named}
 			if o.tied {
-				claim.Owners.Fate = plan.StaysBehind
+				claim.Owners.Fate = facts.StaysBehind
 			} else if o.owned {
-				claim.Owners = plan.Owners{Fate: plan.Carried, LabelledAt: o.changedAt}
+				claim.Owners = facts.Owners{Fate: facts.Carried, LabelledAt: o.changedAt}
 			}
 			f.Claims = append(f.Claims, claim)
 		case addressKind:
-			f.Addresses = append(f.Addresses, plan.Address{ObjectMeta: o.ObjectMeta, Claim: o.Name, IP: o.ip})
+			f.Addresses = append(f.Addresses, facts.Address{ObjectMeta: o.ObjectMeta, Claim: o.Name, IP: o.ip})
 		case clusterKind:
-			f.Clusters = append(f.Clusters, plan.Cluster{
+			f.Clusters = append(f.Clusters, facts.Cluster{
 				Namespace: o.Namespace, Name: o.Name, Paused: o.paused, PausedByClusterctl: o.paused && o.byClusterctl,
 				Deleting: o.DeletionTimestamp != nil, DeletedForMove: o.has(clusterctlv1.DeleteForMoveAnnotation),
 				PausedAt: o.changedAt,
@@ -175,7 +171,7 @@ func (s *side) facts() plan.Facts {
 func blindLedger(ippool *ippoolv1.IPPool) {
 	if l, err := ledger.Decode(ippool.Annotations[ippoolv1.LedgerAnnotation]); err == nil && l.IPPoolUID != ippool.UID {
 		l.Own, l.Rest = ledger.Set{}, ledger.Set{}
-		plan.Edit{Annotations: plan.Changes{ippoolv1.LedgerAnnotation: new(l.Encode())}}.ApplyTo(ippool)
+		metapatch.Edit{Annotations: metapatch.Changes{ippoolv1.LedgerAnnotation: new(l.Encode())}}.ApplyTo(ippool)
 	}
 }
 
@@ -184,7 +180,7 @@ var blockedMember = regexp.MustCompile(`,"blocked":"\w+"`)
 // forgetListing hides from the plan that it has blocked a run, so that it judges the run by the present alone.
 func forgetListing(pool *metav1.ObjectMeta) {
 	if marker, ok := pool.Annotations[ippoolv1.MarkerAnnotation]; ok {
-		plan.Edit{Annotations: plan.Changes{ippoolv1.MarkerAnnotation: new(blockedMember.ReplaceAllString(marker, ""))}}.ApplyTo(pool)
+		metapatch.Edit{Annotations: metapatch.Changes{ippoolv1.MarkerAnnotation: new(blockedMember.ReplaceAllString(marker, ""))}}.ApplyTo(pool)
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 func (w *world) fail(format string, args ...any) {
@@ -64,7 +64,7 @@ func (w *world) checkOneSideServes() {
 }
 
 // checkExplained checks that a plan explains a pause in every IPPool's status.
-func (s *side) checkExplained(f plan.Facts, p plan.Plan) {
+func (s *side) checkExplained(f facts.Facts, p writes.Plan) {
 	if f.Pool == nil || !metav1.HasAnnotation(f.Pool.ObjectMeta, clusterv1.PausedAnnotation) {
 		return
 	}

@@ -105,7 +105,7 @@ func (s *side) guard(claim *object, choice netip.Addr) (netip.Addr, error) {
 		}
 	}
 	return guard.Decide(guard.Request{
-		Claim: name(claim), Want: stored.WantOf(s.ref.String(), claim), Fenced: stored.IsFenced(claim), Choice: choice, Replaceable: true,
+		Claim: name(claim), Want: stored.WantOf(s.ref.String(), claim), Fenced: stored.PausedByUs(claim), Choice: choice, Replaceable: true,
 	}, all)
 }
 

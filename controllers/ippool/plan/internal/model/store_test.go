@@ -11,7 +11,8 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/move"
 )
 
 type kind string
@@ -146,20 +147,20 @@ func (s *side) admit(o object) bool {
 	} else {
 		o.UID, o.served, o.status = "", false, ippoolv1.IPPoolStatus{}
 	}
-	var edit plan.Edit
+	var edit metapatch.Edit
 	switch {
 	case o.kind == poolKind && s.without != poolFence:
-		edit = plan.FencePool(s.ref, old, &o)
+		edit = move.FencePool(s.ref, old, &o)
 	case o.kind == claimKind && s.without != claimFence:
-		edit = plan.FenceClaim(s.ref, old, &o)
+		edit = move.FenceClaim(s.ref, old, &o)
 	case o.kind == ippoolKind:
-		edit = plan.FenceIPPool(old, &o)
+		edit = move.FenceIPPool(old, &o)
 	}
 	if s.manager.down && !edit.IsEmpty() {
 		return false
 	}
 	if edit.ApplyTo(&o); o.kind == claimKind && !s.manager.down {
-		plan.KeepRecord(old, &o).ApplyTo(&o)
+		move.KeepRecord(old, &o).ApplyTo(&o)
 	}
 	s.put(o)
 	return true

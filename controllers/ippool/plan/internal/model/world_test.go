@@ -13,8 +13,9 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan/internal/ledger"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 // schedule is a starting position and all that then happens.
@@ -48,7 +49,7 @@ const (
 type world struct {
 	schedule
 	without safeguard
-	ref     plan.Ref
+	ref     facts.Ref
 	now     time.Time
 	order   *rand.Rand
 	uids    int
@@ -98,7 +99,7 @@ func (w *world) other(s *side) *side {
 func play(s schedule, without safeguard, tracing bool) (trace string, broken error) {
 	w := &world{
 		schedule: s, without: without, tracing: tracing, now: time.Unix(1e9, 0), order: rand.New(rand.NewPCG(s.Seed, 0)),
-		ref: plan.Ref{Group: "ipam", Kind: "Pool", Namespace: "one", Name: "range"}, inUse: map[key]netip.Addr{},
+		ref: facts.Ref{Group: "ipam", Kind: "Pool", Namespace: "one", Name: "range"}, inUse: map[key]netip.Addr{},
 	}
 	w.setUp()
 	for i, choice := range s.Choices {
@@ -207,7 +208,7 @@ func (s *side) managerWaits() bool {
 func (w *world) settleManager(s *side) {
 	s.restartManager()
 	// Only the provider can end the wake-ups of a claim.
-	end := w.now.Add(2 * plan.ClusterctlGrace)
+	end := w.now.Add(2 * writes.ClusterctlGrace)
 	w.exhaust(func() bool { return s.managerWaits() && w.now.Before(end) }, s.stepManager)
 }
 

@@ -1,0 +1,155 @@
+package ippool
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/writes"
+)
+
+// poolOf returns the concrete pool that an IPPool, a claim or an address concerns.
+func (r *reconciler) poolOf(ctx context.Context, obj client.Object) []facts.Ref {
+	named := observe.NamedPool(obj)
+	if name, stranded := observe.StrandedOn(obj); stranded {
+		ippool := &ippoolv1.IPPool{}
+		if err := r.client.Get(ctx, client.ObjectKey{Namespace: obj.GetNamespace(), Name: name}, ippool); err != nil {
+			return nil
+		}
+		named = observe.NamedPool(ippool)
+	}
+	ref, err := r.RefTo(ctx, schema.GroupKind{Group: named.APIGroup, Kind: named.Kind}, obj.GetNamespace(), named.Name)
+	if err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Failed to find the pool of an object", "object", klog.KObj(obj))
+		return nil
+	}
+	return []facts.Ref{ref}
+}
+
+// clusterHandler queues the pools that heed a Cluster.
+func (r *reconciler) clusterHandler() handler.TypedEventHandler[client.Object, facts.Ref] {
+	factsOf := func(obj client.Object) facts.Cluster { return observe.ClusterOf(obj.(*clusterv1.Cluster)) }
+	add := func(before, after facts.Cluster, q queue) {
+		r.ClustersChanged(after.Namespace)
+		heeds := func(ref facts.Ref, attention writes.Attention) bool {
+			return (ref.Namespace == "" || ref.Namespace == after.Namespace) && (attention.Heeds(before) || attention.Heeds(after))
+		}
+		for _, ref := range r.states.wrapped(heeds) {
+			q.Add(ref)
+		}
+	}
+	return handler.TypedFuncs[client.Object, facts.Ref]{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { add(factsOf(e.Object), factsOf(e.Object), q) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+			if before, after := factsOf(e.ObjectOld), factsOf(e.ObjectNew); before != after {
+				add(before, after, q)
+			}
+		},
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { add(factsOf(e.Object), factsOf(e.Object), q) },
+	}
+}
+
+// poolsOfCRD returns all wrapped pools if the CRD can concern them.
+func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []facts.Ref {
+	kind, _ := provider.KindOf(crd.(*apiextensionsv1.CustomResourceDefinition))
+	if !r.Catalog.Accepts(kind.GroupKind) && !strings.HasPrefix(kind.Group, "ipam.") && kind.Kind != ippoolv1.IPPoolKind {
+		return nil
+	}
+	// A pool's key goes by its kind's scope. One that the CRD has outdated is queued so that it is forgotten.
+	refs := r.states.wrapped(anyPool)
+	var ippools ippoolv1.IPPoolList
+	if err := r.caches.List(ctx, &ippools, "", ""); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPPools")
+	}
+	for i := range ippools.Items {
+		refs = append(refs, r.poolOf(ctx, &ippools.Items[i])...)
+	}
+	// A watch that ends with its CRD does not report its pools as deleted.
+	for _, ref := range refs {
+		r.Forget(ref)
+	}
+	return refs
+}
+
+// crdLabelHandler queues every pool when a CRD's labels change, since an owner of any kind may have started or stopped moving.
+func (r *reconciler) crdLabelHandler() handler.TypedEventHandler[client.Object, facts.Ref] {
+	return handler.TypedFuncs[client.Object, facts.Ref]{UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+		if !maps.Equal(e.ObjectOld.GetLabels(), e.ObjectNew.GetLabels()) {
+			r.CRDLabelsChanged()
+			for _, ref := range r.states.wrapped(anyPool) {
+				q.Add(ref)
+			}
+		}
+	}}
+}
+
+// poolChanged queues a pool, and the pools whose overlap with it may have changed or that have its name.
+func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Pool, q queue) {
+	ref, affected := observe.RefOf(cmp.Or(after, before)), r.PoolChanged(before, after)
+	if affected == nil && onlyStatusDiffers(before, after) {
+		r.pacer.later(q, ref)
+		return
+	}
+	for _, ref := range append(affected, ref) {
+		q.Add(ref)
+	}
+	if before == nil || after == nil || before.Network != after.Network {
+		r.networkChanged(ctx, ref, q)
+	}
+}
+
+// networkChanged queues the pools that have one of the pool's IPs, whatever their ranges.
+func (r *reconciler) networkChanged(ctx context.Context, ref facts.Ref, q queue) {
+	var addresses ipamv1.IPAddressList
+	// With --namespace, other namespaces are not cached, and so have no known duplicates.
+	_ = r.caches.List(ctx, &addresses, ref.Namespace, ref.String())
+	for i := range addresses.Items {
+		for _, pool := range r.PoolsWithSameIP(ctx, &addresses.Items[i]) {
+			r.pacer.later(q, observe.RefOf(pool))
+		}
+	}
+}
+
+// addressHandler keeps the index of IPs, and queues the pools for which an address is or was a duplicate.
+func (r *reconciler) addressHandler() handler.TypedEventHandler[client.Object, facts.Ref] {
+	return handler.TypedFuncs[client.Object, facts.Ref]{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { r.addressChanged(ctx, nil, e.Object, q) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			r.addressChanged(ctx, e.ObjectOld, e.ObjectNew, q)
+		},
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { r.addressChanged(ctx, e.Object, nil, q) },
+	}
+}
+
+func (r *reconciler) addressChanged(ctx context.Context, before, after client.Object, q queue) {
+	for _, ref := range r.AddressChanged(ctx, before, after) {
+		r.pacer.later(q, ref)
+	}
+}
+
+// nativeChanged does for a provider's own claim or address what the handlers do for Cluster API's.
+func (r *reconciler) nativeChanged(ctx context.Context, before, after client.Object, q queue) {
+	r.addressChanged(ctx, before, after, q)
+	for _, ref := range r.poolOf(ctx, cmp.Or(after, before)) {
+		if after == nil || after.GetDeletionTimestamp() != nil {
+			q.Add(ref)
+		} else {
+			r.pacer.later(q, ref)
+		}
+	}
+}

@@ -1,0 +1,52 @@
+package facts
+
+import (
+	"maps"
+	"slices"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+)
+
+// IsOurs reports whether the manager is to look after the pool. It needs only the pool and its IPPools.
+//
+// A scope limits which pools a manager takes on. One that already has marks may be fenced or blocked,
+// so the manager looks after it as well, until the marker names another manager's scope.
+func (f Facts) IsOurs() bool {
+	switch {
+	case f.Scope == stored.Scope{}:
+		return f.Pool != nil || len(f.IPPools) > 0
+	case f.IsIn(f.Scope):
+		return true
+	case f.Pool != nil && stored.HasAnnotation(f.Pool, ippoolv1.MarkerAnnotation):
+		m, _ := stored.ReadMarker(f.Ref.String(), f.Pool)
+		return m.Scope == stored.Scope{} || m.Scope == f.Scope
+	default:
+		return slices.ContainsFunc(f.IPPools, func(p IPPool) bool { return slices.Contains(p.Finalizers, ippoolv1.Finalizer) })
+	}
+}
+
+// IsIn reports whether the scope covers one of the pool's IPPools.
+func (f Facts) IsIn(scope stored.Scope) bool {
+	return slices.ContainsFunc(f.IPPools, func(p IPPool) bool { return scope.Covers(p) })
+}
+
+// Counts returns the counts of the whole pool's addresses.
+func (f Facts) Counts() ippoolv1.AddressCounts {
+	if f.Pool == nil {
+		return ippoolv1.AddressCounts{}
+	}
+	// A preallocated IP is used, whether or not its claim has come.
+	kept := maps.Clone(f.Pool.Preallocated)
+	for i := 0; i < len(f.Addresses) && len(kept) > 0; i++ {
+		delete(kept, f.Addresses[i].IP)
+	}
+	return ippoolv1.AddressCounts{Total: capped(f.Pool.Total), Used: new(int64(len(f.Addresses) + len(kept))), Free: capped(f.Pool.Free)}
+}
+
+func capped(count *int64) *int64 {
+	if count == nil {
+		return nil
+	}
+	return new(min(max(*count, 0), ippoolv1.MaxAddressCount))
+}

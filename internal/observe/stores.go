@@ -1,0 +1,76 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+)
+
+// Caches reads from the manager's caches, without copying.
+type Caches struct {
+	Pools  *provider.Pools
+	Reader client.Reader
+	// Users, if set, has the claims and addresses in place of reader.
+	Users client.Reader
+}
+
+func (c Caches) pool(ctx context.Context, kind provider.Kind, ref facts.Ref) (*provider.Pool, error) {
+	return c.Pools.Get(ctx, kind, ref.Namespace, ref.Name)
+}
+
+func (Caches) isLive() bool { return false }
+
+// List implements Store.
+func (c Caches) List(ctx context.Context, list client.ObjectList, namespace, key string) error {
+	options := []client.ListOption{client.InNamespace(namespace), client.UnsafeDisableDeepCopy}
+	if key != "" {
+		options = append(options, client.MatchingFields{poolIndex: key})
+	}
+	from := c.Reader
+	switch list.(type) {
+	case *ipamv1.IPAddressClaimList, *ipamv1.IPAddressList:
+		from = cmp.Or(c.Users, from)
+	}
+	if err := from.List(ctx, list, options...); err != nil {
+		return readError(list, err)
+	}
+	kind, name, _ := strings.Cut(key, "/")
+	return c.Pools.AppendNative(ctx, list, schema.ParseGroupKind(kind), client.ObjectKey{Namespace: namespace, Name: name})
+}
+
+// Server reads from the API server, which has no indexes.
+type Server struct {
+	Pools  *provider.Pools
+	Reader client.Reader
+	// Stranded, if set, is asked for stranded claims. They are only reported, and so are not worth another list.
+	Stranded Store
+}
+
+func (s Server) pool(ctx context.Context, kind provider.Kind, ref facts.Ref) (*provider.Pool, error) {
+	return s.Pools.Fetch(ctx, kind, ref.Namespace, ref.Name)
+}
+
+func (Server) isLive() bool { return true }
+
+// List implements Store.
+func (s Server) List(ctx context.Context, list client.ObjectList, namespace, key string) error {
+	if s.Stranded != nil && strings.HasPrefix(key, ippoolKey("")) {
+		return s.Stranded.List(ctx, list, namespace, key)
+	}
+	return readError(list, s.Reader.List(ctx, list, client.InNamespace(namespace)))
+}
+
+func readError(list client.ObjectList, err error) error {
+	if err != nil {
+		return fmt.Errorf("reading %T: %w", list, err)
+	}
+	return nil
+}

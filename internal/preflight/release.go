@@ -1,0 +1,60 @@
+package preflight
+
+import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/move"
+)
+
+// Release returns the edit that takes every mark and pause of the manager's off an object. The operator's own keys
+// stay. So does the record of a redirect, without which the webhook would refuse the writes of the claim's maker.
+func Release(obj metav1.Object) metapatch.Edit {
+	kept := []string{ippoolv1.NetworkLabel, ippoolv1.AddressAnnotation, ippoolv1.AllowMoveAnnotation, ippoolv1.AllowUpdateAnnotation, ippoolv1.RedirectedFromAnnotation}
+	isOurs := func(key string) bool {
+		return strings.HasPrefix(key, ippoolv1.ManagedValue+"/") && !slices.Contains(kept, key)
+	}
+	e := metapatch.For(obj)
+	for keys, current := range map[*metapatch.Keys]map[string]string{&e.Labels: obj.GetLabels(), &e.Annotations: obj.GetAnnotations()} {
+		for key, value := range current {
+			if isOurs(key) || value == ippoolv1.ManagedValue {
+				keys.Remove(key)
+			}
+		}
+	}
+	out := e.Done()
+	if slices.ContainsFunc(obj.GetFinalizers(), isOurs) {
+		out.Finalizers = new(slices.DeleteFunc(slices.Clone(obj.GetFinalizers()), isOurs))
+	}
+	return out
+}
+
+// HeldByMove reports whether releasing the pool could let two management clusters allocate from it.
+// A pause that an IPPool merely asks for is no such hold.
+func HeldByMove(f facts.Facts) bool {
+	x := facts.NewIndex(f)
+	return x.Marker.Standby || slices.ContainsFunc(x.Namespaces, func(ns *facts.Namespace) bool {
+		h := ns.StoredHold
+		return ns.Ledger.IsForeign() || ns.HasFencedClaims() || h != nil && !h.Ending && (ns.IsMoving() || len(move.MissingInNamespace(ns, h)) > 0)
+	})
+}
+
+// StillAsked says what would put the pause back on a pool if an operator overrode its hold, or returns nothing.
+func StillAsked(f facts.Facts) string {
+	x := facts.NewIndex(f)
+	for _, ns := range x.Namespaces {
+		switch clusters := ns.MovingClusters(); {
+		case !move.AsksForHold(x, ns):
+		case len(clusters) > 0:
+			return "clusterctl has paused Cluster " + ns.Name + "/" + clusters[0]
+		default:
+			return "IPPool " + ns.Name + "/" + ns.IPPool.Name + " is paused or being moved"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,43 @@
+package stored
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// Origin says on which object a mark was written. It is the one definition of a copy.
+//
+// A move or a restore keeps an object's name and marks, and gives it a new UID. Somebody who clones a manifest
+// keeps the marks and changes the name.
+type Origin int
+
+const (
+	// Unmarked is for an object without the mark, or with one for another name.
+	Unmarked Origin = iota
+	// Original is for the object that the mark was written on.
+	Original
+	// Copy is for another object of the same name.
+	Copy
+)
+
+func originOf(sameName, sameObject bool) Origin {
+	switch {
+	case !sameName:
+		return Unmarked
+	case sameObject:
+		return Original
+	default:
+		return Copy
+	}
+}
+
+// PoolOrigin goes by a pool's label, which names no UID. So it can tell a copy only while that is being created.
+func PoolOrigin(pool string, obj metav1.Object, creating bool) Origin {
+	return originOf(obj.GetLabels()[ippoolv1.PoolLabel] == Token(pool), !creating)
+}
+
+// ClaimOrigin does the same for a claim.
+func ClaimOrigin(pool string, claim metav1.Object, creating bool) Origin {
+	return originOf(claim.GetLabels()[ippoolv1.ClaimLabel] == ClaimToken(pool, claim.GetName()), !creating)
+}

@@ -1,0 +1,83 @@
+package writes
+
+import (
+	"slices"
+	"time"
+
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/move"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+)
+
+// ClusterctlGrace is how long a finalizer is left for clusterctl to remove. It fails and backs off
+// if the object is gone before it gets there.
+const ClusterctlGrace = 5 * time.Second
+
+// markIPPool returns the ledger, block-move and the finalizer of an IPPool.
+func (s step) markIPPool(ippool *facts.IPPool) metapatch.Edit {
+	ns, e := s.Namespace(ippool.Namespace), metapatch.For(ippool)
+	phase := s.Phase(ns)
+	switch {
+	case stored.DeletedForMove(ippool) && phase != move.Ending:
+	case ns.IPPool != ippool:
+		e.Annotations.Remove(ippoolv1.LedgerAnnotation)
+		e.Annotations.Share(clusterctlv1.BlockMoveAnnotation, false)
+	case s.Kind.Problem != nil && s.Kind.Problem.Reason == ippoolv1.RequestFailedReason:
+		// The pool may well exist, so its protection stays.
+	case s.Pool == nil:
+		if !ns.Ledger.Holds() {
+			e.Annotations.Remove(ippoolv1.LedgerAnnotation)
+		}
+		e.Annotations.Share(clusterctlv1.BlockMoveAnnotation, false)
+	default:
+		e.Annotations.Set(ippoolv1.LedgerAnnotation, s.nextLedger(ns))
+		e.Annotations.Share(clusterctlv1.BlockMoveAnnotation, s.WantsBlockMove(ns))
+		if phase == move.Ending && !stored.IsDeleting(ippool) {
+			e.Annotations.Remove(clusterctlv1.DeleteForMoveAnnotation)
+		}
+		if phase == move.Pausing {
+			// No event will tell when it is time for the next phase.
+			s.reached(s.ProviderStopsAt(ns))
+		}
+	}
+	edit := e.Done()
+	edit.Finalizers = s.finalizers(ns, ippool)
+	return edit
+}
+
+// finalizers returns nil if they are to stay as they are.
+func (s step) finalizers(ns *facts.Namespace, ippool *facts.IPPool) *[]string {
+	isOurs := func(finalizer string) bool {
+		return finalizer == ippoolv1.Finalizer || finalizer == ippoolv1.SliceFinalizer && (!s.KeepsSlices || ippool.Labels[ippoolv1.TemplateLabel] == "")
+	}
+	switch {
+	case !stored.IsDeleting(ippool) && !slices.Contains(ippool.Finalizers, ippoolv1.Finalizer):
+		return new(append(slices.Clone(ippool.Finalizers), ippoolv1.Finalizer))
+	case !slices.ContainsFunc(ippool.Finalizers, isOurs):
+	case stored.DeletedForMove(ippool) && s.reached(ippool.DeletionTimestamp.Add(ClusterctlGrace)),
+		stored.DeletedForGood(ippool) && s.Phase(ns) != move.Ending && !s.someNeedWakeUp():
+		return new(slices.DeleteFunc(slices.Clone(ippool.Finalizers), isOurs))
+	}
+	return nil
+}
+
+// freezesAsOf returns, if block-move is about to go, a time at which the provider had stopped allocating.
+func (s step) freezesAsOf() (latest time.Time) {
+	for _, ns := range s.Namespaces {
+		if ns.IPPool == nil || !s.Phase(ns).IsHeld() || stored.DeletedForMove(ns.IPPool) || !stored.BlocksMove(ns.IPPool) || s.WantsBlockMove(ns) {
+			continue
+		}
+		stopped := s.ProviderStopsAt(ns)
+		if stopped.IsZero() || !stopped.Before(s.Now) {
+			stopped = s.Now
+		}
+		if stopped.After(latest) {
+			latest = stopped
+		}
+	}
+	return latest
+}

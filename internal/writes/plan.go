@@ -1,0 +1,71 @@
+// Package writes turns a step of the state machine into the writes that are still to be made: the differences between
+// the marks that objects have and those that they should have. It has no client and no clock.
+package writes
+
+import (
+	"time"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/move"
+)
+
+// Plan is the writes that bring a pool one step closer to what it should be. InOrder says how to make them.
+type Plan struct {
+	Pool   metapatch.Edit
+	Needs  []CredentialEdit
+	Claims []ClaimEdit
+	// OwnAddresses are to get the pool as their owner.
+	OwnAddresses []*facts.Address
+	// ReserveAddresses are each to have a reservation of their IP in the manager's namespace.
+	ReserveAddresses []*facts.Address
+	// DeleteAddresses are to go whatever their finalizers.
+	DeleteAddresses []*facts.Address
+	// FinalizeClaims are to lose their provider's finalizer.
+	FinalizeClaims []*facts.Claim
+	// IPPools has an entry for each IPPool in the facts, in their order.
+	IPPools []IPPoolEdit
+	// Notices are the events to record once the pool is written.
+	Notices []move.Notice
+	// Waits has the claims that wait for an address, if the pool has an IPPool.
+	Waits []facts.Wait
+	// Irreversible is true if the plan blocks a run, ends a hold, gives a pool up or deletes something.
+	// It must then be made from facts that come from the API server, not from a cache.
+	Irreversible bool
+	// FreezesAsOf is not zero if the plan lets clusterctl through. Its facts must then have every address
+	// that the API server had at some moment since that time.
+	FreezesAsOf time.Time
+	// After, if not zero, is when to decide again although nothing has changed.
+	After time.Duration
+	// Attention says for which Clusters to decide again.
+	Attention Attention
+
+	// Deprecated: Recall is empty.
+	Recall facts.Recall
+}
+
+// CredentialEdit is a change to an object that the pool needs.
+type CredentialEdit struct {
+	Need *facts.Credential
+	Edit metapatch.Edit
+}
+
+// ClaimEdit is a change to one claim.
+type ClaimEdit struct {
+	Claim *facts.Claim
+	Edit  metapatch.Edit
+	// CanWait is true if the edit only adds a record, and no move depends on it.
+	CanWait bool
+	// ClearStatus is true if the claim is then to lose its status, so that its provider tries again.
+	ClearStatus bool
+}
+
+// IPPoolEdit is a change to one IPPool, and the status that it has once the whole plan is applied.
+type IPPoolEdit struct {
+	IPPool *ippoolv1.IPPool
+	Edit   metapatch.Edit
+	Status ippoolv1.IPPoolStatus
+	// Duplicates is the number of the namespace's IPs that are allocated more than once.
+	Duplicates int
+}

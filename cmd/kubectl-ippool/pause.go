@@ -81,7 +81,7 @@ func (s *steering) resume(ctx context.Context, force bool) error {
 	passing := []string{ippoolv1.PausedBySpecReason, ippoolv1.PausingReason, ippoolv1.ResumingReason}
 	c, err := s.await(ctx, func(c metav1.Condition) bool { return !slices.Contains(passing, c.Reason) })
 	if err == nil && force && (conditions.IsHold(c.Reason) || c.Reason == ippoolv1.HeldByOtherNamespaceReason) {
-		if err = s.takeTheWayOut(ctx); err == nil {
+		if err = s.overrideHold(ctx); err == nil {
 			held := c.Reason
 			c, err = s.await(ctx, func(c metav1.Condition) bool { return c.Reason != held && !slices.Contains(passing, c.Reason) })
 		}
@@ -100,8 +100,8 @@ func (s *steering) resume(ctx context.Context, force bool) error {
 	}
 }
 
-// takeTheWayOut removes the pause from the concrete pool.
-func (s *steering) takeTheWayOut(ctx context.Context) error {
+// overrideHold removes the pause from the concrete pool.
+func (s *steering) overrideHold(ctx context.Context) error {
 	snapshot, err := s.cluster.snapshot(ctx)
 	if err != nil {
 		return err

@@ -19,16 +19,29 @@ import (
 // addresses from etcd, so pools that are paused one after another must share them.
 const listInterval = 500 * time.Millisecond
 
+const listKeptFor = time.Minute
+
 // addressLists checks the caches against the API server before a ledger is frozen. All pools of a namespace freeze at about
 // the same time, so one list of its addresses serves as many as it is late enough for.
 type addressLists struct {
 	live client.Reader
+	// recent has the *addressList of each namespace that has needed one within listKeptFor.
+	recent sync.Map
+}
 
+type addressList struct {
 	mu sync.Mutex
-	// The last list: its namespace, the time before it was asked for, and the addresses by their pool.
-	namespace string
-	asOf      time.Time
-	addresses map[string]sets.Set[types.UID]
+	// asOf is the time before the list was asked for, and byPool has the addresses.
+	asOf   time.Time
+	byPool map[string]sets.Set[types.UID]
+}
+
+func (l *addressLists) of(namespace string) *addressList {
+	list, known := l.recent.LoadOrStore(namespace, &addressList{})
+	if !known {
+		time.AfterFunc(listKeptFor, func() { l.recent.Delete(namespace) })
+	}
+	return list.(*addressList)
 }
 
 // wait returns how long it is until confirm may be called for that time.
@@ -36,12 +49,13 @@ func (l *addressLists) wait(ref facts.Ref, since time.Time) time.Duration {
 	if since.IsZero() {
 		return 0
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.namespace != ref.Namespace || !l.asOf.Before(since) {
+	last := l.of(ref.Namespace)
+	last.mu.Lock()
+	defer last.mu.Unlock()
+	if !last.asOf.Before(since) {
 		return 0
 	}
-	return time.Until(l.asOf.Add(listInterval))
+	return time.Until(last.asOf.Add(listInterval))
 }
 
 // confirm reports whether the facts have exactly the addresses that the API server had at some moment since a time,
@@ -58,22 +72,23 @@ func (l *addressLists) confirm(ctx context.Context, o *observe.Observation, sinc
 }
 
 func (l *addressLists) read(ctx context.Context, ref facts.Ref, since time.Time) (sets.Set[types.UID], error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.namespace != ref.Namespace || l.asOf.Before(since) {
+	last := l.of(ref.Namespace)
+	last.mu.Lock()
+	defer last.mu.Unlock()
+	if last.asOf.Before(since) {
 		now := time.Now()
 		var list ipamv1.IPAddressList
 		if err := l.live.List(ctx, &list, client.InNamespace(ref.Namespace)); err != nil {
 			return nil, err
 		}
-		l.namespace, l.asOf, l.addresses = ref.Namespace, now, map[string]sets.Set[types.UID]{}
+		last.asOf, last.byPool = now, map[string]sets.Set[types.UID]{}
 		for i := range list.Items {
 			key := observe.IndexKey(&list.Items[i])
-			if l.addresses[key] == nil {
-				l.addresses[key] = sets.New[types.UID]()
+			if last.byPool[key] == nil {
+				last.byPool[key] = sets.New[types.UID]()
 			}
-			l.addresses[key].Insert(list.Items[i].UID)
+			last.byPool[key].Insert(list.Items[i].UID)
 		}
 	}
-	return l.addresses[ref.String()], nil
+	return last.byPool[ref.String()], nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -51,18 +52,21 @@ type ippoolOutcome struct {
 	err error
 }
 
-// apply makes a plan's writes, and shows a refused one on the IPPools that it concerns.
-func (r *reconciler) apply(ctx context.Context, o *observe.Observation, p writes.Plan, state *poolState) error {
+// apply makes a plan's writes. It shows a refused one on the IPPools that it concerns, and in their readings.
+func (r *reconciler) apply(ctx context.Context, o *observe.Observation, p writes.Plan, state *poolState, readings []reading) error {
 	a := applier{reconciler: r, o: o, state: state, ippools: map[types.UID]*ippoolOutcome{}}
 	for _, ippool := range o.IPPools {
 		a.ippools[ippool.UID] = &ippoolOutcome{IPPool: ippool.IPPool}
 	}
 	shared := a.writeInOrder(ctx, p)
 	errs := []error{shared}
-	for _, ippool := range o.IPPools {
+	for i, ippool := range o.IPPools {
 		own := a.ippools[ippool.UID].err
 		if failed, ok := errors.AsType[*writeError](cmp.Or(shared, own)); ok && !isOutdated(failed) {
-			errs = append(errs, a.reportFailure(ctx, ippool.IPPool, failed))
+			status := *ippool.Status.DeepCopy()
+			meta.SetStatusCondition(&status.Conditions, failureOn(ippool.IPPool, failed))
+			errs = append(errs, a.writeStatus(ctx, ippool.IPPool, status))
+			readings[i].set(failureOn(ippool.IPPool, failed))
 		}
 		errs = append(errs, own)
 	}
@@ -72,7 +76,9 @@ func (r *reconciler) apply(ctx context.Context, o *observe.Observation, p writes
 
 // isOutdated reports whether a write failed only because the object changed meanwhile, which brings an event.
 func isOutdated(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsNotFound(err)
+	// A patch that names the UID of an earlier object of that name is refused as a change of the UID.
+	cause, _ := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
+	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || cause.Field == "metadata.uid"
 }
 
 // writeInOrder makes the writes of each verb side by side, and stops after the first verb that has a failure.
@@ -88,9 +94,9 @@ func (a applier) writeInOrder(ctx context.Context, p writes.Plan) error {
 			w := rest[0]
 			group.Go(func() error { errs[i] = a.write(ctx, w); return errs[i] })
 		}
-		if group.Wait() != nil {
-			// The first in the plan's order, so that the same failure always gives the same condition.
-			return cmp.Or(errs...)
+		if err := group.Wait(); err != nil {
+			// The first refusal in the plan's order, so that the same failure always gives the same condition.
+			return cmp.Or(append(slices.DeleteFunc(errs, isOutdated), err)...)
 		}
 		if verb == writes.PatchPool {
 			a.recordNotices(ctx, p.Notices)

@@ -2,6 +2,7 @@ package ippool
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -40,7 +41,7 @@ type reading struct {
 	oldestPending   time.Time
 }
 
-func readingsOf(p writes.Plan) *[]reading {
+func readingsOf(p writes.Plan) []reading {
 	readings := make([]reading, len(p.IPPools))
 	for i, e := range p.IPPools {
 		r := reading{namespace: e.IPPool.Namespace, name: e.IPPool.Name, status: e.Status, duplicates: e.Duplicates}
@@ -51,7 +52,12 @@ func readingsOf(p writes.Plan) *[]reading {
 		}
 		readings[i] = r
 	}
-	return &readings
+	return readings
+}
+
+func (r *reading) set(c metav1.Condition) {
+	r.status.Conditions = slices.Clone(r.status.Conditions)
+	meta.SetStatusCondition(&r.status.Conditions, c)
 }
 
 // Describe implements prometheus.Collector.

@@ -22,11 +22,12 @@ import (
 )
 
 const (
-	// A reconcile visits every claim of its pool. So events that only change counts are gathered for gatherBase,
-	// and for gatherPerClaim longer for each claim, up to gatherLimit. That keeps the cost of one claim constant.
+	// A reconcile visits every claim of its pool. So the events of claims and addresses are gathered for gatherPerClaim
+	// for each claim, up to gatherLimit. That keeps the cost of one claim constant. Those that only change counts
+	// wait gatherBase longer.
 	gatherBase     = 50 * time.Millisecond
-	gatherPerClaim = 50 * time.Microsecond
-	gatherLimit    = 500 * time.Millisecond
+	gatherPerClaim = 200 * time.Microsecond
+	gatherLimit    = time.Second
 	// Likewise for the least time between two writes of a status that change nothing but counts.
 	countsBase     = time.Second
 	countsPerClaim = 50 * time.Millisecond
@@ -38,15 +39,29 @@ const (
 )
 
 // pacer puts pauses and moves ahead of counting. It delays no write that a promise depends on
-// by more than gatherLimit, and none at all that follows from a deletion or a pause.
+// by more than about gatherLimit, and none at all that follows from a pause.
 type pacer struct {
 	queue  atomic.Pointer[queue]
 	states *poolStates
 }
 
+// soon queues a pool for an event that can be a step of a move. Only a large pool waits noticeably.
+func (p *pacer) soon(q queue, ref facts.Ref) {
+	enqueue(q, ref, p.gatherTime(ref), 0)
+}
+
 // later queues a pool for an event that can wait.
 func (p *pacer) later(q queue, ref facts.Ref) {
-	enqueue(q, ref, min(gatherBase+time.Duration(p.states.claimCount(ref))*gatherPerClaim, gatherLimit), countsPriority)
+	enqueue(q, ref, gatherBase+p.gatherTime(ref), countsPriority)
+}
+
+// first queues a pool for a change to an IPPool's spec or pause.
+func (*pacer) first(q queue, ref facts.Ref) {
+	enqueue(q, ref, 0, specPriority)
+}
+
+func (p *pacer) gatherTime(ref facts.Ref) time.Duration {
+	return min(time.Duration(p.states.claimCount(ref))*gatherPerClaim, gatherLimit)
 }
 
 // enqueue ignores the priority if the PriorityQueue feature gate is off.
@@ -58,33 +73,37 @@ func enqueue(q queue, ref facts.Ref, after time.Duration, priority int) {
 	}
 }
 
-// handler queues the pool of an IPPool, a claim or an address: at once, or later if only counts can have changed.
+// handler queues the pool of an IPPool, a claim or an address.
 func (p *pacer) handler(poolOf handler.TypedMapFunc[client.Object, facts.Ref]) handler.TypedEventHandler[client.Object, facts.Ref] {
-	add := func(ctx context.Context, obj client.Object, urgent bool, q queue) {
+	add := func(ctx context.Context, obj client.Object, when func(queue, facts.Ref), q queue) {
 		for _, ref := range poolOf(ctx, obj) {
-			if urgent {
-				q.Add(ref)
-			} else {
-				p.later(q, ref)
-			}
+			when(q, ref)
 		}
 	}
 	return handler.TypedFuncs[client.Object, facts.Ref]{
 		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) {
-			_, isIPPool := e.Object.(*ippoolv1.IPPool)
-			add(ctx, e.Object, isIPPool, q)
+			when := p.later
+			if _, isIPPool := e.Object.(*ippoolv1.IPPool); isIPPool {
+				when = p.soon
+			}
+			add(ctx, e.Object, when, q)
 		},
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
-			_, isIPPool := e.ObjectNew.(*ippoolv1.IPPool)
-			if isIPPool && e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() {
-				for _, ref := range poolOf(ctx, e.ObjectNew) {
-					enqueue(q, ref, 0, specPriority)
-				}
-				return
+			before, after := e.ObjectOld, e.ObjectNew
+			switch _, isIPPool := after.(*ippoolv1.IPPool); {
+			case before.GetUID() != after.GetUID():
+				// The watch has missed a deletion, and the new object may be for another pool.
+				add(ctx, before, p.soon, q)
+				add(ctx, after, p.soon, q)
+			case isIPPool && (before.GetGeneration() != after.GetGeneration() || stored.IsPaused(before) != stored.IsPaused(after)):
+				add(ctx, after, p.first, q)
+			case stored.IsDeleting(after), isIPPool && !onlyStatusDiffers(before, after):
+				add(ctx, after, p.soon, q)
+			default:
+				add(ctx, after, p.later, q)
 			}
-			add(ctx, e.ObjectNew, e.ObjectNew.GetDeletionTimestamp() != nil || isIPPool && !onlyStatusDiffers(e.ObjectOld, e.ObjectNew), q)
 		},
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { add(ctx, e.Object, true, q) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { add(ctx, e.Object, p.soon, q) },
 	}
 }
 

@@ -1,6 +1,7 @@
 package ippool
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -8,7 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/conditions"
@@ -44,4 +48,17 @@ func TestAClaimGetsNoEventWhileClusterctlMovesItsNamespace(t *testing.T) {
 	(&reconciler{recorder: recorder}).announce(o.Now, conditions.Waits(facts.NewIndex(o)), &poolState{})
 
 	NewWithT(t).Expect(recorder.Events).To(And(HaveLen(1), Receive(ContainSubstring("staying"))))
+}
+
+func TestAnIPPoolThatWasReplacedUnseenQueuesBothOfItsPools(t *testing.T) {
+	q := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[facts.Ref]())
+	defer q.ShutDown()
+	poolOf := func(_ context.Context, obj client.Object) []facts.Ref {
+		return []facts.Ref{{Name: string(obj.GetUID())}}
+	}
+	with := func(uid types.UID) client.Object { return &ippoolv1.IPPool{ObjectMeta: metav1.ObjectMeta{UID: uid}} }
+
+	(&pacer{states: newPoolStates()}).handler(poolOf).Update(t.Context(), event.UpdateEvent{ObjectOld: with("old"), ObjectNew: with("new")}, q)
+
+	NewWithT(t).Expect(q.Len()).To(Equal(2))
 }

@@ -64,8 +64,9 @@ func (r *reconciler) Reconcile(ctx context.Context, ref facts.Ref) (ctrl.Result,
 	}
 
 	p := plan.Decide(o.Facts)
-	if wait := r.addressLists.wait(ref, p.FreezesAsOf); wait > 0 {
-		return ctrl.Result{RequeueAfter: wait}, nil
+	if wait := r.addressLists.wait(ref, p.FreezesAsOf); wait > 0 && !p.Irreversible {
+		// The pool's own write comes first and needs no list, so its pause does not wait.
+		return ctrl.Result{RequeueAfter: wait}, r.apply(ctx, o, writes.Plan{Pool: p.Pool}, state, readingsOf(p))
 	}
 	if p.Irreversible || !p.FreezesAsOf.IsZero() && !r.addressLists.confirm(ctx, o, p.FreezesAsOf) {
 		if o, err = r.observe(ctx, ref, true); err != nil || o == nil {
@@ -75,10 +76,11 @@ func (r *reconciler) Reconcile(ctx context.Context, ref facts.Ref) (ctrl.Result,
 	}
 
 	state.claims.Store(int64(len(o.Claims)))
-	state.readings.Store(readingsOf(p))
+	readings := readingsOf(p)
+	defer state.readings.Store(&readings)
 	r.backfill.pace(o.Now, &p, state)
 	r.pacer.putOffStatuses(o.Facts, &p, state)
-	if err := r.apply(ctx, o, p, state); err != nil {
+	if err := r.apply(ctx, o, p, state, readings); err != nil {
 		return ctrl.Result{}, err
 	}
 	if state.attention.Store(new(p.Attention)); o.IsUnwrapped() {

@@ -53,19 +53,17 @@ func isNews(was *metav1.Condition, is metav1.Condition) bool {
 	}
 }
 
-// reportFailure shows a refused write on an IPPool, whose other conditions stay as they were.
-func (a applier) reportFailure(ctx context.Context, ippool *ippoolv1.IPPool, failed *writeError) error {
+// failureOn returns the condition that shows a refused write on an IPPool.
+func failureOn(ippool *ippoolv1.IPPool, failed *writeError) metav1.Condition {
 	cause := "writing an object in another namespace"
 	if failed.namespace == "" || failed.namespace == ippool.Namespace {
 		cause = failed.Error()
 	}
-	status := *ippool.Status.DeepCopy()
-	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+	return metav1.Condition{
 		Type: ippoolv1.ReadyCondition, Status: metav1.ConditionFalse, ObservedGeneration: ippool.Generation,
 		Reason:  ippoolv1.RequestFailedReason,
 		Message: fmt.Sprintf("The manager keeps trying, and pauses and moves wait, until this succeeds: %.2000s", cause),
-	})
-	return a.writeStatus(ctx, ippool, status)
+	}
 }
 
 func (a applier) recordNotices(ctx context.Context, notices []move.Notice) {

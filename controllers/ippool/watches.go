@@ -147,7 +147,7 @@ func (r *reconciler) nativeChanged(ctx context.Context, before, after client.Obj
 	r.addressChanged(ctx, before, after, q)
 	for _, ref := range r.poolOf(ctx, cmp.Or(after, before)) {
 		if after == nil || after.GetDeletionTimestamp() != nil {
-			q.Add(ref)
+			r.pacer.soon(q, ref)
 		} else {
 			r.pacer.later(q, ref)
 		}

@@ -71,7 +71,7 @@ func strandedNeeds(x *facts.Index) (metav1.Condition, bool) {
 // WouldBlock returns why an IPPool's last status says that it will keep a move waiting, or nothing.
 func WouldBlock(ippool *ippoolv1.IPPool) string {
 	movable := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.MovableCondition)
-	if movable == nil || !move.IsLoss(movable.Reason) || ippoolv1.Allows(ippool, ippoolv1.AllowMoveAnnotation) || strings.HasSuffix(movable.Message, nothingAtStake) {
+	if movable == nil || !move.IsLoss(movable.Reason) || move.AllowsMove(ippool) || strings.HasSuffix(movable.Message, nothingAtStake) {
 		return ""
 	}
 	return movable.Message

@@ -16,11 +16,9 @@ import (
 // paused returns the Paused condition: true only for a pause that has been read from the concrete pool.
 func paused(s *move.State, ns *facts.Namespace) metav1.Condition {
 	switch {
-	case s.Pool == nil:
-		return isFalse(ippoolv1.NotPausedReason)
-	case !stored.IsPaused(s.Pool) && s.WantsPause():
+	case s.WantsPause() && !stored.IsPaused(s.Pool):
 		return isFalse(ippoolv1.PausingReason, "Waiting to see the pause on "+s.Ref.Title()+".")
-	case !stored.IsPaused(s.Pool):
+	case s.Pool == nil, !stored.IsPaused(s.Pool):
 		return isFalse(ippoolv1.NotPausedReason)
 	}
 	c := whyPaused(s, ns)
@@ -56,7 +54,7 @@ func whyPaused(s *move.State, ns *facts.Namespace) metav1.Condition {
 		return isTrue(ippoolv1.LedgerUnreadableReason, append(missing, "Copy the annotation "+ippoolv1.LedgerAnnotation+" from the source or a backup again.", override)...)
 	case ns.Ledger.IsCopy() && (len(missing) > 0 || ns.IsMoving()):
 		sentences := slices.Concat([]string{"The pool is arriving."}, missing, movingSentence(ns))
-		if len(ns.MovingClusters()) > 0 {
+		if ns.PausedByClusterctl() {
 			sentences = append(sentences, "If the source no longer has these Clusters, unset spec.paused on them here.")
 		}
 		if len(missing) > 0 && slices.ContainsFunc(ns.Claims, facts.Binding.LostAddress) && s.Kind.AddressesAreTheRecord {

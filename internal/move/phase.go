@@ -81,8 +81,15 @@ func (p Phase) IsHeld() bool {
 // WantsPause reports whether the concrete pool is to be paused.
 func (s *State) WantsPause() bool {
 	return s.Pool != nil && (s.Next.Standby || slices.ContainsFunc(s.Namespaces, func(ns *facts.Namespace) bool {
-		when := marks[s.Phase(ns)].Pause
-		return when == Always || when == IfPaused && (stored.IsPaused(s.Pool) || AsksForHold(s.Index, ns)) || s.PausedByCluster(ns) || s.PausedByReplacement(ns)
+		asked := s.PausedByCluster(ns) || s.PausedByReplacement(ns)
+		switch marks[s.Phase(ns)].Pause {
+		case IfAsked:
+			return asked
+		case IfPaused:
+			return asked || stored.IsPaused(s.Pool) || AsksForHold(s.Index, ns)
+		default:
+			return true
+		}
 	}))
 }
 

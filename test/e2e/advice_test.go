@@ -12,7 +12,6 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -56,10 +55,11 @@ func commandIn(message, after string) string {
 	return found[1]
 }
 
-// runbook returns the one block of commands in docs/move.md that has some words, for the site's namespace.
+// runbook returns the one block of commands in docs/move.md that has some words, for a move of the site's pool.
 func (s site) runbook(words string) string {
 	GinkgoHelper()
-	return strings.ReplaceAll(documented("move.md", "sh", words), "NAMESPACE", s.namespace)
+	return strings.NewReplacer("NAMESPACE", s.namespace, "NAME", s.ippool, "POOL", s.pool, "SOURCE", source.Kubeconfig, "TARGET", target.Kubeconfig).
+		Replace(documented("move.md", "sh", words))
 }
 
 // documented returns the one block of code on a page of the docs that is in that language and has some words.
@@ -82,13 +82,7 @@ var _ = Describe("The runbook's advice", Label("move"), func() {
 			eagerly().killedAt(1, http.MethodDelete, "inclusterippools").interrupt()
 		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "missing: "+before["late"]))
 
-		for _, kind := range []schema.GroupVersionKind{claimKind, addressKind} {
-			for _, obj := range s.export(kind) {
-				if obj.GetName() == "late" {
-					Expect(t.Create(ctx, &obj)).To(Succeed())
-				}
-			}
-		}
+		s.shell(strings.NewReplacer("CLAIM", "late", "ADDRESS", "late").Replace(s.runbook("patch --local")), "")
 		t.shell(t.runbook(`"paused":false`), "")
 		t.expectLive(before)
 	})
@@ -174,7 +168,7 @@ var _ = Describe("The runbook's advice", Label("move"), func() {
 		}
 		t.expect(paused, isTrue(ippoolv1.LedgerUnreadableReason, "Copy the annotation "+ippoolv1.LedgerAnnotation))
 
-		t.annotate(t.ippoolObject(), ippoolv1.LedgerAnnotation, get(s, s.ippoolObject()).Annotations[ippoolv1.LedgerAnnotation])
+		s.shell(s.runbook("ledger=$("), "")
 		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "0 of 5 addresses"))
 		s.restoreAsBackupToolsDo(t)
 		t.expectLive(before)

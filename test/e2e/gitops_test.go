@@ -134,7 +134,7 @@ var _ = Describe("A restore as backup tools do it", Label("move"), func() {
 
 		t.expect(paused, isTrue(ippoolv1.LedgerUnreadableReason, cause, "kubectl annotate"))
 		t.expectNotServing()
-		t.takeTheWayOut()
+		t.overrideHold()
 		t.expectLive(before)
 	},
 		Entry("cut short", func(ledger string) string { return ledger[:len(ledger)/2] }, "cut short"),

@@ -171,7 +171,7 @@ var _ = Describe("A move", Label("move"), func() {
 		Expect(s.addresses()).To(BeEmpty())
 	})
 
-	It("holds the target and names the IP that was allocated after clusterctl's listing, until the way out", func() {
+	It("holds the target and names the IP that was allocated after clusterctl's listing, until an override", func() {
 		s, before := busySite(namespaced)
 		var late string
 		t := s.moving().

@@ -59,7 +59,7 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 
 		s.annotate(s.ippoolObject(), ippoolv1.LedgerAnnotation, "damaged")
 		Eventually(s.series).Should(And(HaveKeyWithValue("ippool_held prod-nodes", 1.0), HaveKeyWithValue("ippool_hold_age_seconds prod-nodes", BeNumerically(">", 0))))
-		s.takeTheWayOut()
+		s.overrideHold()
 
 		f.remove(f.cluster("prod"))
 		f.remove(f.template("nodes"))

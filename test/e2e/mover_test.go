@@ -189,8 +189,8 @@ func (s site) rollBack() {
 	s.setPaused(s.clusterObject(), false)
 }
 
-// takeTheWayOut removes the pause from the concrete pool.
-func (s site) takeTheWayOut() {
+// overrideHold removes the pause from the concrete pool.
+func (s site) overrideHold() {
 	GinkgoHelper()
 	s.removePause(s.poolObject())
 	Eventually(s.events).Should(ContainElement(ippoolv1.HoldOverriddenReason))

@@ -67,7 +67,7 @@ var _ = Describe("A pause", func() {
 		s := wrappedSite(namespaced)
 		s.setPaused(s.ippoolObject(), true)
 		s.expect(paused, isTrue(ippoolv1.PausedBySpecReason))
-		s.takeTheWayOut()
+		s.overrideHold()
 		Eventually(stored(s, s.poolObject())).Should(bePaused())
 	})
 

@@ -75,7 +75,7 @@ var _ = Describe("A claim whose IPAddress is deleted", Label("guard"), func() {
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
 	})
 
-	It("gets its old IP from the way out, or another if the old one has been excluded", func() {
+	It("gets its old IP from an override, or another if the old one has been excluded", func() {
 		s := clusterSite(namespaced)
 		before := s.fill(func() { s.allocateMany("node", 2) })
 		s.setPaused(s.ippoolObject(), true)

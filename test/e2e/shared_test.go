@@ -57,15 +57,15 @@ var _ = Describe("A cluster-scoped pool", Label("move"), Serial, func() {
 		s.expectLive(before)
 	})
 
-	It("serves on both sides once its range is split and the operator takes the way out", func() {
+	It("serves on both sides once its range is split and the operator overrides the hold", func() {
 		first, second, firstIPs, secondIPs := sharedSites()
 		second.wrap()
 		arrived := first.moving().eagerly().complete()
 		arrived.expect(paused, isTrue(ippoolv1.ArrivingReason, "split the range"))
 
-		second.patch(second.poolObject(), `{"spec":{"excludedAddresses":["10.0.0.50-10.0.0.99"]}}`)
-		arrived.patch(arrived.poolObject(), `{"spec":{"excludedAddresses":["10.0.0.10","10.0.0.16-10.0.0.49"]}}`)
-		arrived.takeTheWayOut()
+		for _, step := range []string{`["10.0.0.50-10.0.0.99"]`, "10.0.0.16-10.0.0.49", "TARGET cluster.x-k8s.io/paused-"} {
+			arrived.shell(arrived.runbook(step), "")
+		}
 
 		arrived.expectLive(firstIPs, secondIPs)
 		arrived.awaitProvider()
@@ -156,7 +156,7 @@ var _ = Describe("A namespace that has left a shared pool", Label("move"), Seria
 		second.expectNotServing()
 	})
 
-	It("but for a claim has its IPs reserved once the others take the way out", func() {
+	It("but for a claim has its IPs reserved once the others override the hold", func() {
 		first, second, firstIPs, secondIPs := sharedSites()
 		second.wrap()
 		first.tieDown()

@@ -67,13 +67,16 @@ func describe(w writes.Write) (text string) {
 				text += " -" + path.Base(key)
 			case key == ippoolv1.LedgerAnnotation:
 				l, _ := ledger.Decode(*value)
-				text += fmt.Sprintf(" ledger={frozen:%t own:%v rest:%v}", l.Held, l.Own.Ranges(), l.Rest.Ranges())
+				text += fmt.Sprintf(" ledger={frozen:%t own:%v rest:%v others:%v}", l.Held, l.Own.Ranges(), l.Rest.Ranges(), l.Others)
 			case key == ippoolv1.MarkerAnnotation:
 				text += " marker=" + markerHead.ReplaceAllString(*value, "{")
 			default:
 				text += " +" + path.Base(key)
 			}
 		}
+	}
+	if w.Edit.Finalizers != nil {
+		text += fmt.Sprint(" finalizers=", *w.Edit.Finalizers)
 	}
 	for _, c := range w.Status.Conditions[:min(3, len(w.Status.Conditions))] {
 		text += fmt.Sprintf(" %s=%s", c.Type, c.Reason)

@@ -51,13 +51,14 @@ func run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	for {
+	for ctx.Err() == nil {
 		// A machine can be destroyed at any moment, which is no reason to stop.
 		if err := boot(ctx, c.Client, machines); err != nil {
 			log.Print(err)
 		}
 		time.Sleep(bootTime)
 	}
+	return ctx.Err()
 }
 
 func boot(ctx context.Context, c *vim25.Client, machines *view.ContainerView) error {

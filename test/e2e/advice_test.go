@@ -58,7 +58,7 @@ func commandIn(message, after string) string {
 // runbook returns the one block of commands in docs/move.md that has some words, for a move of the site's pool.
 func (s site) runbook(words string) string {
 	GinkgoHelper()
-	return strings.NewReplacer("NAMESPACE", s.namespace, "NAME", s.ippool, "POOL", s.pool, "SOURCE", source.Kubeconfig, "TARGET", target.Kubeconfig).
+	return strings.NewReplacer("NAMESPACE", s.namespace, "NAME", s.ippool, "POOL", s.pool.Name, "SOURCE", source.Kubeconfig, "TARGET", target.Kubeconfig).
 		Replace(documented("move.md", "sh", words))
 }
 

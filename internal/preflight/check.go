@@ -23,7 +23,7 @@ type Finding struct {
 	Message string `json:"message"`
 }
 
-// Reasons of findings that are no condition'ns.
+// Reasons of findings that are no condition's.
 const (
 	notProtectedReason    = "NotProtected"
 	claimNotPausedReason  = "ClaimNotPaused"
@@ -108,7 +108,7 @@ func checkUnwrapped(x *facts.Index, ns *facts.Namespace) []Finding {
 	if left := ns.ClaimNames(facts.Binding.LacksMoveLabel); len(left) > 0 {
 		findings = append(findings, unsafe(claimStaysReason, "clusterctl would leave these claims behind, because they have no owner: %s."+wrapIt, prose.List(left)))
 	}
-	// A provider pauses a claim with its pool, with its Cluster or with the pool'ns, and clusterctl pauses only the Cluster.
+	// A provider pauses a claim with its pool, with its Cluster or with the pool's, and clusterctl pauses only the Cluster.
 	running := ns.ClaimNames(func(c facts.Binding) bool {
 		return !stored.IsPaused(x.Pool) && x.Pool.Cluster == "" && !c.LacksMoveLabel() && (!c.NamesCluster || !slices.Contains(ns.LiveClusters(), c.Cluster))
 	})

@@ -16,6 +16,7 @@ import (
 
 // series returns the source manager's gauges about the site's namespace, as in "ippool_claims pool pending".
 func (s site) series() (map[string]float64, error) {
+	Expect(CurrentSpecReport().IsSerial).To(BeTrue(), "only a Serial spec is sure to run in the process that has the manager")
 	families, err := running.Source.Manager.Metrics(ctx)
 	out := map[string]float64{}
 	for name, family := range families {

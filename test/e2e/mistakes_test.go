@@ -90,7 +90,7 @@ var _ = Describe("A mistake is named, and heals once it is fixed:", func() {
 		Expect(s.allocate("node", viaIPPool)).To(Equal("10.0.0.10"))
 	})
 
-	It("a policy that refuses the manager's writes", func() {
+	It("a policy that refuses the manager's writes", Serial, func() {
 		s := wrappedSite(namespaced)
 		refused := s
 		refused.ippool = "refused"

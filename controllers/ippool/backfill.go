@@ -6,19 +6,23 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/requeue"
 	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 const (
-	// backfillRate is the number of records a second that are written for claims which were bound before the start.
+	// backfillRate is the number of records a second that are written for claims which are not new.
 	backfillRate = 20
 	// backfillBatch is the most that one pool writes in its turn.
 	backfillBatch = 20
+	// While burstSize claims wait for their provider, the records of claims younger than burstDelay wait too.
+	burstSize  = 20
+	burstDelay = 2 * time.Minute
 )
 
-// backfill spreads out the records of a whole fleet's claims after an upgrade. Each of those writes makes the provider
-// look at the claim, and new claims would queue behind them.
+// backfill spreads out the records of a whole fleet's claims after an upgrade, and those of a burst. Each of those
+// writes makes the provider look at the claim, and new claims would queue behind them.
 type backfill struct {
 	started time.Time
 	turns   *rate.Limiter
@@ -31,7 +35,20 @@ func newBackfill() *backfill {
 
 // pace takes the writes out of a plan that must wait for the pool's turn, and has it made again then.
 func (b *backfill) pace(now time.Time, p *writes.Plan, pool *poolState) {
-	isOld := func(c writes.ClaimEdit) bool { return c.CanWait && c.Claim.CreationTimestamp.Time.Before(b.started) }
+	if isInBurst(p.Waits) {
+		pool.lastBurst = now
+		p.Claims = slices.DeleteFunc(p.Claims, func(c writes.ClaimEdit) bool {
+			wait := c.Claim.CreationTimestamp.Add(burstDelay).Sub(now)
+			if !c.CanWait || wait <= 0 {
+				return false
+			}
+			p.After = requeue.Sooner(p.After, wait)
+			return true
+		})
+	}
+	isOld := func(c writes.ClaimEdit) bool {
+		return c.CanWait && (c.Claim.CreationTimestamp.Time.Before(b.started) || c.Claim.CreationTimestamp.Time.Before(pool.lastBurst))
+	}
 	old := 0
 	for _, c := range p.Claims {
 		if isOld(c) {
@@ -59,4 +76,15 @@ func (b *backfill) pace(now time.Time, p *writes.Plan, pool *poolState) {
 		allowed--
 		return allowed < 0
 	})
+}
+
+// isInBurst reports whether many claims wait for nothing but their turn with the provider.
+func isInBurst(waits []facts.Wait) bool {
+	queued := 0
+	for _, w := range waits {
+		if w.Unexplained {
+			queued++
+		}
+	}
+	return queued >= burstSize
 }

@@ -1,6 +1,7 @@
 package ippool
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -38,4 +39,24 @@ func TestOldClaimsGetTheirRecordsAtOneRateAcrossAllPools(t *testing.T) {
 		g.Expect(written).To(BeNumerically("<=", backfillBatch+backfillRate*elapsed.Seconds()+0.01))
 	}
 	g.Expect(left).To(HaveEach(BeZero()))
+}
+
+func TestRecordsWaitForTheEndOfABurstButNotForEver(t *testing.T) {
+	g, b := NewWithT(t), newBackfill()
+	claim := &facts.Claim{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(b.started)}}
+	var pool poolState
+	paced := func(elapsed time.Duration, wait facts.Wait, waiting int) writes.Plan {
+		p := writes.Plan{Waits: slices.Repeat([]facts.Wait{wait}, waiting)}
+		p.Claims = append(slices.Repeat([]writes.ClaimEdit{{Claim: claim, CanWait: true}}, 50), writes.ClaimEdit{Claim: claim})
+		b.pace(b.started.Add(elapsed), &p, &pool)
+		return p
+	}
+	queued, starved := facts.Wait{Unexplained: true}, facts.Wait{}
+
+	g.Expect(paced(time.Second, queued, burstSize-1).Claims).To(HaveLen(51))
+	g.Expect(paced(time.Second, starved, 100).Claims).To(HaveLen(51), "a full pool is no burst")
+	g.Expect(paced(time.Second, queued, burstSize)).To(And(
+		HaveField("Claims", ConsistOf(writes.ClaimEdit{Claim: claim})), HaveField("After", burstDelay-time.Second)), "what a move depends on never waits")
+	g.Expect(paced(time.Minute, queued, 0).Claims).To(HaveLen(backfillBatch + 1))
+	g.Expect(paced(burstDelay, queued, burstSize).Claims).To(HaveLen(backfillBatch + 1))
 }

@@ -31,6 +31,8 @@ type poolState struct {
 	countsWritten map[string]time.Time
 	// backfillTurn is when the pool may next write records for old claims, or zero if it has not asked.
 	backfillTurn time.Time
+	// lastBurst is the last time that a burst of claims waited for the provider.
+	lastBurst time.Time
 	// lastReasons has what each waiting claim was last told in an event.
 	lastReasons map[types.UID]string
 }

@@ -98,7 +98,8 @@ func (r *clusterReconciler) setup(mgr ctrl.Manager) error {
 	ofTemplate := each(func(ctx context.Context, template client.Object) []ctrl.Request {
 		return append(r.waitingForSlices(), r.clustersUsing(ctx, template)...)
 	})
-	return ctrl.NewControllerManagedBy(mgr).Named("clusterReconciler").WithOptions(controllerOptions(r.Concurrency)).
+	// The name is a label of released metrics.
+	return ctrl.NewControllerManagedBy(mgr).Named("stamper").WithOptions(controllerOptions(r.Concurrency)).
 		For(&clusterv1.Cluster{}, builder.WithPredicates(clusterChanged)).
 		Watches(&clusterv1.Cluster{}, each(func(context.Context, client.Object) []ctrl.Request { return r.waitingForSlices() }), builder.WithPredicates(onlyDeletions)).
 		Watches(&clusterv1.ClusterClass{}, each(r.requestsOfClass)).

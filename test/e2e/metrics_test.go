@@ -53,6 +53,9 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 		for _, name := range named {
 			Expect(exported).To(HaveKey(name))
 		}
+		for _, controller := range []string{"ippool", "stamper", "ippooltemplate"} {
+			Expect(exported["controller_runtime_reconcile_total"].GetMetric()).To(ContainElement(HaveField("GetLabel()", ContainElement(HaveField("GetValue()", controller)))))
+		}
 		runbook := strings.ToLower(string(must(os.ReadFile(filepath.Join(tools.Repository, "docs", "operations.md")))))
 		for _, link := range regexp.MustCompile(`operations\.md#(\w+)`).FindAllStringSubmatch(string(monitoring), -1) {
 			Expect(runbook).To(ContainSubstring("### " + link[1] + "\n"))

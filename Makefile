@@ -136,11 +136,9 @@ verify: generate verify-api ## Fail if generated files or go.mod are stale, or i
 	if [ -n "$$stale" ]; then echo "Generated files differ from the commit; run make generate and commit:"; echo "$$stale"; exit 1; fi
 
 .PHONY: verify-api
-verify-api: $(APIDIFF)
+verify-api: $(APICHECK)
 	@echo "==> Comparing the Go API with that of the last release"
-	@mkdir -p bin
-	@breaks=$$($(APIDIFF) -m -incompatible $(RELEASED_API) $$(go list -m) 2> bin/apidiff.log) || { cat bin/apidiff.log; exit 1; }; \
-	if [ -n "$$breaks" ]; then echo "These changes break programs written against a release. Keep the old names in deprecated.go:"; echo "$$breaks"; exit 1; fi
+	@$(APICHECK) $(RELEASED_API) $$(go list -m)
 
 .PHONY: record-api
 record-api: $(APIDIFF) ## Record the Go API as released, for make verify

@@ -28,6 +28,7 @@ linters:
         decisions-are-pure:
           files:
           - "**/controllers/ippool/plan/**"
+          - "**/internal/claimtemplate/**"
           - "**/internal/conditions/**"
           - "**/internal/facts/**"
           - "**/internal/guard/**"

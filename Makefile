@@ -72,7 +72,7 @@ test-neighbours: neighbour-tools ## Run the specs with Metal3's IPAM and Flux
 	@$(with-neighbours) $(MAKE) --no-print-directory test-e2e LABELS=neighbour
 
 .PHONY: test-extras
-test-extras: extra-tools ## Run the specs with vSphere's provider, Helm, Prometheus and the Cluster API operator
+test-extras: extra-tools ## Run the specs with vSphere's and kubeadm's providers, Helm, Prometheus and the Cluster API operator
 	@$(with-extras) $(MAKE) --no-print-directory test-e2e LABELS=extra
 
 .PHONY: test-older

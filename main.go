@@ -88,7 +88,7 @@ func addFlags(fs *pflag.FlagSet) *options {
 	fs.StringVar(&o.scope.Namespace, "namespace", "", "The only namespace whose IPPools, templates and Clusters to take on. The default is all of them.")
 	fs.StringVar(&o.scope.WatchFilter, "watch-filter", "", "Take on only the IPPools, templates and Clusters whose "+clusterv1.WatchLabel+" label has this value.")
 	fs.IntVar(&o.ippoolConcurrency, "ippool-concurrency", 10, "The number of pools to reconcile at once.")
-	fs.IntVar(&o.clusterConcurrency, "cluster-concurrency", 10, "The number of Clusters to stamp pools for at once.")
+	fs.IntVar(&o.clusterConcurrency, "cluster-concurrency", 10, "The number of Clusters to give pools and addresses to at once.")
 	fs.BoolVar(&o.version, "version", false, "Print the version and exit.")
 	fs.StringSliceVar(&o.poolGroups, "pool-groups", nil, "Pools that may be wrapped, besides those in ipam.cluster.x-k8s.io and ipam.metal3.io: an API group, or one kind as Kind.group.")
 	fs.StringVar(&o.profilerAddress, "profiler-address", "", "The address to serve pprof on, such as localhost:6060.")
@@ -159,10 +159,10 @@ func run(ctx context.Context, o *options) error {
 	}); err != nil {
 		return err
 	}
-	if templates {
-		if err := template.Setup(ctx, mgr, template.Options{Catalog: catalog, Pools: pools, Scope: o.scope, Concurrency: o.clusterConcurrency, Namespace: o.leaseNamespace}); err != nil {
-			return err
-		}
+	if err := template.Setup(ctx, mgr, template.Options{
+		Catalog: catalog, Pools: pools, Scope: o.scope, Concurrency: o.clusterConcurrency, Namespace: o.leaseNamespace, WithoutPoolTemplates: !templates,
+	}); err != nil {
+		return err
 	}
 	if err := webhooks.Setup(mgr, webhooks.Options{Catalog: catalog, Pools: pools, Templates: templates, Scope: o.scope, ExtendFence: len(groups) > 0}); err != nil {
 		return err

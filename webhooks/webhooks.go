@@ -1,9 +1,9 @@
 // Package webhooks has the admission webhooks: the redirect of claims, the fences around copies and marks, the guard
 // on new addresses, the adoption of copied ones, the validation of pins, IPPools and templates, the check of their
-// authors' rights, and the warning of a blocked move.
+// authors' rights, the warning of a blocked move, and the hold of a Cluster that waits for its addresses.
 //
-// The guard, the adoption, the record's fence and the warning fail open. The others fail closed, and the match
-// conditions in config/webhook keep every other write away from them.
+// Each webhook's marker says whether it fails open. The match conditions in config/webhook keep every write away
+// from the others that does not need the manager.
 package webhooks
 
 import (
@@ -60,6 +60,12 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	server.Register("/access-ippool", &admission.Webhook{Handler: rights})
 	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), catalog: o.Catalog, pools: o.Pools}))
 	server.Register("/validate-template", admission.WithValidator[*ippoolv1.IPPoolTemplate](mgr.GetScheme(), &templateValidator{access: rights, live: mgr.GetAPIReader(), pools: o.Pools, enabled: o.Templates}))
+	holder, claimTemplates := &clusterHolder{live: mgr.GetAPIReader()}, &claimTemplateValidator{access: rights, live: mgr.GetAPIReader()}
+	server.Register("/hold-cluster", &admission.Webhook{Handler: holder})
+	server.Register("/keep-cluster", &admission.Webhook{Handler: holder})
+	server.Register("/validate-claim-template", &admission.Webhook{Handler: admission.HandlerFunc(claimTemplates.template)})
+	server.Register("/validate-class", &admission.Webhook{Handler: admission.HandlerFunc(claimTemplates.class)})
+	server.Register("/protect-claim", &admission.Webhook{Handler: claimProtection(mgr.GetAPIReader())})
 	return metrics.Registry.Register(redirects)
 }
 

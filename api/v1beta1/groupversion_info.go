@@ -11,8 +11,9 @@ import (
 
 // The kinds in this package.
 const (
-	IPPoolKind         = "IPPool"
-	IPPoolTemplateKind = "IPPoolTemplate"
+	IPPoolKind                 = "IPPool"
+	IPPoolTemplateKind         = "IPPoolTemplate"
+	IPAddressClaimTemplateKind = "IPAddressClaimTemplate"
 )
 
 // GroupVersion is the group and version of the types in this package.
@@ -20,7 +21,7 @@ var GroupVersion = schema.GroupVersion{Group: "cluster.x-k8s.io", Version: "v1be
 
 // AddToScheme adds the types in this package to a scheme.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &IPPool{}, &IPPoolList{}, &IPPoolTemplate{}, &IPPoolTemplateList{})
+	scheme.AddKnownTypes(GroupVersion, &IPPool{}, &IPPoolList{}, &IPPoolTemplate{}, &IPPoolTemplateList{}, &IPAddressClaimTemplate{}, &IPAddressClaimTemplateList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

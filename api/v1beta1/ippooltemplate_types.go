@@ -138,12 +138,12 @@ type IPPoolTemplateStatus struct {
 // ClusterCounts counts Clusters.
 // +kubebuilder:validation:MinProperties=1
 type ClusterCounts struct {
-	// served is the number of Clusters that have their pool.
+	// served is the number of Clusters that have what the template gives.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	Served *int32 `json:"served,omitempty"`
 
-	// waiting is the number of Clusters that have none yet. Their IPPoolsReady condition says why.
+	// waiting is the number of Clusters that do not have it yet. Their IPPoolsReady condition says why.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	Waiting *int32 `json:"waiting,omitempty"`

@@ -23,7 +23,11 @@ const (
 	// TemplatesAnnotation on a ClusterClass lists the IPPoolTemplates in its namespace that its Clusters get pools from.
 	TemplatesAnnotation = "ippool.cluster.x-k8s.io/templates"
 
-	// AllowUpdateAnnotation on a Cluster lets edits to templates and variables change its live pools.
+	// ClaimsAnnotation on a ClusterClass or a Cluster lists the IPAddressClaimTemplates in its namespace that a Cluster gets addresses from.
+	ClaimsAnnotation = "ippool.cluster.x-k8s.io/claims"
+
+	// AllowUpdateAnnotation on a Cluster lets edits to templates and variables change its live pools, and lets an
+	// IPAddressClaimTemplate give it a variable that it was built without.
 	// Its value is "true" or empty.
 	AllowUpdateAnnotation = "ippool.cluster.x-k8s.io/allow-update"
 )
@@ -55,6 +59,27 @@ const (
 	// An operator frees a slice that left by a move with kubectl ippool unreserve, or by editing it off the list.
 	ReservedAnnotation = "ippool.cluster.x-k8s.io/reserved"
 )
+
+// Keys that the manager sets when it claims addresses for a Cluster.
+const (
+	// AddressesAnnotationPrefix, followed by a template's name, is the annotation on a Cluster that lists its IPs from
+	// that IPAddressClaimTemplate, separated by commas.
+	AddressesAnnotationPrefix = "addresses.ippool.cluster.x-k8s.io/"
+
+	// ClaimTemplateLabel on an IPAddressClaim names the IPAddressClaimTemplate that it was made from.
+	ClaimTemplateLabel = "ippool.cluster.x-k8s.io/claim-template"
+
+	// HeldAnnotation on a Cluster says that it is paused until it has its addresses.
+	HeldAnnotation = "ippool.cluster.x-k8s.io/held"
+
+	// ClaimedAnnotation on a Cluster records the IPs that it has claims for, and the fields that have them.
+	ClaimedAnnotation = "ippool.cluster.x-k8s.io/claimed"
+)
+
+// AddressesAnnotation returns the key of the annotation that lists a Cluster's IPs from an IPAddressClaimTemplate.
+func AddressesAnnotation(template string) string {
+	return AddressesAnnotationPrefix + template
+}
 
 // Keys that the manager sets. They describe live objects and do not belong in manifests.
 const (

@@ -1,16 +1,17 @@
 package v1beta1
 
 // The IPPoolsReady condition of a Cluster, and its reasons. It also uses ReadyReason, PausedByClusterReason,
-// ExhaustedReason, KindNotInstalledReason and RequestFailedReason.
+// ExhaustedReason, KindNotInstalledReason, PoolNotFoundReason, WaitingForAddressReason, AddressChangedReason and RequestFailedReason.
 const (
-	// IPPoolsReadyCondition is true if the Cluster has a Ready IPPool for each template that its class names.
+	// IPPoolsReadyCondition is true if the Cluster has a Ready IPPool for each IPPoolTemplate that its class names,
+	// and its addresses from each IPAddressClaimTemplate.
 	IPPoolsReadyCondition = "IPPoolsReady"
 
-	// InvalidTemplatesReason means that the class's templates annotation cannot be read.
+	// InvalidTemplatesReason means that a list of templates cannot be read, or that two of them fill the same field.
 	InvalidTemplatesReason = "InvalidTemplates"
-	// TemplateNotFoundReason means that an IPPoolTemplate does not exist.
+	// TemplateNotFoundReason means that a template does not exist.
 	TemplateNotFoundReason = "TemplateNotFound"
-	// InvalidTemplateReason means that nothing can be stamped from an IPPoolTemplate as it is.
+	// InvalidTemplateReason means that a template cannot be used as it is.
 	InvalidTemplateReason = "InvalidTemplate"
 	// NamespaceNotAllowedReason means that allowedNamespaces does not select the Cluster's namespace.
 	NamespaceNotAllowedReason = "NamespaceNotAllowed"
@@ -18,10 +19,12 @@ const (
 	WaitingForVariablesReason = "WaitingForVariables"
 	// InvalidVariableReason means that the class lacks a variable, or that its value does not fit.
 	InvalidVariableReason = "InvalidVariable"
-	// NameConflictReason means that the stamped name belongs to another Cluster.
+	// NameConflictReason means that the name of a pool or a claim belongs to something else.
 	NameConflictReason = "NameConflict"
 	// PoolMissingReason means that a pool was stamped before and is not here.
 	PoolMissingReason = "PoolMissing"
+	// ClaimMissingReason means that the Cluster has an IP from a claim that is not here.
+	ClaimMissingReason = "ClaimMissing"
 	// IPPoolNotReadyReason means that an IPPool is not Ready.
 	IPPoolNotReadyReason = "IPPoolNotReady"
 )

@@ -18,7 +18,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/preflight"
 )
 
-// verdict is what a move of one namespace would do to one pool.
+// verdict is what a move of one namespace would do to one pool, or to a Cluster or a template that Kind and Pool then name.
 type verdict struct {
 	Namespace string              `json:"namespace"`
 	Kind      string              `json:"kind"`
@@ -99,6 +99,12 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 			Message: "Claim " + claim.Name + " was stored with an IPPool in its poolRef, and no provider serves it. Delete it, and create it again once IPPool is installed.",
 		}}))
 	}
+
+	more, err := checkClaimTemplates(ctx, c, sides["target"], target)
+	if err != nil {
+		return err
+	}
+	verdicts = append(verdicts, more...)
 
 	if err := show(a, verdicts, func() { a.printVerdicts(verdicts) }); err != nil {
 		return err

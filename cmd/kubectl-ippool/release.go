@@ -99,6 +99,9 @@ func (r *releaser) run(ctx context.Context) error {
 		return err
 	}
 	r.listDependants(ctx, snapshot)
+	if err := r.listClaimants(ctx); err != nil {
+		return err
+	}
 	if kept > 0 {
 		return no("%d of the pools kept their marks.", kept)
 	}

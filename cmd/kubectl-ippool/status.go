@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -37,6 +38,8 @@ type claimStatus struct {
 	Name    string `json:"name"`
 	Cluster string `json:"cluster,omitempty"`
 	IP      string `json:"ip,omitempty"`
+	// Template is the IPAddressClaimTemplate that the claim was made from.
+	Template string `json:"template,omitempty"`
 	// Waiting says why the claim has no IP.
 	Waiting string `json:"waiting,omitempty"`
 }
@@ -62,7 +65,12 @@ func (a *app) status(ctx context.Context, args []string) error {
 		pools = append(pools, statusOf(pool, c.namespace)...)
 	}
 	if len(args) == 0 {
-		return show(a, pools, func() { a.printPools(pools, c) })
+		var templatesErr error
+		err := show(a, pools, func() {
+			a.printPools(pools, c)
+			templatesErr = a.printClaimTemplates(ctx, c)
+		})
+		return errors.Join(err, templatesErr)
 	}
 
 	name := cleanName(args[0])
@@ -137,7 +145,9 @@ func claimsOf(pool observe.Sighting, namespace string, waits []facts.Wait) []cla
 	var claims []claimStatus
 	for i := range pool.Claims {
 		if claim := &pool.Claims[i]; claim.Namespace == namespace {
-			claims = append(claims, claimStatus{Name: claim.Name, Cluster: claim.Cluster, IP: ips[claim.Name], Waiting: why[claim]})
+			claims = append(claims, claimStatus{
+				Name: claim.Name, Cluster: claim.Cluster, IP: ips[claim.Name], Template: claim.Labels[ippoolv1.ClaimTemplateLabel], Waiting: why[claim],
+			})
 		}
 	}
 	slices.SortFunc(claims, func(a, b claimStatus) int {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
@@ -38,6 +39,8 @@ type holder struct {
 	// Machine is Machine/NAME or MachinePool/NAME.
 	Machine string `json:"machine,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
+	// Template is the IPAddressClaimTemplate that the claim was made from.
+	Template string `json:"template,omitempty"`
 	// MovedFrom is the namespace that took the IP to another management cluster, and Address the IPAddress that reserves it.
 	MovedFrom string `json:"movedFrom,omitempty"`
 	Address   string `json:"address,omitempty"`
@@ -96,6 +99,7 @@ func holdersIn(ctx context.Context, snapshot *observe.Snapshot, pool observe.Sig
 		if i := slices.IndexFunc(pool.Claims, func(c facts.Claim) bool { return c.Namespace == h.Namespace && c.Name == address.Claim }); i >= 0 {
 			claim := &pool.Claims[i]
 			h.State, h.Claim, h.Machine, h.Cluster = allocated, claim.Name, machineOf(ctx, snapshot, claim), claim.Cluster
+			h.Template = claim.Labels[ippoolv1.ClaimTemplateLabel]
 		}
 		holders = append(holders, h)
 	}
@@ -153,10 +157,14 @@ func (a *app) printHolders(holders []holder) {
 			} else {
 				a.printf("%s is allocated.\n", h.IP)
 			}
-			table(a.out, [][]string{
+			rows := [][]string{
 				{"  Pool:", pool}, {"  IPPool:", cmp.Or(h.IPPool, "-")}, {"  Claim:", h.Claim},
 				{"  Machine:", cmp.Or(h.Machine, "-")}, {"  Cluster:", cmp.Or(h.Cluster, "-")},
-			})
+			}
+			if h.Template != "" {
+				rows = append(rows, []string{"  Template:", ippoolv1.IPAddressClaimTemplateKind + " " + h.Template})
+			}
+			table(a.out, rows)
 		}
 	}
 }

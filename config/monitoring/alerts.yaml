@@ -63,6 +63,13 @@ spec:
       annotations:
         summary: 'IPPool {{ $labels.namespace }}/{{ $labels.name }} would not come through a move: {{ $labels.reason }}.'
         runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolnotmovable
+    - alert: IPPoolClaimTemplateWaiting
+      expr: max by (namespace, name) (ippool_claim_template_clusters{state="waiting"}) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: 'Clusters wait for an address from IPAddressClaimTemplate {{ $labels.namespace }}/{{ $labels.name }}.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolclaimtemplatewaiting
     - alert: IPPoolTemplateWaiting
       expr: max by (namespace, name) (ippool_template_clusters{state="waiting"}) > 0
       for: 15m

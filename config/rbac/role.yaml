@@ -66,6 +66,7 @@ rules:
   - cluster.x-k8s.io
   resources:
   - clusterclasses
+  - ipaddressclaimtemplates
   verbs:
   - get
   - list
@@ -83,6 +84,7 @@ rules:
   - cluster.x-k8s.io
   resources:
   - clusters/status
+  - ipaddressclaimtemplates/status
   - ippools/status
   - ippooltemplates/status
   verbs:

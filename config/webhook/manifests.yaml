@@ -180,6 +180,49 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /hold-cluster
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: hold-cluster.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - clusters
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /keep-cluster
+  failurePolicy: Ignore
+  matchPolicy: Equivalent
+  name: keep-cluster.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - clusters
+  sideEffects: None
+  timeoutSeconds: 4
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /redirect-claim
   failurePolicy: Fail
   matchPolicy: Equivalent
@@ -245,6 +288,69 @@ webhooks:
     resources:
     - ippools
   sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /protect-claim
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: protect-claim.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - ipam.cluster.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - DELETE
+    resources:
+    - ipaddressclaims
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /validate-claim-template
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: validate-claim-template.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - ipaddressclaimtemplates
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /validate-class
+  failurePolicy: Ignore
+  matchPolicy: Equivalent
+  name: validate-class.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - clusterclasses
+  sideEffects: None
+  timeoutSeconds: 4
 - admissionReviewVersions:
   - v1
   clientConfig:

@@ -77,6 +77,29 @@ webhooks:
       object.?spec.paused.orValue(false) && !oldObject.?spec.paused.orValue(false)
       && object.metadata.?managedFields.orValue([]).exists(entry,
       entry.?manager.orValue('') == 'clusterctl' && entry.?fieldsV1['f:spec']['f:paused'].hasValue())
+- name: hold-cluster.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: not-the-manager
+    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-manager'"
+  - name: names-templates-or-drops-the-hold
+    expression: >-
+      oldObject == null
+      ? object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'].orValue('') != ''
+      : oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/held'].hasValue() && !has(oldObject.metadata.deletionTimestamp)
+      && !['ippool.cluster.x-k8s.io/held', 'cluster.x-k8s.io/paused'].all(key, object.metadata.?annotations[key].hasValue())
+- name: keep-cluster.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: not-the-manager
+    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-manager'"
+  - name: has-a-class-or-changes-what-has-addresses
+    expression: >-
+      oldObject == null
+      ? object.?spec.topology.hasValue() && object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'].orValue('') == ''
+      : object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/claims']
+      || ['ippool.cluster.x-k8s.io/held', 'ippool.cluster.x-k8s.io/claimed'].exists(key, oldObject.metadata.?annotations[key].hasValue())
+      && (object.metadata.?annotations != oldObject.metadata.?annotations
+      || object.?spec.topology.variables != oldObject.?spec.topology.variables
+      || object.?spec.controlPlaneEndpoint != oldObject.?spec.controlPlaneEndpoint)
 - name: redirect-claim.ippool.cluster.x-k8s.io
   matchConditions:
   - name: names-an-ippool-or-a-template
@@ -114,3 +137,23 @@ webhooks:
     expression: >-
       oldObject == null || object.spec != oldObject.spec
       || object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/reserved']
+- name: validate-claim-template.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: changes-the-spec
+    expression: oldObject == null || object.spec != oldObject.spec
+- name: validate-class.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: names-claim-templates-and-changes-them-or-the-variables
+    expression: >-
+      object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'].hasValue()
+      && (oldObject == null || object.?spec.variables != oldObject.?spec.variables
+      || object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/claims'])
+- name: protect-claim.ippool.cluster.x-k8s.io
+  objectSelector:
+    matchExpressions:
+    - {key: ippool.cluster.x-k8s.io/claim-template, operator: Exists}
+    - {key: cluster.x-k8s.io/cluster-name, operator: Exists}
+  matchConditions:
+  - name: neither-moved-nor-a-waiting-copy
+    expression: >-
+      !['clusterctl.cluster.x-k8s.io/delete-for-move', 'ippool.cluster.x-k8s.io/fenced'].exists(key, oldObject.metadata.?annotations[key].hasValue())

@@ -1,9 +1,10 @@
-// Package prose helps to write the messages of conditions and events.
+// Package prose helps to write the messages of conditions and events, and to read lists of names.
 package prose
 
 import (
 	"fmt"
 	"strings"
+	"unicode"
 )
 
 const (
@@ -32,4 +33,16 @@ func Clip(text string, limit int) string {
 		return text
 	}
 	return strings.ToValidUTF8(text[:limit-3], "") + "..."
+}
+
+// Names reads a list as people write it. It splits at commas and white space, and drops capitals and repeats.
+func Names(list string) []string {
+	var names []string
+	seen := map[string]bool{}
+	for name := range strings.FieldsFuncSeq(strings.ToLower(list), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if !seen[name] {
+			names, seen[name] = append(names, name), true
+		}
+	}
+	return names
 }

@@ -1,15 +1,14 @@
-// Package template gives each Cluster of a ClusterClass its pools.
+// Package template gives each Cluster the pools of its IPPoolTemplates, and the addresses of its IPAddressClaimTemplates.
 //
 // The clusterReconciler works on one Cluster at a time. It writes the concrete pool, then the IPPool, then the Cluster's list
 // of stamped pools, and a crash after any of them loses nothing. The templateReconciler works on one template at a time:
-// its reservations, its owners and its status.
+// its reservations, its owners and its status. The claimTemplateReconciler writes only a status.
 package template
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -18,14 +17,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/claimtemplate"
 	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
@@ -43,7 +43,8 @@ const withReservations = "with the annotation " + ippoolv1.ReservedAnnotation + 
 
 type clusterReconciler struct {
 	*shared
-	carver carver
+	carver    carver
+	claimants claimants
 }
 
 // job is one pool of one Cluster, as far as it has been read.
@@ -59,52 +60,60 @@ type job struct {
 	ippool *ippoolv1.IPPool
 }
 
-// Reconcile gives one Cluster its pools.
+// Reconcile gives one Cluster its pools and its addresses.
 func (r *clusterReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	r.carver.waiting.Delete(req)
-	cluster, class := &clusterv1.Cluster{}, &clusterv1.ClusterClass{}
-	if err := r.client.Get(ctx, req.NamespacedName, cluster); err != nil {
+	cluster := &clusterv1.Cluster{}
+	if err := r.client.Get(ctx, req.NamespacedName, cluster); err != nil || !r.Scope.Covers(cluster) {
+		r.claimants.forget(req.NamespacedName)
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	if !cluster.Spec.Topology.IsDefined() || !cluster.DeletionTimestamp.IsZero() || !r.Scope.Covers(cluster) {
-		return ctrl.Result{}, nil
+	if stored.IsDeleting(cluster) {
+		return retried(r.unpauseDeleted(ctx, cluster))
 	}
-	if err := r.client.Get(ctx, cluster.GetClassKey(), class, client.UnsafeDisableDeepCopy); err != nil {
-		return ctrl.Result{}, client.IgnoreNotFound(err)
-	}
-	templates, err := stamp.TemplatesOf(class)
+	class, err := observe.ClassOf(ctx, r.client, cluster)
 	if err != nil {
-		return ctrl.Result{}, r.writeCondition(ctx, cluster, summarise([]error{err}))
+		return ctrl.Result{}, err
 	}
 
-	var outcomes, failures []error
-	var present []string
+	var out outcomes
+	var stamped []string
+	if class != nil && !r.WithoutPoolTemplates {
+		stamped = r.servePools(ctx, cluster, class, &out)
+	}
+	out.add(r.serveClaims(ctx, cluster, class, &out))
+	if slices.ContainsFunc(out.failures, func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }) {
+		// The caches are behind, and the event that they lack will bring the Cluster back.
+		return ctrl.Result{RequeueAfter: retryInterval}, nil
+	}
+	// Of a Cluster whose pools were not looked at, the condition may still be right.
+	if !out.wanted && cluster.Spec.Topology.IsDefined() && (class == nil || r.WithoutPoolTemplates) {
+		return ctrl.Result{}, nil
+	}
+	return ctrl.Result{}, errors.Join(append(out.failures, r.recordStamped(ctx, cluster, stamped), r.writeCondition(ctx, cluster, out.condition()))...)
+}
+
+// servePools returns the names of the pools that the Cluster has been given.
+func (r *clusterReconciler) servePools(ctx context.Context, cluster *clusterv1.Cluster, class *clusterv1.ClusterClass, out *outcomes) (present []string) {
+	templates, err := stamp.TemplatesOf(class)
+	if err != nil {
+		out.add(err)
+		return nil
+	}
 	for _, template := range templates {
 		j := &job{cluster: cluster, class: class, template: template, name: ippoolv1.StampedName(cluster.Name, template)}
 		outcome := r.serve(ctx, j)
-		if apierrors.IsConflict(outcome) || apierrors.IsAlreadyExists(outcome) {
-			// The caches are behind, and the event that they lack will bring the Cluster back.
-			return ctrl.Result{RequeueAfter: retryInterval}, nil
-		}
-		if _, explained := errors.AsType[*stamp.Problem](outcome); outcome != nil && !explained {
-			failures = append(failures, outcome)
-		}
 		if _, live := errors.AsType[*updateError](outcome); live {
+			out.fail(outcome)
 			outcome = readiness(j.ippool)
 		}
-		if outcome != nil {
-			outcomes = append(outcomes, fmt.Errorf("IPPoolTemplate %s: %w", template, outcome))
-		}
+		out.addFor(ippoolv1.IPPoolTemplateKind, template, outcome)
 		if j.ippool != nil && (j.pool != nil || !isStamped(j.ippool)) {
 			present = append(present, j.name)
 		}
 	}
-	var condition *metav1.Condition
-	if len(templates) > 0 {
-		condition = summarise(outcomes)
-	}
-	failures = append(failures, r.recordStamped(ctx, cluster, present), r.reportDropped(ctx, cluster, templates), r.writeCondition(ctx, cluster, condition))
-	return ctrl.Result{}, errors.Join(failures...)
+	out.fail(r.reportDropped(ctx, cluster, templates))
+	return present
 }
 
 // serve takes one pool a step further. It returns nil once the IPPool is Ready, and a *stamp.Problem while it waits.
@@ -119,7 +128,7 @@ func (r *clusterReconciler) serve(ctx context.Context, j *job) error {
 		return err
 	}
 
-	switch paused := annotations.IsPaused(j.cluster, j.cluster); {
+	switch paused := claimtemplate.IsPausedByOthers(j.cluster); {
 	case j.ippool != nil && (paused || !isStamped(j.ippool)):
 		return readiness(j.ippool)
 	case paused:

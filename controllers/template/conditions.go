@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -38,16 +39,51 @@ func reasonOf(err error) string {
 	return ippoolv1.RequestFailedReason
 }
 
-// summarise returns the IPPoolsReady condition. It has the reason of the first pool that is not ready.
-func summarise(outcomes []error) *metav1.Condition {
-	if len(outcomes) == 0 {
-		return &metav1.Condition{Status: metav1.ConditionTrue, Reason: ippoolv1.ReadyReason}
+// outcomes is what has become of a Cluster's templates in one reconcile.
+type outcomes struct {
+	// wanted is true if the Cluster names any template.
+	wanted bool
+	// waits keep the Cluster from being ready, and failures are the errors to try again after.
+	waits, failures []error
+	// notes are shown although the Cluster is ready.
+	notes []string
+}
+
+func (o *outcomes) add(err error) {
+	if err != nil {
+		o.wanted, o.waits = true, append(o.waits, err)
+		o.fail(err)
 	}
-	var lines []string
-	for _, outcome := range outcomes {
-		lines = append(lines, outcome.Error())
+}
+
+func (o *outcomes) addFor(kind, template string, err error) {
+	if o.wanted = true; err != nil {
+		o.add(fmt.Errorf("%s %s: %w", kind, template, err))
 	}
-	return new(isFalse(reasonOf(outcomes[0]), strings.Join(lines, "\n")))
+}
+
+// fail leaves out a *stamp.Problem, whose end an event tells.
+func (o *outcomes) fail(err error) {
+	if _, explained := errors.AsType[*stamp.Problem](err); err != nil && !explained {
+		o.failures = append(o.failures, err)
+	}
+}
+
+// isRoutine reports whether every new Cluster passes through a reason.
+func isRoutine(reason string) bool {
+	return reason == ippoolv1.IPPoolNotReadyReason || reason == ippoolv1.WaitingForAddressReason
+}
+
+// condition returns the IPPoolsReady condition, or nil if the Cluster is to have none. Its reason is the first that is not routine.
+func (o *outcomes) condition() *metav1.Condition {
+	if !o.wanted {
+		return nil
+	}
+	if len(o.waits) == 0 {
+		return &metav1.Condition{Status: metav1.ConditionTrue, Reason: ippoolv1.ReadyReason, Message: prose.Clip(strings.Join(o.notes, "\n"), maxMessage)}
+	}
+	first := max(slices.IndexFunc(o.waits, func(err error) bool { return !isRoutine(reasonOf(err)) }), 0)
+	return new(isFalse(reasonOf(o.waits[first]), errors.Join(o.waits...).Error()))
 }
 
 // writeCondition sets the Cluster's IPPoolsReady condition, or removes it if c is nil.
@@ -77,9 +113,13 @@ func (r *clusterReconciler) writeCondition(ctx context.Context, cluster *cluster
 	if err := r.client.Status().Patch(ctx, cluster.DeepCopy(), client.RawPatch(types.ApplyPatchType, patch), client.ForceOwnership); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("writing the Cluster's %s condition: %w", ippoolv1.IPPoolsReadyCondition, err)
 	}
-	// Every new Cluster passes through IPPoolNotReady, and the IPPool has events of its own.
+	// An IPPool has events of its own.
 	if c != nil && c.Status == metav1.ConditionFalse && c.Reason != ippoolv1.IPPoolNotReadyReason && (len(was) == 0 || was[0].Reason != c.Reason) {
-		r.recorder.Eventf(cluster, nil, corev1.EventTypeWarning, c.Reason, "Stamp", "%s", prose.Note(c.Message))
+		eventType := corev1.EventTypeWarning
+		if isRoutine(c.Reason) {
+			eventType = corev1.EventTypeNormal
+		}
+		r.recorder.Eventf(cluster, nil, eventType, c.Reason, "Stamp", "%s", prose.Note(c.Message))
 	}
 	return nil
 }

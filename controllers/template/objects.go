@@ -37,6 +37,10 @@ func clusterOwner(obj metav1.Object) *metav1.OwnerReference {
 	return nil
 }
 
+func ownerReference(cluster *clusterv1.Cluster) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: clusterv1.GroupVersion.String(), Kind: clusterv1.ClusterKind, Name: cluster.Name, UID: cluster.UID}
+}
+
 // claim gives a stamped object its identity and its owner. A restore drops owner references, so it is done each time.
 func (j *job) claim(obj metav1.Object) {
 	identity := map[string]string{
@@ -52,9 +56,7 @@ func (j *job) claim(obj metav1.Object) {
 	maps.Copy(labels, identity)
 	obj.SetLabels(labels)
 	if clusterOwner(obj) == nil {
-		obj.SetOwnerReferences(append(obj.GetOwnerReferences(), metav1.OwnerReference{
-			APIVersion: clusterv1.GroupVersion.String(), Kind: clusterv1.ClusterKind, Name: j.cluster.Name, UID: j.cluster.UID,
-		}))
+		obj.SetOwnerReferences(append(obj.GetOwnerReferences(), ownerReference(j.cluster)))
 	}
 }
 

@@ -57,6 +57,8 @@ type Options struct {
 	Concurrency int
 	// Namespace is the manager's own. The default is that of config/default.
 	Namespace string
+	// WithoutPoolTemplates leaves IPPoolTemplates alone, and serves only IPAddressClaimTemplates.
+	WithoutPoolTemplates bool
 }
 
 // Setup adds the controllers to a manager.
@@ -76,14 +78,18 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		index(ctx, &clusterv1.Cluster{}, classIndex, func(obj client.Object) []string { return []string{obj.(*clusterv1.Cluster).GetClassKey().String()} }),
 		index(ctx, &ippoolv1.IPPool{}, clusterIndex, ifStamped(func(obj client.Object) string { return obj.GetLabels()[clusterv1.ClusterNameLabel] })),
 		index(ctx, &ippoolv1.IPPool{}, templateIndex, ifStamped(func(obj client.Object) string { return templateOf(obj).String() })),
-		metrics.Registry.Register(addressesGauge), metrics.Registry.Register(clustersGauge),
+		metrics.Registry.Register(addressesGauge), metrics.Registry.Register(clustersGauge), metrics.Registry.Register(claimClustersGauge),
 	); err != nil {
 		return fmt.Errorf("setting up the template controllers: %w", err)
 	}
-	return errors.Join(
-		(&clusterReconciler{shared: s, carver: carver{shared: s}}).setup(mgr),
-		(&templateReconciler{shared: s, statusWritten: map[client.ObjectKey]time.Time{}}).setup(mgr),
+	err := errors.Join(
+		(&clusterReconciler{shared: s, carver: carver{shared: s}, claimants: claimants{waiting: map[client.ObjectKey]bool{}}}).setup(mgr),
+		(&claimTemplateReconciler{shared: s}).setup(mgr),
 	)
+	if err != nil || options.WithoutPoolTemplates {
+		return err
+	}
+	return (&templateReconciler{shared: s, statusWritten: map[client.ObjectKey]time.Time{}}).setup(mgr)
 }
 
 func controllerOptions(workers int) controller.Options {
@@ -99,7 +105,7 @@ func (r *clusterReconciler) setup(mgr ctrl.Manager) error {
 		return append(r.waitingForSlices(), r.clustersUsing(ctx, template)...)
 	})
 	// The name is a label of released metrics.
-	return ctrl.NewControllerManagedBy(mgr).Named("stamper").WithOptions(controllerOptions(r.Concurrency)).
+	return r.watchForClaims(ctrl.NewControllerManagedBy(mgr)).Named("stamper").WithOptions(controllerOptions(r.Concurrency)).
 		For(&clusterv1.Cluster{}, builder.WithPredicates(clusterChanged)).
 		Watches(&clusterv1.Cluster{}, each(func(context.Context, client.Object) []ctrl.Request { return r.waitingForSlices() }), builder.WithPredicates(onlyDeletions)).
 		Watches(&clusterv1.ClusterClass{}, each(r.requestsOfClass)).

@@ -16,7 +16,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
 )
 
-// shared is what the clusterReconciler and the templateReconciler both read with.
+// shared is what all the reconcilers here read with.
 type shared struct {
 	Options
 	client   client.Client
@@ -33,13 +33,16 @@ func (s *shared) parse(ctx context.Context, template *ippoolv1.IPPoolTemplate) (
 	}
 	kind, err := s.Catalog.NamespacedPool(ctx, template.Spec.Provider.GroupKind())
 	if refErr, ok := errors.AsType[*provider.RefError](err); ok {
-		reason := ippoolv1.InvalidTemplateReason
-		if refErr.NotInstalled {
-			reason = ippoolv1.KindNotInstalledReason
-		}
-		return nil, kind, stamp.Problemf(reason, "spec.provider.%v.", refErr)
+		return nil, kind, stamp.Problemf(reasonOfKind(refErr), "spec.provider.%v.", refErr)
 	}
 	return t, kind, err
+}
+
+func reasonOfKind(err *provider.RefError) string {
+	if err.NotInstalled {
+		return ippoolv1.KindNotInstalledReason
+	}
+	return ippoolv1.InvalidTemplateReason
 }
 
 // allows reports whether the Clusters of a namespace may use a template.

@@ -3,7 +3,9 @@ package conditions
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
 
@@ -41,6 +43,8 @@ func explain(x *facts.Index, ns *facts.Namespace, claim facts.Binding, cause fac
 		return "The claim is a copy. Restore its IPAddress, or remove its cluster.x-k8s.io/paused annotation to have it served, with its old IP if that is free."
 	case cause == facts.ClaimPaused:
 		return "The claim is paused. Remove its cluster.x-k8s.io/paused annotation."
+	case cause == facts.ClusterPaused && slices.Contains(ns.ClusterNames(func(c facts.Cluster) bool { return c.Held }), cmp.Or(x.Pool.Cluster, claim.Cluster)):
+		return fmt.Sprintf("Cluster %s is paused until it has its own addresses. See its %s condition.", cmp.Or(x.Pool.Cluster, claim.Cluster), ippoolv1.IPPoolsReadyCondition)
 	case cause == facts.ClusterPaused:
 		return fmt.Sprintf("Cluster %s is paused. Unpause it.", cmp.Or(x.Pool.Cluster, claim.Cluster))
 	case cause == facts.ClusterNotFound && x.Pool.Cluster != "":

@@ -188,6 +188,8 @@ type Cluster struct {
 	Namespace, Name string
 	// Paused is true for spec.paused and for the paused annotation.
 	Paused bool
+	// Held is true if the only pause is ours, with which a new Cluster waits for its addresses.
+	Held bool
 	// PausedByClusterctl is true if clusterctl set spec.paused.
 	PausedByClusterctl bool
 	Deleting           bool

@@ -178,7 +178,7 @@ func (x *Index) PausedByReplacement(ns *Namespace) bool {
 
 func (x *Index) followsPausedCluster(ns *Namespace, ippool *IPPool) bool {
 	return !stored.DeletedForGood(ippool) && !x.Kind.ClusterScoped &&
-		slices.ContainsFunc(ns.Clusters, func(c Cluster) bool { return c.Paused && c.Name == ippool.Spec.ClusterName })
+		slices.ContainsFunc(ns.Clusters, func(c Cluster) bool { return c.Paused && !c.Held && c.Name == ippool.Spec.ClusterName })
 }
 
 // LostLedger reports whether the IPPool whose ledger could end the hold is gone.

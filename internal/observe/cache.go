@@ -110,6 +110,7 @@ func ClusterOf(cluster *clusterv1.Cluster) facts.Cluster {
 	return facts.Cluster{
 		Namespace: cluster.Namespace, Name: cluster.Name,
 		Paused:             paused || annotations.HasPaused(cluster),
+		Held:               !paused && stored.PausedByUs(cluster),
 		PausedByClusterctl: paused && slices.ContainsFunc(cluster.ManagedFields, managedfields.IsClusterctlPause),
 		Deleting:           !cluster.DeletionTimestamp.IsZero(),
 		DeletedForMove:     metav1.HasAnnotation(cluster.ObjectMeta, clusterctlv1.DeleteForMoveAnnotation),

@@ -5,24 +5,34 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/claimtemplate"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/move"
 )
 
 // Release returns the edit that takes every mark and pause of the manager's off an object. The operator's own keys
-// stay. So does the record of a redirect, without which the webhook would refuse the writes of the claim's maker.
+// stay. So does the record of a redirect, without which the webhook would refuse the writes of the claim's maker,
+// and so does what a Cluster has from its IPAddressClaimTemplates.
 func Release(obj metav1.Object) metapatch.Edit {
-	kept := []string{ippoolv1.NetworkLabel, ippoolv1.AddressAnnotation, ippoolv1.AllowMoveAnnotation, ippoolv1.AllowUpdateAnnotation, ippoolv1.RedirectedFromAnnotation}
+	kept := []string{
+		ippoolv1.NetworkLabel, ippoolv1.AddressAnnotation, ippoolv1.AllowMoveAnnotation, ippoolv1.AllowUpdateAnnotation, ippoolv1.RedirectedFromAnnotation,
+		ippoolv1.ClaimsAnnotation, ippoolv1.ClaimedAnnotation, ippoolv1.ClaimTemplateLabel,
+	}
+	// Unpaused, the Cluster would be built with its placeholders.
+	if claimtemplate.IsHeld(obj) {
+		kept = append(kept, ippoolv1.HeldAnnotation, clusterv1.PausedAnnotation)
+	}
 	isOurs := func(key string) bool {
 		return strings.HasPrefix(key, ippoolv1.ManagedValue+"/") && !slices.Contains(kept, key)
 	}
 	e := metapatch.For(obj)
 	for keys, current := range map[*metapatch.Keys]map[string]string{&e.Labels: obj.GetLabels(), &e.Annotations: obj.GetAnnotations()} {
 		for key, value := range current {
-			if isOurs(key) || value == ippoolv1.ManagedValue {
+			if isOurs(key) || value == ippoolv1.ManagedValue && !slices.Contains(kept, key) {
 				keys.Remove(key)
 			}
 		}

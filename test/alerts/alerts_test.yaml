@@ -87,6 +87,19 @@ tests:
         runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooltemplatewaiting
 - interval: 1m
   input_series:
+  - {series: 'ippool_claim_template_clusters{namespace="prod",name="bad",state="waiting"}', values: 1+0x16}
+  - {series: 'ippool_claim_template_clusters{namespace="prod",name="good",state="served"}', values: 3+0x16}
+  alert_rule_test:
+  - {alertname: IPPoolClaimTemplateWaiting, eval_time: 14m, exp_alerts: []}
+  - alertname: IPPoolClaimTemplateWaiting
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {namespace: prod, name: bad, severity: warning}
+      exp_annotations:
+        summary: 'Clusters wait for an address from IPAddressClaimTemplate prod/bad.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolclaimtemplatewaiting
+- interval: 1m
+  input_series:
   - {series: 'ippool_condition{namespace="prod",name="bad",type="Ready",status="False",reason="AddressChanged"}', values: 1+0x2}
   - {series: 'ippool_condition{namespace="prod",name="good",type="Ready",status="False",reason="Exhausted"}', values: 1+0x2}
   alert_rule_test:

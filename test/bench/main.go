@@ -48,7 +48,7 @@ func main() {
 	lab.Command(func(ctx context.Context) error {
 		b := &bench{start: time.Now()}
 		// The stages that compare with the provider share a lab, which is gone before each of the others starts its own.
-		paired := []stage{{"claims", b.claims}, {"burst", b.burst}, {"move", b.move}, {"departure", b.departure}}
+		paired := []stage{{"claims", b.claims}, {"burst", b.burst}, {"move", b.move}, {"departure", b.departure}, {"vips", b.vips}}
 		single := []stage{{"fleet", b.fleet}, {"one-pool", b.onePool}, {"churn", b.churn}, {"carve", b.carve}}
 		if err := choose(*only, &paired, &single); err != nil {
 			return err

@@ -21,16 +21,8 @@ const flavor = "dual-stack"
 
 // createClass fills the namespace on the source with the sample class and two Clusters of one worker each.
 func (s *site) createClass(ctx context.Context) error {
-	tools, err := lab.FindTools()
-	if err != nil {
-		return err
-	}
-	class, err := tools.Class(flavor)
-	if err != nil {
-		return err
-	}
 	source := s.lab.Source.Cluster
-	if err := errors.Join(source.EnsureNamespace(ctx, s.namespace), source.ApplyYAML(ctx, s.namespace, class)); err != nil {
+	if err := s.applyClass(ctx, flavor); err != nil {
 		return err
 	}
 	if err := s.addClusters(ctx, source, 1, "prod", "test"); err != nil {
@@ -42,28 +34,42 @@ func (s *site) createClass(ctx context.Context) error {
 	return s.awaitAddresses(ctx, 4)
 }
 
-// addClusters creates Clusters of the class, and prints the slices of the namespace once they have theirs.
-func (s *site) addClusters(ctx context.Context, side *lab.Cluster, workers int, names ...string) error {
+func (s *site) applyClass(ctx context.Context, flavor string) error {
 	tools, err := lab.FindTools()
 	if err != nil {
 		return err
 	}
+	class, err := tools.Class(flavor)
+	return errors.Join(err, s.lab.Source.EnsureNamespace(ctx, s.namespace), s.lab.Source.ApplyYAML(ctx, s.namespace, class))
+}
+
+// addCluster creates a Cluster of a sample class, and waits until it has its pools and addresses.
+func (s *site) addCluster(ctx context.Context, side *lab.Cluster, flavor, name string, workers int) error {
+	tools, err := lab.FindTools()
+	if err != nil {
+		return err
+	}
+	manifest, err := tools.GenerateCluster(ctx, flavor, name, workers)
+	if err == nil {
+		err = side.ApplyYAML(ctx, s.namespace, manifest)
+	}
+	if err != nil {
+		return err
+	}
+	return await(ctx, func() error {
+		cluster := &clusterv1.Cluster{}
+		err := side.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: name}, cluster)
+		if err == nil && !meta.IsStatusConditionTrue(cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition) {
+			err = fmt.Errorf("the Cluster %s waits: %v", name, meta.FindStatusCondition(cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition))
+		}
+		return err
+	})
+}
+
+// addClusters creates Clusters of the class, and prints the slices of the namespace once they have theirs.
+func (s *site) addClusters(ctx context.Context, side *lab.Cluster, workers int, names ...string) error {
 	for _, name := range names {
-		manifest, err := tools.GenerateCluster(ctx, flavor, name, workers)
-		if err == nil {
-			err = side.ApplyYAML(ctx, s.namespace, manifest)
-		}
-		if err != nil {
-			return err
-		}
-		if err := await(ctx, func() error {
-			cluster := &clusterv1.Cluster{}
-			err := side.Get(ctx, client.ObjectKey{Namespace: s.namespace, Name: name}, cluster)
-			if err == nil && !meta.IsStatusConditionTrue(cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition) {
-				err = fmt.Errorf("the Cluster %s has no pools: %v", name, meta.FindStatusCondition(cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition))
-			}
-			return err
-		}); err != nil {
+		if err := s.addCluster(ctx, side, flavor, name, workers); err != nil {
 			return err
 		}
 	}

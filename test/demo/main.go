@@ -1,5 +1,5 @@
 // This command moves the same namespace twice, without and with an IPPool, and compares the IPs.
-// Then it does the same for Clusters that get their pools from a ClusterClass.
+// Then it does the same for Clusters that get their pools from a ClusterClass, and for one that gets its VIP there.
 package main
 
 import (
@@ -24,7 +24,7 @@ const stuckAfter = 4
 func main() {
 	lab.Main(func(ctx context.Context, l *lab.Lab) error {
 		plain, wrapped := &site{lab: l, namespace: "without-ippool"}, &site{lab: l, namespace: "with-ippool", wrapped: true}
-		class := &site{lab: l, namespace: "with-clusterclass", wrapped: true}
+		class, vip := &site{lab: l, namespace: "with-clusterclass", wrapped: true}, &site{lab: l, namespace: "with-vip", wrapped: true}
 		for _, step := range []struct {
 			site   *site
 			what   string
@@ -33,6 +33,7 @@ func main() {
 			{plain, "a pool, a Cluster, its Machines and hand-made claims", plain.create},
 			{wrapped, "the same, and an IPPool", wrapped.create},
 			{class, "a ClusterClass with two IPPoolTemplates, and two Clusters", class.createClass},
+			{vip, "a ClusterClass with two IPAddressClaimTemplates, and a Cluster with no IP in its manifest", vip.createWithVIP},
 		} {
 			fmt.Printf("\n==> %s: creating %s\n", step.site.namespace, step.what)
 			if err := step.create(ctx); err != nil {
@@ -48,13 +49,16 @@ func main() {
 				return err
 			}
 		}
-		fmt.Printf("\n==> %s: creating a third Cluster on the target\n", class.namespace)
+		if err := vip.printEndpoint(ctx, l.Target.Cluster, "target"); err != nil {
+			return err
+		}
+		fmt.Printf("==> %s: creating a third Cluster on the target\n", class.namespace)
 		if err := class.addClusters(ctx, l.Target.Cluster, 0, "new"); err != nil {
 			return err
 		}
 		fmt.Printf("\nIPs changed or missing: %d of %d without an IPPool, %d of %d with one, %d of %d with a ClusterClass.\n",
-			plain.lost, len(plain.before), wrapped.lost, len(wrapped.before), class.lost, len(class.before))
-		if wrapped.lost > 0 || wrapped.stuck || class.lost > 0 || class.stuck {
+			plain.lost, len(plain.before), wrapped.lost, len(wrapped.before), class.lost+vip.lost, len(class.before)+len(vip.before))
+		if wrapped.lost > 0 || wrapped.stuck || class.lost > 0 || class.stuck || vip.lost > 0 || vip.stuck {
 			return errors.New("a move with an IPPool did not come through whole")
 		}
 		return nil

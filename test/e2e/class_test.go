@@ -44,6 +44,9 @@ func sampleFleet(flavor string) fleet {
 		if obj.GetKind() == ippoolv1.IPPoolTemplateKind {
 			Expect(unstructured.SetNestedField(obj.Object, f.namespace, "spec", "metadata", "labels", ippoolv1.NetworkLabel)).To(Succeed())
 		}
+		if obj.GetKind() == namespaced {
+			obj.SetLabels(map[string]string{ippoolv1.NetworkLabel: f.namespace})
+		}
 		obj.SetNamespace(f.namespace)
 		Expect(f.Create(ctx, &obj, client.FieldValidation(metav1.FieldValidationStrict))).To(Succeed())
 	}

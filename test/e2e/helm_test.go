@@ -118,7 +118,7 @@ var _ = Describe("The Helm chart", extra, func() {
 		must(helm("uninstall", "ippool", "-n", s.namespace, "--kubeconfig", s.Kubeconfig))
 		s.expectGone(deployment)
 		s.expectGone(webhooks)
-		for _, crd := range []string{"ippools.cluster.x-k8s.io", "ippooltemplates.cluster.x-k8s.io"} {
+		for _, crd := range []string{"ippools.cluster.x-k8s.io", "ippooltemplates.cluster.x-k8s.io", "ipaddressclaimtemplates.cluster.x-k8s.io"} {
 			Expect(get(s, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: crd}}).DeletionTimestamp).To(BeNil())
 		}
 		follow("helm install")

@@ -183,6 +183,7 @@ var _ = Describe("The release", Label("production"), func() {
 		crds := []client.Object{
 			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ippools.cluster.x-k8s.io"}},
 			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ippooltemplates.cluster.x-k8s.io"}},
+			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ipaddressclaimtemplates.cluster.x-k8s.io"}},
 		}
 		for _, crd := range crds {
 			Expect(s.Delete(ctx, crd)).To(Succeed())

@@ -38,13 +38,15 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 		needsControllerManager()
 		f := bareFleet(func(t *ippoolv1.IPPoolTemplate) { t.Spec.Carve.AddressCount = 1 })
 		s := f.launch("prod")
+		unused := f.claimTemplate("api", claimSpec{})
+		Expect(f.Create(ctx, unused)).To(Succeed())
 		s.allocate("node", viaIPPool, ownedByCluster)
 		s.request("starved", ownedByCluster)
 		Eventually(s.series).Should(And(
 			HaveKeyWithValue("ippool_addresses prod-nodes free", 0.0), HaveKeyWithValue("ippool_claims prod-nodes pending", 1.0),
 			HaveKeyWithValue("ippool_oldest_pending_claim_age_seconds prod-nodes", BeNumerically(">", 0)),
 			HaveKeyWithValue("ippool_condition prod-nodes Exhausted False Ready", 1.0), HaveKeyWithValue("ippool_held prod-nodes", 0.0),
-			HaveKeyWithValue("ippool_template_addresses nodes free", 1021.0)))
+			HaveKeyWithValue("ippool_template_addresses nodes free", 1021.0), HaveKeyWithValue("ippool_claim_template_clusters api waiting", 0.0)))
 
 		monitoring := must(exec.Command(tools.Kustomize, "build", filepath.Join(tools.Repository, "config", "monitoring")).Output())
 		exported := must(running.Source.Manager.Metrics(ctx))
@@ -67,6 +69,7 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 
 		f.remove(f.cluster("prod"))
 		f.remove(f.template("nodes"))
+		f.remove(unused)
 		Eventually(s.series).Should(BeEmpty())
 	})
 

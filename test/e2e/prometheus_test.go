@@ -79,6 +79,7 @@ var _ = Describe("Prometheus", extra, Serial, func() {
 		withoutManager(running.Source)("--insecure-diagnostics=false")
 		f := bareFleet(func(t *ippoolv1.IPPoolTemplate) { t.Spec.Carve.AddressCount = 1 })
 		full, held := f.launch("prod"), f.launch("held")
+		Expect(f.Create(ctx, f.claimTemplate("api", claimSpec{}))).To(Succeed())
 		twin := f.stamped("twin")
 		ip := full.allocate("node", viaIPPool)
 		full.request("starved")

@@ -2,10 +2,16 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"strconv"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	apitypes "k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -99,13 +105,19 @@ func (s site) awaitGuests(earlier lab.Allocations) (guests lab.Allocations) {
 	return guests
 }
 
-var _ = Describe("vSphere's provider", extra, Serial, func() {
-	It("gives Machines whose template names an IPPool their IPs, which a rollout releases and a move keeps", func() {
+var _ = Describe("vSphere's provider", extra, Serial, Ordered, ContinueOnFailure, func() {
+	var vCenter lab.Server
+	BeforeAll(func() {
 		needsControllerManager()
-		vCenter := must(tools.StartVCenter(ctx, running.Dir))
+		vCenter = must(tools.StartVCenter(ctx, running.Dir))
 		DeferCleanup(vCenter.Stop)
-		Expect(running.Source.StartVSphere(ctx)).To(Succeed())
-		Expect(running.Target.StartVSphere(ctx)).To(Succeed())
+		for _, side := range []*lab.ManagementCluster{running.Source, running.Target} {
+			Expect(side.StartVSphere(ctx)).To(Succeed())
+			Expect(side.StartKubeadm(ctx)).To(Succeed())
+		}
+	})
+
+	It("gives Machines whose template names an IPPool their IPs, which a rollout releases and a move keeps", func() {
 		s := wrappedSite(namespaced)
 		host, port, _ := strings.Cut(vCenter.Address, ":")
 		Expect(s.ApplyYAML(ctx, s.namespace, fmt.Appendf(nil, vSphereCluster, vCenter.Address, host, port))).To(Succeed())
@@ -131,5 +143,49 @@ var _ = Describe("vSphere's provider", extra, Serial, func() {
 		t.expectLive(second)
 		Expect(t.awaitGuests(nil)).To(Equal(second))
 		s.expectEmpty()
+	})
+
+	It("builds a Cluster with no IP in its manifest from the sample class, with its VIP in kubeadm's bootstrap data, and moves it whole", Label("vip"), func() {
+		f := emptyFleet()
+		f.ippool, f.class.Name = "vips", "vsphere"
+		f.createPoolOf(vipRange, 16)
+		f.wrap()
+		settings := map[string]string{
+			"VSPHERE_SERVER": vCenter.Address, "VSPHERE_DATACENTER": "DC0", "VSPHERE_RESOURCE_POOL": "/DC0/host/DC0_C0/Resources",
+			"VSPHERE_TEMPLATE": "DC0_H0_VM0", "VSPHERE_NETWORK": "VM Network", "KUBE_VIP_IMAGE": "kube-vip",
+		}
+		Expect(f.ApplyYAML(ctx, f.namespace, []byte(os.Expand(string(must(tools.Sample("vips", "vsphere.yaml"))), func(name string) string { return settings[name] })))).To(Succeed())
+		const vip = "127.1.0.11"
+		var machines clusterv1.MachineList
+		f.fill(func() {
+			cluster := f.cluster("prod")
+			cluster.Spec.Topology.ControlPlane.Replicas = new(int32(1))
+			Expect(f.Create(ctx, cluster)).To(Succeed())
+			Eventually(f.guestIPs, "4m").Should(ConsistOf(HavePrefix("10.20.0.")))
+		})
+		Expect(f.List(ctx, &machines, client.InNamespace(f.namespace))).To(Succeed())
+		machine := &machines.Items[0]
+		node := must(f.guestIPs())[machine.Name+"-0-0"]
+
+		data := string(get(f.site, &corev1.Secret{ObjectMeta: f.named(*machine.Spec.Bootstrap.DataSecretName)}).Data["value"])
+		Expect(data).To(mention("controlPlaneEndpoint: "+vip+":6443", `{name: address, value: "`+vip+`"}`))
+		kubeconfig := get(f.site, &corev1.Secret{ObjectMeta: f.named("prod-kubeconfig")})
+		Expect(string(kubeconfig.Data["value"])).To(mention("https://" + vip + ":6443"))
+		Expect(f.shell("kubectl get vsphereclusters,vspherevms,kubeadmcontrolplanes,kubeadmconfigs -o yaml -n "+f.namespace, "") + data).NotTo(mention("240.0.0."))
+
+		By("moving it, with stand-ins for the Node and the running API server on which clusterctl insists")
+		controlPlane := &unstructured.Unstructured{}
+		controlPlane.SetGroupVersionKind(schema.GroupVersionKind{Group: "controlplane.cluster.x-k8s.io", Version: "v1beta2", Kind: "KubeadmControlPlane"})
+		controlPlane.SetNamespace(f.namespace)
+		controlPlane.SetName(f.awaitBuilt("prod").Spec.ControlPlaneRef.Name)
+		Expect(f.Status().Patch(ctx, controlPlane, client.RawPatch(apitypes.MergePatchType, []byte(`{"status":{"initialization":{"controlPlaneInitialized":true}}}`)))).To(Succeed())
+		Expect(f.Status().Patch(ctx, machine, client.RawPatch(apitypes.MergePatchType, []byte(`{"status":{"nodeRef":{"name":"node"}}}`)))).To(Succeed())
+		f.stamped("prod-nodes").awaitMovable()
+		t := f.move()
+
+		Expect(t.awaitAddresses("prod")).To(And(haveVariable("controlPlaneIpAddr", strconv.Quote(vip)), HaveField("Spec.ControlPlaneEndpoint.Host", vip)))
+		t.expectLive(lab.Allocations{"prod-api": vip, machine.Name + "-0-0": node})
+		Eventually(t.guestIPs, "2m").Should(Equal(lab.Allocations{machine.Name + "-0-0": node}))
+		f.expectEmpty()
 	})
 })

@@ -39,6 +39,17 @@ func (m *ManagementCluster) StartVSphere(ctx context.Context) error {
 	return m.addProvider(ctx, "vsphere", m.tools.VSphere, "--leader-elect=false", "--credentials-file="+credentials)
 }
 
+// StartKubeadm runs the kubeadm control plane and bootstrap providers until the cluster stops.
+// They dial a Cluster's endpoint, which must therefore be on loopback.
+func (m *ManagementCluster) StartKubeadm(ctx context.Context) error {
+	for _, name := range []string{"bootstrap", "controlplane"} {
+		if err := m.addProvider(ctx, "kubeadm-"+name, filepath.Join(m.tools.ClusterAPI, name), "--feature-gates=ClusterTopology=true"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // StartOperator returns an API server on which only the Cluster API operator runs, and the function that stops both.
 func StartOperator(ctx context.Context, dir string) (*Cluster, func() error, error) {
 	tools, err := FindTools()

@@ -3,6 +3,7 @@
 METAL3_DIR := $(call tool-dir,metal3)
 VSPHERE_DIR := $(call tool-dir,vsphere)
 OPERATOR_DIR := $(call tool-dir,operator)
+KUBEADM_DIRS := $(CLUSTER_API_DIR)/controlplane $(CLUSTER_API_DIR)/bootstrap
 FLUX := $(call tool-dir,flux)/flux
 VCENTER := $(call tool-dir,vcenter)/vcenter
 HELM := $(call tool-dir,helm)/helm
@@ -13,6 +14,10 @@ $(VSPHERE_DIR)/manager:
 	$(call build-tool,vsphere,sigs.k8s.io/cluster-api-provider-vsphere)
 $(OPERATOR_DIR)/manager:
 	$(call build-tool,operator,sigs.k8s.io/cluster-api-operator/cmd)
+$(KUBEADM_DIRS:=/manager): $(CLUSTER_API_DIR)/%/manager:
+	$(call build-tool,$(CLUSTER_API),sigs.k8s.io/cluster-api/$*/kubeadm)
+$(KUBEADM_DIRS:=/components.yaml): $(CLUSTER_API_DIR)/%/components.yaml: | $(KUSTOMIZE) $(CLUSTER_API_DIR)/%/manager
+	$(call render,$(CLUSTER_API),sigs.k8s.io/cluster-api,$*/kubeadm/config/default)
 $(FLUX):
 	$(call build-tool,flux,.)
 $(VCENTER):
@@ -28,7 +33,7 @@ $(OPERATOR_DIR)/components.yaml: | $(KUSTOMIZE) $(OPERATOR_DIR)/manager
 
 .PHONY: neighbour-tools extra-tools
 neighbour-tools: $(METAL3_DIR)/components.yaml $(FLUX)
-extra-tools: $(VSPHERE_DIR)/components.yaml $(VCENTER) $(OPERATOR_DIR)/components.yaml $(HELM) $(PROMETHEUS)
+extra-tools: $(KUBEADM_DIRS:=/components.yaml) $(VSPHERE_DIR)/components.yaml $(VCENTER) $(OPERATOR_DIR)/components.yaml $(HELM) $(PROMETHEUS)
 
 with-neighbours = LAB_METAL3="$(METAL3_DIR)" LAB_FLUX="$(FLUX)"
 with-extras = LAB_VSPHERE="$(VSPHERE_DIR)" LAB_VCENTER="$(VCENTER)" LAB_OPERATOR="$(OPERATOR_DIR)" LAB_HELM="$(HELM)" LAB_PROMETHEUS="$(PROMETHEUS)"

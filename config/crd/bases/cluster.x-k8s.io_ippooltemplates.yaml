@@ -262,14 +262,14 @@ spec:
                 minProperties: 1
                 properties:
                   served:
-                    description: served is the number of Clusters that have their
-                      pool.
+                    description: served is the number of Clusters that have what the
+                      template gives.
                     format: int32
                     minimum: 0
                     type: integer
                   waiting:
-                    description: waiting is the number of Clusters that have none
-                      yet. Their IPPoolsReady condition says why.
+                    description: waiting is the number of Clusters that do not have
+                      it yet. Their IPPoolsReady condition says why.
                     format: int32
                     minimum: 0
                     type: integer

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -17,6 +16,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
@@ -43,14 +43,7 @@ func Problemf(reason, format string, args ...any) *Problem {
 
 // Names splits a list of names at commas and white space, and drops repeats.
 func Names(list string) []string {
-	var names []string
-	seen := map[string]bool{}
-	for name := range strings.FieldsFuncSeq(strings.ToLower(list), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
-		if !seen[name] {
-			names, seen[name] = append(names, name), true
-		}
-	}
-	return names
+	return prose.Names(list)
 }
 
 // TemplatesOf returns the names of the templates that a class lists.

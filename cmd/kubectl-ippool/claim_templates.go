@@ -1,0 +1,121 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/claimtemplate"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+)
+
+var claimTemplateKind = ippoolv1.GroupVersion.WithKind(ippoolv1.IPAddressClaimTemplateKind).GroupKind()
+
+// claimants returns the Clusters that have addresses from IPAddressClaimTemplates, or are held for them.
+func (c *cluster) claimants(ctx context.Context) ([]clusterv1.Cluster, error) {
+	var clusters clusterv1.ClusterList
+	err := c.List(ctx, &clusters, client.InNamespace(c.namespace))
+	return slices.DeleteFunc(clusters.Items, func(cluster clusterv1.Cluster) bool {
+		return !claimtemplate.IsHeld(&cluster) && len(stored.ClaimedBy(&cluster)) == 0
+	}), err
+}
+
+// claimTemplates returns none if their CRD is not installed, or if the caller's role is older than that.
+func (c *cluster) claimTemplates(ctx context.Context, namespace string) ([]ippoolv1.IPAddressClaimTemplate, error) {
+	var templates ippoolv1.IPAddressClaimTemplateList
+	if err := c.List(ctx, &templates, client.InNamespace(namespace)); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	return templates.Items, nil
+}
+
+// printClaimTemplates prints the templates, and why each held Cluster waits.
+func (a *app) printClaimTemplates(ctx context.Context, c *cluster) error {
+	templates, templatesErr := c.claimTemplates(ctx, c.namespace)
+	clusters, err := c.claimants(ctx)
+	name := func(obj client.Object) string {
+		if a.allNamespaces {
+			return client.ObjectKeyFromObject(obj).String()
+		}
+		return obj.GetName()
+	}
+	rows := [][]string{{"CLAIM TEMPLATE", "POOL", "SERVED", "WAITING", "STATE"}}
+	for i := range templates {
+		t, state := &templates[i], a.paint(yellow, "NoStatus")
+		if ready := meta.FindStatusCondition(t.Status.Conditions, ippoolv1.ReadyCondition); ready != nil && ready.Status == metav1.ConditionTrue {
+			state = a.paint(green, ready.Reason)
+		} else if ready != nil {
+			state = a.paint(red, ready.Reason)
+		}
+		counts := t.Status.Clusters
+		rows = append(rows, []string{name(t), t.Spec.PoolRef.Name, fmt.Sprint(ptr.Deref(counts.Served, 0)), fmt.Sprint(ptr.Deref(counts.Waiting, 0)), state})
+	}
+	if len(templates) > 0 {
+		a.printf("\n")
+		table(a.out, rows)
+	}
+	for i := range clusters {
+		if cluster := &clusters[i]; claimtemplate.IsHeld(cluster) {
+			ready := ptr.Deref(meta.FindStatusCondition(cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition), metav1.Condition{Message: "The manager has yet to see it."})
+			a.printf("\nCluster %s is %s: %s\n", name(cluster), a.paint(yellow, "held"), plain(ready.Message))
+		}
+	}
+	return errors.Join(templatesErr, err)
+}
+
+// checkClaimTemplates returns a verdict for each Cluster and template that a move has trouble with. The target may be nil.
+func checkClaimTemplates(ctx context.Context, source, target *cluster, onTarget *observe.Snapshot) (verdicts []verdict, err error) {
+	templates, templatesErr := source.claimTemplates(ctx, source.namespace)
+	clusters, err := source.claimants(ctx)
+	if err := errors.Join(templatesErr, err); err != nil {
+		return nil, err
+	}
+	var outdated []preflight.Finding
+	if target != nil && !has(ctx, onTarget, claimTemplateKind) {
+		outdated = []preflight.Finding{{Unsafe: true, Reason: "MissingCRD", Message: "The target has no CRD for " + claimTemplateKind.String() + ". Install or upgrade IPPool there first."}}
+	}
+	add := func(kind string, obj client.Object, findings []preflight.Finding) {
+		if len(findings) > 0 {
+			verdicts = append(verdicts, newVerdict(obj.GetNamespace(), kind, obj.GetName(), findings))
+		}
+	}
+	for i := range templates {
+		add(claimTemplateKind.Kind, &templates[i], outdated)
+	}
+	for i := range clusters {
+		add(clusterv1.ClusterKind, &clusters[i], append(preflight.CheckCluster(&clusters[i]), outdated...))
+	}
+	return verdicts, nil
+}
+
+// listClaimants names the Clusters that depend on the manager for their addresses.
+func (r *releaser) listClaimants(ctx context.Context) error {
+	clusters, err := r.claimants(ctx)
+	rows := [][]string{{"NAMESPACE", "CLUSTER", "FIELDS"}}
+	for i := range clusters {
+		if cluster := &clusters[i]; claimtemplate.IsHeld(cluster) {
+			r.say("Cluster %s/%s stays paused, because it has no addresses yet and nothing has been built for it. Without the manager, delete it with: "+
+				"kubectl delete clusters.cluster.x-k8s.io %[2]s -n %[1]s --wait=false && kubectl annotate clusters.cluster.x-k8s.io %[2]s -n %[1]s %[3]s-",
+				cluster.Namespace, cluster.Name, clusterv1.PausedAnnotation)
+		} else if fields := preflight.KeptFields(cluster); len(fields) > 0 {
+			rows = append(rows, []string{cluster.Namespace, cluster.Name, plain(strings.Join(fields, ", "))})
+		}
+	}
+	if len(rows) > 1 {
+		r.printf("\nThe manager keeps these fields in place. Before you uninstall it, copy their values into the Clusters' manifests:\n")
+		table(r.out, rows)
+	}
+	return err
+}

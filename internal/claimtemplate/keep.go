@@ -1,0 +1,62 @@
+package claimtemplate
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+)
+
+// Keep puts back what an update drops of a Cluster's addresses and of its hold. A value that the update brings stays.
+func Keep(old, cluster *clusterv1.Cluster) {
+	e, replaced := metapatch.For(cluster), false
+	claimed := stored.ClaimedBy(old)
+	for _, name := range slices.Sorted(maps.Keys(claimed)) {
+		key, entry := ippoolv1.AddressesAnnotation(name), claimed[name]
+		replaced = replaced || stored.HasAnnotation(old, key) && !stored.HasAnnotation(cluster, key)
+		e.Annotations.Restore(old.Annotations, key)
+		if p := parsePath(entry.Variable); p != nil && cluster.Spec.Topology.IsDefined() && len(p.values(cluster)) == 0 {
+			p.restore(cluster, old)
+		}
+		if was, is := old.Spec.ControlPlaneEndpoint, &cluster.Spec.ControlPlaneEndpoint; entry.Endpoint {
+			is.Host, is.Port = cmp.Or(is.Host, was.Host), cmp.Or(is.Port, was.Port)
+		}
+	}
+	// An update that takes off the record alone is an operator's, who wants missing claims to be made again.
+	if replaced {
+		e.Annotations.Restore(old.Annotations, ippoolv1.ClaimedAnnotation)
+	}
+	// clusterctl replaces all annotations, and a second run of it would copy the Cluster without them.
+	if stored.AnnotatedForMove(cluster) && !stored.AnnotatedForMove(old) {
+		e.Annotations.Restore(old.Annotations, ippoolv1.ClaimsAnnotation)
+	}
+	e.Done().ApplyTo(cluster)
+	if IsHeld(old) && !stored.IsDeleting(old) {
+		Hold(cluster, nil, nil)
+	} else if IsHeld(cluster) && !IsHeld(old) {
+		// The update is from a manifest that was saved during the hold.
+		Unpause(cluster)
+	}
+}
+
+// ForgetOriginal takes the addresses off a Cluster that was made from the manifest of one with another name.
+func ForgetOriginal(cluster *clusterv1.Cluster) {
+	if stored.HasAnnotation(cluster, ippoolv1.ClaimedAnnotation) && len(stored.ClaimedBy(cluster)) == 0 {
+		maps.DeleteFunc(cluster.Annotations, func(key, _ string) bool {
+			return key == ippoolv1.ClaimedAnnotation || strings.HasPrefix(key, ippoolv1.AddressesAnnotationPrefix)
+		})
+	}
+}
+
+// Uses reports whether the Cluster has been given the IP by the template, and still has it.
+func Uses(cluster metav1.Object, template string, ip netip.Addr) bool {
+	return slices.Contains(stored.ClaimedBy(cluster)[template].IPs, ip)
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/claimtemplate"
+	"github.com/cluster-api-ippool/ippool/test/lab"
+	"github.com/cluster-api-ippool/ippool/test/lab/standin"
+)
+
+// vips creates Clusters of the sample class at once, and times the longest hold.
+func (b *bench) vips(ctx context.Context) error {
+	const count, flavor = 20, "vip"
+	tools, err := lab.FindTools()
+	if err != nil {
+		return err
+	}
+	s := space{Cluster: b.Source.Cluster, name: "vips"}
+	class, err := tools.Class(flavor)
+	if err := errors.Join(err, s.EnsureNamespace(ctx, s.name), s.ApplyYAML(ctx, s.name, class)); err != nil {
+		return err
+	}
+	// The figure is for one address each.
+	onlyVIP := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"api"}}}`, ippoolv1.ClaimsAnnotation))
+	if err := errors.Join(s.Patch(ctx, &clusterv1.ClusterClass{ObjectMeta: s.named(flavor)}, onlyVIP), quiet(ctx, b.Source)); err != nil {
+		return err
+	}
+	filled, err := startWatch(ctx, s.Cluster, clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), s.name, func(obj metav1.Object) bool { return !claimtemplate.IsHeld(obj) })
+	if err != nil {
+		return err
+	}
+	defer filled.stop()
+
+	keys := make([]client.ObjectKey, count)
+	for i := range keys {
+		keys[i] = s.key(fmt.Sprint("cluster-", i))
+	}
+	took, err := filled.measure(ctx, func() error {
+		var group errgroup.Group
+		for _, key := range keys {
+			cluster := &clusterv1.Cluster{ObjectMeta: s.named(key.Name)}
+			cluster.Spec.Topology = clusterv1.Topology{ClassRef: clusterv1.ClusterClassRef{Name: flavor}, Version: standin.KubernetesVersion}
+			group.Go(func() error { return s.Create(ctx, cluster) })
+		}
+		return group.Wait()
+	}, keys...)
+
+	var clusters clusterv1.ClusterList
+	if err := errors.Join(err, s.List(ctx, &clusters, client.InNamespace(s.name))); err != nil {
+		return err
+	}
+	hosts := sets.New[string]()
+	for i := range clusters.Items {
+		hosts.Insert(clusters.Items[i].Spec.ControlPlaneEndpoint.Host)
+	}
+	if hosts.Delete(""); hosts.Len() != count {
+		return fmt.Errorf("%d Clusters have %d VIPs", count, hosts.Len())
+	}
+	b.record("20 Clusters get their VIPs", "%.1f s", took.Seconds(), 15, 5, "from the first request to the end of the last hold")
+	return nil
+}

@@ -44,7 +44,7 @@ func claimProtection(live client.Reader) admission.HandlerFunc {
 			return respond(err)
 		}
 		return respond(refusal(fmt.Sprintf("Cluster %s has Machines, and uses the IP %s of claim %s, which is deleted with the Cluster. "+
-			"To give the IP up before that, first take it out of the Cluster's variable, or out of its annotation %s if the template has no variable.",
+			"To give up one IP of a list before that, first take it out of the Cluster's variable, or out of its annotation %s if the template has no variable.",
 			key.Name, ip, claim.Name, ippoolv1.AddressesAnnotation(claim.Labels[ippoolv1.ClaimTemplateLabel]))))
 	}
 }

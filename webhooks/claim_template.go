@@ -119,7 +119,7 @@ func checkFit(t *claimtemplate.Template, class *clusterv1.ClusterClass, isNew bo
 		return admission.Warnings{fmt.Sprintf("IPAddressClaimTemplate %s: %v", t.Name, err)}, nil
 	case !variable.Required:
 		return admission.Warnings{fmt.Sprintf("The variable %s of ClusterClass %s is optional or has a default. A Cluster that is created before the class, "+
-			"or while the IPPool manager is down, is then built without its address. Make it required, with no default.", strings.TrimSpace(t.Spec.Variable), class.Name)}, nil
+			"or while the IPPool manager is down, is then built without its address, and an update can drop it while the manager is down. Make it required, with no default.", strings.TrimSpace(t.Spec.Variable), class.Name)}, nil
 	}
 	return nil, nil
 }

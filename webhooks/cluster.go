@@ -52,7 +52,12 @@ func (h *clusterHolder) Handle(ctx context.Context, req admission.Request) admis
 	if o.old == nil {
 		claimtemplate.ForgetOriginal(cluster)
 	} else {
-		claimtemplate.Keep(old, cluster)
+		var newClass *clusterv1.ClusterClass
+		if cluster.GetClassKey() != old.GetClassKey() {
+			// Cluster API refuses a class that cannot be read.
+			newClass, _ = observe.ClassOf(ctx, h.live, cluster)
+		}
+		claimtemplate.Keep(old, cluster, newClass)
 	}
 
 	var warnings admission.Warnings

@@ -26,6 +26,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/move"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
 // +kubebuilder:webhook:name=redirect-claim.ippool.cluster.x-k8s.io,path=/redirect-claim,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io,versions=v1beta2,resources=ipaddressclaims,verbs=create;update,admissionReviewVersions=v1
@@ -34,6 +35,7 @@ import (
 type redirect struct {
 	cache, live client.Reader
 	catalog     *provider.Catalog
+	pools       *provider.Pools
 }
 
 // redirects counts requests by result. Each has a series from the start, so that its first increase shows.
@@ -84,7 +86,7 @@ func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.
 	ippool := requestedPool{cluster: provider.ClusterOf(claim, clusterName), template: provider.NamesTemplate(named)}
 	ippool.Namespace, ippool.Name = req.Namespace, provider.IPPoolName(named, ippool.cluster)
 
-	target, err := r.target(ctx, ippool, o.old)
+	target, serving, err := r.target(ctx, ippool, o.old)
 	if !ptr.Deref(req.DryRun, false) {
 		countRedirect(o.old == nil, err)
 	}
@@ -99,7 +101,7 @@ func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	metapatch.Edit{Annotations: metapatch.Changes{ippoolv1.RedirectedFromAnnotation: &ippool.Name}}.ApplyTo(o.new)
-	if o.old == nil && r.isLookedAfter(ctx, ippool.ObjectKey) {
+	if o.old == nil && isLookedAfter(serving) {
 		move.MarkNewClaim(refTo(target), o.new).ApplyTo(o.new)
 	} else if o.old != nil && equality.Semantic.DeepEqual(timeless(o.old), timeless(o.new)) {
 		// The API server has stamped the writer's managed fields for a change that is now undone.
@@ -111,9 +113,8 @@ func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.
 
 // isLookedAfter reports whether some manager has taken the IPPool on. Otherwise its claims must get no label,
 // since nothing would release their copies from the fence.
-func (r *redirect) isLookedAfter(ctx context.Context, key client.ObjectKey) bool {
-	ippool := &ippoolv1.IPPool{}
-	return r.cache.Get(ctx, key, ippool, client.UnsafeDisableDeepCopy) == nil && slices.Contains(ippool.Finalizers, ippoolv1.Finalizer)
+func isLookedAfter(ippool *ippoolv1.IPPool) bool {
+	return slices.Contains(ippool.Finalizers, ippoolv1.Finalizer)
 }
 
 // timeless returns a copy of obj whose managed fields say who owns what, but not since when.
@@ -131,28 +132,62 @@ func timeless(obj *unstructured.Unstructured) *unstructured.Unstructured {
 	return out
 }
 
-// target returns the poolRef that a claim on the IPPool is stored with. old is the stored claim, if there is one.
-func (r *redirect) target(ctx context.Context, ippool requestedPool, old *unstructured.Unstructured) (ipamv1.IPPoolReference, error) {
+// target returns the poolRef that a claim on the IPPool is stored with, and for a new claim the IPPool that wraps that pool.
+// old is the stored claim, if there is one.
+func (r *redirect) target(ctx context.Context, named requestedPool, old *unstructured.Unstructured) (target ipamv1.IPPoolReference, serving *ippoolv1.IPPool, err error) {
 	// Some providers write poolRef again on every reconcile. That must work even after the IPPool is gone.
-	if old != nil && old.GetAnnotations()[ippoolv1.RedirectedFromAnnotation] == ippool.Name {
-		return poolRefOf(old), nil
+	if old != nil && old.GetAnnotations()[ippoolv1.RedirectedFromAnnotation] == named.Name {
+		return poolRefOf(old), nil, nil
 	}
-	target, err := r.lookUp(ctx, ippool)
-	if err == nil && old != nil && target != poolRefOf(old) {
-		stored := poolRefOf(old)
-		return target, refusal(fmt.Sprintf("spec.poolRef is immutable: this claim is on %s %s, and IPPool %s wraps %s %s; create a new claim instead",
-			stored.Kind, stored.Name, ippool.Name, target.Kind, target.Name))
+	first, err := r.lookUp(ctx, named)
+	if err != nil {
+		return target, nil, err
 	}
-	return target, err
+	chain, err := r.follow(ctx, first)
+	// A claim that exists keeps its pool, wherever new ones go.
+	if old != nil && slices.ContainsFunc(chain, func(p *ippoolv1.IPPool) bool { return observe.NamedPool(p) == poolRefOf(old) }) {
+		return poolRefOf(old), nil, nil
+	} else if old != nil {
+		stored, wraps := poolRefOf(old), first.Spec.ProviderRef
+		return target, nil, refusal(fmt.Sprintf("spec.poolRef is immutable: this claim is on %s %s, and IPPool %s wraps %s %s; create a new claim instead",
+			stored.Kind, stored.Name, named.Name, wraps.Kind, wraps.Name))
+	} else if err != nil {
+		return target, nil, err
+	}
+
+	// A claim's poolRef cannot be corrected later, so it is written only for a kind that is known to be right.
+	serving = chain[len(chain)-1]
+	kind, err := r.catalog.Pool(ctx, serving.Spec.ProviderRef.GroupKind())
+	if _, invalid := errors.AsType[*provider.RefError](err); invalid {
+		err = refusal(fmt.Sprintf("spec.poolRef.name: IPPool %q cannot serve claims, because of its spec.providerRef.%v", serving.Name, err))
+	}
+	return ipamv1.IPPoolReference{APIGroup: kind.Group, Kind: kind.Kind, Name: serving.Spec.ProviderRef.Name}, serving, err
 }
 
-func (r *redirect) lookUp(ctx context.Context, key requestedPool) (ipamv1.IPPoolReference, error) {
+// follow returns the IPPools that a new claim passes. It refuses one only by what the API server has.
+func (r *redirect) follow(ctx context.Context, first *ippoolv1.IPPool) ([]*ippoolv1.IPPool, error) {
+	chain, err := observe.RedirectsIn(ctx, r.cache, r.pools, first.Namespace).Follow(first)
+	if err != nil {
+		chain, err = observe.RedirectsIn(ctx, r.live, r.pools, first.Namespace).Follow(first)
+	}
+	problem, explained := errors.AsType[*facts.Problem](err)
+	if !explained {
+		return chain, err
+	}
+	refused := refusal("spec.poolRef.name: " + problem.Message)
+	if problem.Reason == ippoolv1.RedirectTargetNotFoundReason {
+		return chain, notYet{refused}
+	}
+	return chain, refused
+}
+
+func (r *redirect) lookUp(ctx context.Context, key requestedPool) (*ippoolv1.IPPool, error) {
 	if key.template && key.cluster == "" {
-		return ipamv1.IPPoolReference{}, refusal("spec.poolRef: an IPPoolTemplate stands for the pool of the claim's Cluster, and the claim has none: " +
+		return nil, refusal("spec.poolRef: an IPPoolTemplate stands for the pool of the claim's Cluster, and the claim has none: " +
 			"set spec.clusterName or the label " + clusterv1.ClusterNameLabel)
 	}
 	if len(validation.IsDNS1123Subdomain(key.Name)) > 0 {
-		return ipamv1.IPPoolReference{}, refusal(fmt.Sprintf("spec.poolRef.name: %.253q is no name: give the name of an IPPool in namespace %s", key.Name, key.Namespace))
+		return nil, refusal(fmt.Sprintf("spec.poolRef.name: %.253q is no name: give the name of an IPPool in namespace %s", key.Name, key.Namespace))
 	}
 	ippool := &ippoolv1.IPPool{}
 	err := r.cache.Get(ctx, key.ObjectKey, ippool, client.UnsafeDisableDeepCopy)
@@ -164,25 +199,19 @@ func (r *redirect) lookUp(ctx context.Context, key requestedPool) (ipamv1.IPPool
 	missing := apierrors.IsNotFound(err) || err == nil && !ippool.DeletionTimestamp.IsZero()
 	switch owner := ippool.Labels[clusterv1.ClusterNameLabel]; {
 	case missing && key.template:
-		return ipamv1.IPPoolReference{}, notYet{refusal(fmt.Sprintf("spec.poolRef.name: Cluster %s has no IPPool %s yet: check that its class names the template, and see its %s condition",
+		return nil, notYet{refusal(fmt.Sprintf("spec.poolRef.name: Cluster %s has no IPPool %s yet: check that its class names the template and that its address count is not 0, and see its %s condition",
 			key.cluster, key.Name, ippoolv1.IPPoolsReadyCondition))}
 	case missing:
-		return ipamv1.IPPoolReference{}, notYet{refusal(fmt.Sprintf(
+		return nil, notYet{refusal(fmt.Sprintf(
 			"spec.poolRef.name: IPPool %q not found in namespace %s: create it, or correct the name", key.Name, key.Namespace))}
 	case err != nil:
-		return ipamv1.IPPoolReference{}, fmt.Errorf("reading IPPool %s: %w", key.ObjectKey, err)
+		return nil, fmt.Errorf("reading IPPool %s: %w", key.ObjectKey, err)
 	case ippool.Labels[ippoolv1.TemplateLabel] != "" && owner != key.cluster && strings.HasPrefix(key.Name, ippoolv1.StampedName(key.cluster, "")):
 		// Cluster a-b with template c, and Cluster a with template b-c, arrive at the same name.
-		return ipamv1.IPPoolReference{}, refusal(fmt.Sprintf(
+		return nil, refusal(fmt.Sprintf(
 			"spec.poolRef.name: IPPool %s was stamped for Cluster %s, not for %s: give the Cluster or the template another name", key.Name, owner, key.cluster))
 	}
-
-	// A claim's poolRef cannot be corrected later, so it is written only for a kind that is known to be right.
-	kind, err := r.catalog.Pool(ctx, ippool.Spec.ProviderRef.GroupKind())
-	if _, invalid := errors.AsType[*provider.RefError](err); invalid {
-		err = refusal(fmt.Sprintf("spec.poolRef.name: IPPool %q cannot serve claims, because of its spec.providerRef.%v", key.Name, err))
-	}
-	return ipamv1.IPPoolReference{APIGroup: kind.Group, Kind: kind.Kind, Name: ippool.Spec.ProviderRef.Name}, err
+	return ippool, nil
 }
 
 // poolRefOf reads a claim's poolRef. Schema validation comes later and reports a field of the wrong type.

@@ -60,11 +60,9 @@ func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoo
 		return nil, refuse(field.Forbidden(field.NewPath("spec"), "templates need the feature gate: run the IPPool manager with --feature-gates=ClusterTopology=true"))
 	}
 	parsed, errs := stamp.Parse(t)
-	if old != nil {
+	if old != nil && len(errs) == 0 {
 		was, _ := stamp.Parse(old)
-		if lost := was.From.Without(parsed.From); len(errs) == 0 && len(lost) > 0 {
-			errs = append(errs, field.Forbidden(field.NewPath("spec", "carve", "from"), "may only be appended to: put back "+prose.List(lost.Strings())))
-		}
+		errs = parsed.CheckUpdate(was, v.slicesOf(t))
 	}
 	if len(errs) > 0 {
 		return nil, refuse(errs...)
@@ -105,6 +103,22 @@ func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoo
 	return warnings, nil
 }
 
+// slicesOf returns the addresses of the template's pools, which it may have yet to reserve.
+func (v *templateValidator) slicesOf(t *ippoolv1.IPPoolTemplate) iprange.Set {
+	var all iprange.Set
+	for pool := range v.pools.All() {
+		if isStampedFrom(pool, t) {
+			all = append(all, pool.Addresses...)
+		}
+	}
+	return iprange.Of(all...)
+}
+
+func isStampedFrom(pool *provider.Pool, t *ippoolv1.IPPoolTemplate) bool {
+	labels := pool.GetLabels()
+	return labels[ippoolv1.TemplateLabel] == t.Name && labels[ippoolv1.TemplateNamespaceLabel] == t.Namespace
+}
+
 // exclusionsInUse warns of the newly excluded IPs that claims on the template's pools have.
 func (v *templateValidator) exclusionsInUse(ctx context.Context, old *ippoolv1.IPPoolTemplate, t *stamp.Template) admission.Warnings {
 	was, _ := stamp.Parse(old)
@@ -114,7 +128,7 @@ func (v *templateValidator) exclusionsInUse(ctx context.Context, old *ippoolv1.I
 		if !pool.Addresses.Overlaps(added) {
 			continue
 		}
-		if labels := pool.GetLabels(); labels[ippoolv1.TemplateLabel] == t.Name && labels[ippoolv1.TemplateNamespaceLabel] == t.Namespace {
+		if isStampedFrom(pool, t.IPPoolTemplate) {
 			ips, err := observe.InUse(ctx, v.live, ipamv1.IPPoolReference{APIGroup: pool.GroupKind.Group, Kind: pool.GroupKind.Kind, Name: pool.GetName()}, pool.GetNamespace())
 			if err != nil {
 				return admission.Warnings{"spec.provider.spec.excludedAddresses was not checked for IPs in use: " + prose.Clip(err.Error(), 400)}
@@ -183,18 +197,19 @@ func concernsOnly(err *apierrors.StatusError, open []string) bool {
 
 // checkRoom refuses a range that no Cluster could get a slice of, unless variables may change that.
 func checkRoom(t *stamp.Template) field.ErrorList {
-	if t.Spec.Carve == nil || len(t.Spec.Variables) > 0 {
+	from := t.DefaultFrom()
+	if len(from) == 0 || len(t.Spec.Variables) > 0 {
 		return nil
 	}
 	carve, base := field.NewPath("spec", "carve"), t.Base()
 	layout := t.Layout(base.Spec)
 	layout.Excluded = nil
-	usable := stamp.Usable(t.From, layout)
-	if stray := t.From.Without(usable).Without(iprange.Single(layout.Gateway)); len(stray) > 0 {
+	usable := stamp.Usable(from, layout)
+	if stray := from.Without(usable).Without(iprange.Single(layout.Gateway)); len(stray) > 0 {
 		return field.ErrorList{field.Invalid(carve.Child("from"), field.OmitValueType{}, fmt.Sprintf(
-			"%s is outside the subnet of the gateway %s/%d: correct the range or the prefix, or use another template", prose.List(stray.Strings()), layout.Gateway, layout.Prefix))}
+			"%s is outside the subnet of the gateway %s/%d: correct the range or the prefix, or move it to spec.carve.subnets", prose.List(stray.Strings()), layout.Gateway, layout.Prefix))}
 	}
-	if t.Spec.Carve.AddressCountVariable == "" && len(stamp.Carve(usable, layout, base.Count)) == 0 {
+	if t.Spec.Carve.AddressCountVariable == "" && len(t.Spec.Carve.Subnets) == 0 && len(stamp.Carve(usable, layout, base.Count)) == 0 {
 		return field.ErrorList{field.Invalid(carve.Child("addressCount"), base.Count, fmt.Sprintf(
 			"spec.carve.from has no /%d subnet with that many addresses: ask for fewer, or widen the range", layout.Prefix))}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -14,17 +15,19 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/managedfields"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
-// +kubebuilder:webhook:name=validate.ippool.cluster.x-k8s.io,path=/validate-ippool,mutating=false,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=create,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=validate.ippool.cluster.x-k8s.io,path=/validate-ippool,mutating=false,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=create;update,admissionReviewVersions=v1
 
 // validator refuses a new IPPool that could never work, and warns about one that cannot work yet.
-// All that it checks is immutable, so updates do not depend on the manager.
+// Of updates, it is asked only about those that set a redirect.
 type validator struct {
-	reader  client.Reader
-	catalog *provider.Catalog
-	pools   *provider.Pools
+	reader, live client.Reader
+	catalog      *provider.Catalog
+	pools        *provider.Pools
 }
 
 // ValidateCreate implements admission.Validator.
@@ -36,11 +39,15 @@ func (v *validator) ValidateCreate(ctx context.Context, p *ippoolv1.IPPool) (adm
 		invalid = field.Forbidden(field.NewPath("spec", "clusterName"),
 			fmt.Sprintf("%s is cluster-scoped and cannot pause with one Cluster: remove clusterName", ref.Kind))
 	}
+	var redirectWarnings admission.Warnings
+	if invalid == nil && err == nil {
+		redirectWarnings, invalid, err = v.checkRedirect(ctx, p)
+	}
 	switch {
 	case err != nil, len(warnings) > 0:
 		return warnings, err
 	case invalid == nil:
-		return append(v.rivals(ctx, p), v.overlaps(ctx, kind, p)...), nil
+		return slices.Concat(v.rivals(ctx, p), v.overlaps(ctx, kind, p), redirectWarnings), nil
 	case isCopy(p):
 		// Refusing it would stop a move halfway.
 		return admission.Warnings{invalid.Error()}, nil
@@ -101,8 +108,27 @@ func (v *validator) rivals(ctx context.Context, ippool *ippoolv1.IPPool) admissi
 }
 
 // ValidateUpdate implements admission.Validator.
-func (*validator) ValidateUpdate(context.Context, *ippoolv1.IPPool, *ippoolv1.IPPool) (admission.Warnings, error) {
-	return nil, nil
+func (v *validator) ValidateUpdate(ctx context.Context, _, p *ippoolv1.IPPool) (admission.Warnings, error) {
+	warnings, invalid, err := v.checkRedirect(ctx, p)
+	byClusterctl := slices.ContainsFunc(managedfields.OwnersOf(p, "redirectTo"), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == managedfields.ClusterctlManager })
+	if invalid != nil && !byClusterctl {
+		err = apierrors.NewInvalid(ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind).GroupKind(), p.Name, field.ErrorList{invalid})
+	}
+	return warnings, err
+}
+
+// checkRedirect only warns of a target that is missing, since that often comes in the same manifest.
+func (v *validator) checkRedirect(ctx context.Context, p *ippoolv1.IPPool) (admission.Warnings, *field.Error, error) {
+	path := field.NewPath("spec", "redirectTo")
+	_, err := observe.RedirectsIn(ctx, v.live, v.pools, p.Namespace).Follow(p)
+	switch problem, explained := errors.AsType[*facts.Problem](err); {
+	case !explained:
+		return nil, nil, err
+	case problem.Reason == ippoolv1.RedirectTargetNotFoundReason:
+		return admission.Warnings{path.String() + ": " + problem.Message + " Until then new claims are refused."}, nil, nil
+	default:
+		return nil, field.Invalid(path, p.Spec.RedirectTo, problem.Message), nil
+	}
 }
 
 // ValidateDelete implements admission.Validator.

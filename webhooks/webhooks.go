@@ -50,7 +50,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	server.Register("/fence-pool", &admission.Webhook{Handler: poolFence(o.Catalog)})
 	server.Register("/fence-claim", &admission.Webhook{Handler: claimFence()})
 	server.Register("/fence-ippool", &admission.Webhook{Handler: ippoolFence()})
-	server.Register("/redirect-claim", &admission.Webhook{Handler: &redirect{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog}})
+	server.Register("/redirect-claim", &admission.Webhook{Handler: &redirect{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools}})
 	server.Register("/fence-record", &admission.Webhook{Handler: recordFence()})
 	server.Register("/fence-template", &admission.Webhook{Handler: templateFence()})
 	server.Register("/guard-address", &admission.Webhook{Handler: guard})
@@ -58,7 +58,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	server.Register("/verify-pin", &admission.Webhook{Handler: &pinVerifier{live: o.Catalog.WithNative(mgr.GetAPIReader()), catalog: o.Catalog, pools: o.Pools}})
 	server.Register("/head-start", &admission.Webhook{Handler: moveWarning(mgr.GetCache())})
 	server.Register("/access-ippool", &admission.Webhook{Handler: rights})
-	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), catalog: o.Catalog, pools: o.Pools}))
+	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools}))
 	server.Register("/validate-template", admission.WithValidator[*ippoolv1.IPPoolTemplate](mgr.GetScheme(), &templateValidator{access: rights, live: mgr.GetAPIReader(), pools: o.Pools, enabled: o.Templates}))
 	holder, claimTemplates := &clusterHolder{live: mgr.GetAPIReader()}, &claimTemplateValidator{access: rights, live: mgr.GetAPIReader()}
 	server.Register("/hold-cluster", &admission.Webhook{Handler: holder})

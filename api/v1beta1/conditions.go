@@ -1,6 +1,8 @@
 package v1beta1
 
-import clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+import (
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+)
 
 // The Ready condition and its reasons.
 const (
@@ -142,4 +144,19 @@ const (
 	MovedAwayReason = "MovedAway"
 	// WaitingForAddressReason records, on an IPAddressClaim, why it has no address.
 	WaitingForAddressReason = "WaitingForAddress"
+)
+
+// The Drained condition of an IPPool that has spec.redirectTo, and its reasons. It also uses HeldReason.
+const (
+	// DrainedCondition is true if the namespace has no claim and no address left in the concrete pool.
+	DrainedCondition = "Drained"
+
+	// DrainedReason means that none is left.
+	DrainedReason = "Drained"
+	// DrainingReason means that some are.
+	DrainingReason = "Draining"
+	// RedirectTargetNotFoundReason means that spec.redirectTo leads to no IPPool. It is a reason of Ready too.
+	RedirectTargetNotFoundReason = "RedirectTargetNotFound"
+	// InvalidRedirectReason means that the redirects form a loop, are too many or change the IP family. It is a reason of Ready too.
+	InvalidRedirectReason = "InvalidRedirect"
 )

@@ -29,6 +29,13 @@ type IPPoolSpec struct {
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')",message="must be the name of a Cluster, in lower case and without spaces"
 	ClusterName string `json:"clusterName,omitempty"`
+
+	// redirectTo names another IPPool in this namespace, to which new claims that name this one go.
+	// Claims that exist keep their pool and their IP.
+	// +optional
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self.matches('^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$')",message="must be the name of an IPPool in this namespace, in lower case and without spaces"
+	RedirectTo string `json:"redirectTo,omitempty"`
 }
 
 // ProviderReference names a concrete pool. Its group, kind and name are immutable.
@@ -67,7 +74,7 @@ func (r ProviderReference) GroupKind() schema.GroupKind {
 // +kubebuilder:validation:MinProperties=1
 type IPPoolStatus struct {
 	// conditions are the observations of the IPPool's state: Ready, Paused, Movable, Overlapping and Deleting,
-	// and UpToDate if it was stamped from a template.
+	// UpToDate if it was stamped from a template, and Drained if it redirects.
 	// +optional
 	// +listType=map
 	// +listMapKey=type

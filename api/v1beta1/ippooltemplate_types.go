@@ -75,13 +75,28 @@ func (p ProviderTemplate) GroupKind() schema.GroupKind {
 // Carve says where slices come from and how large they are.
 type Carve struct {
 	// from lists the addresses to carve from: single IPs, ranges such as 10.0.1.0-10.0.1.99, or CIDRs.
-	// It may only be appended to.
-	// +required
+	// It may only be appended to. Its slices get the prefix and the gateway in provider.spec. It is optional once
+	// there are subnets, among which it comes first and has the name default.
+	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MaxLength=128
 	From []string `json:"from,omitempty"`
+
+	// subnets are more addresses to carve from, each with its own prefix and gateway. A slice lies in one of them.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=64
+	Subnets []Subnet `json:"subnets,omitempty"`
+
+	// subnetVariable names a topology variable whose value is the name of a Cluster's subnet.
+	// A Cluster without it gets the first subnet that has room.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
+	SubnetVariable string `json:"subnetVariable,omitempty"`
 
 	// addressCount is the number of addresses that each Cluster gets.
 	// +required
@@ -90,10 +105,56 @@ type Carve struct {
 	AddressCount int32 `json:"addressCount,omitempty"`
 
 	// addressCountVariable names a topology variable whose value replaces addressCount for the Clusters that have it.
+	// A Cluster for which it is 0 gets no pool.
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=256
 	AddressCountVariable string `json:"addressCountVariable,omitempty"`
+
+	// keepFree makes a slice grow within its subnet, so that this many addresses stay free for a rollout's surge.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=16777216
+	KeepFree int32 `json:"keepFree,omitempty"`
+
+	// maxAddressCount is the size past which keepFree does not grow a slice. It is required with keepFree.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=16777216
+	MaxAddressCount int32 `json:"maxAddressCount,omitempty"`
+}
+
+// Subnet is addresses to carve from that share a prefix and a gateway.
+type Subnet struct {
+	// name is what subnetVariable, the status and the metrics call the subnet.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')",message="must be a name in lower case and without spaces, such as rack-b"
+	Name string `json:"name,omitempty"`
+
+	// from lists single IPs, ranges or CIDRs. It may only be appended to.
+	// +required
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=128
+	From []string `json:"from,omitempty"`
+
+	// prefix is the length of the subnet's prefix, which becomes the pool's spec.prefix.
+	// +required
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=128
+	Prefix int32 `json:"prefix,omitempty"`
+
+	// gateway becomes the pool's spec.gateway. Without one, the pool has none.
+	// +optional
+	// +kubebuilder:validation:MaxLength=128
+	Gateway string `json:"gateway,omitempty"`
+
+	// closed keeps new slices out of the subnet. Those that it has stay, and can grow.
+	// +optional
+	Closed *bool `json:"closed,omitempty"`
 }
 
 // TemplateVariable puts one value into the pool's spec.
@@ -126,13 +187,55 @@ type IPPoolTemplateStatus struct {
 	// +kubebuilder:validation:Minimum=1
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
-	// addresses counts the addresses in carve.from that a slice can have. Used ones belong to some pool, or are reserved.
+	// addresses counts the addresses in all subnets that a slice can have. Used ones belong to some pool, or are reserved.
 	// +optional
 	Addresses AddressCounts `json:"addresses,omitempty,omitzero"`
+
+	// subnets counts the addresses of each subnet.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	// +kubebuilder:validation:MaxItems=65
+	Subnets []SubnetStatus `json:"subnets,omitempty"`
+
+	// roomForClusters is how many more Clusters of the default size are sure to get a slice.
+	// With subnetVariable that is the room in the fullest open subnet.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	RoomForClusters *int64 `json:"roomForClusters,omitempty"`
 
 	// clusters counts the Clusters whose class names the template.
 	// +optional
 	Clusters ClusterCounts `json:"clusters,omitempty,omitzero"`
+}
+
+// SubnetStatus counts the addresses of one subnet. Counts are capped at 2^53-1.
+type SubnetStatus struct {
+	// name is the subnet's, or default for carve.from.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name,omitempty"`
+
+	// closed is true if the subnet takes no new slices.
+	// +optional
+	Closed *bool `json:"closed,omitempty"`
+
+	// carved is the number of addresses in the template's slices in this management cluster.
+	// +optional
+	Carved *int64 `json:"carved,omitempty"`
+
+	// reserved is the number of other addresses that are taken: by slices elsewhere, by other pools or by gateways.
+	// +optional
+	Reserved *int64 `json:"reserved,omitempty"`
+
+	// free is the number of addresses left to carve.
+	// +optional
+	Free *int64 `json:"free,omitempty"`
+
+	// roomForClusters is how many more slices of the default size fit.
+	// +optional
+	RoomForClusters *int64 `json:"roomForClusters,omitempty"`
 }
 
 // ClusterCounts counts Clusters.
@@ -163,6 +266,7 @@ type ClusterCounts struct {
 // +kubebuilder:printcolumn:name="Served",type="integer",JSONPath=".status.clusters.served",description="Clusters that have their pool"
 // +kubebuilder:printcolumn:name="Waiting",type="integer",JSONPath=".status.clusters.waiting",description="Clusters that have none yet"
 // +kubebuilder:printcolumn:name="Free",type="integer",JSONPath=".status.addresses.free",description="Addresses left to carve"
+// +kubebuilder:printcolumn:name="Room",type="integer",JSONPath=".status.roomForClusters",priority=1,description="Further Clusters that fit"
 // +kubebuilder:printcolumn:name="Age",type="date",JSONPath=".metadata.creationTimestamp",description="Time since creation"
 type IPPoolTemplate struct {
 	metav1.TypeMeta `json:",inline"`

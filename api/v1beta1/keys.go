@@ -26,8 +26,7 @@ const (
 	// ClaimsAnnotation on a ClusterClass or a Cluster lists the IPAddressClaimTemplates in its namespace that a Cluster gets addresses from.
 	ClaimsAnnotation = "ippool.cluster.x-k8s.io/claims"
 
-	// AllowUpdateAnnotation on a Cluster lets edits to templates and variables change its live pools, and lets an
-	// IPAddressClaimTemplate give it a variable that it was built without.
+	// AllowUpdateAnnotation on a Cluster lets edits to templates and variables change its live pools.
 	// Its value is "true" or empty.
 	AllowUpdateAnnotation = "ippool.cluster.x-k8s.io/allow-update"
 )

@@ -40,6 +40,8 @@ const (
 	AdoptedReason = "Adopted"
 	// UpdatePendingReason means that an edit waits for AllowUpdateAnnotation on the Cluster.
 	UpdatePendingReason = "UpdatePending"
+	// MaxAddressCountReachedReason means that maxAddressCount keeps a slice from having keepFree addresses free.
+	MaxAddressCountReachedReason = "MaxAddressCountReached"
 	// ManagedExternallyReason means that the pool differs, and has Cluster API's managed-by annotation.
 	ManagedExternallyReason = "ManagedExternally"
 )

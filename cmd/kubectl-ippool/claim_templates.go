@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -32,25 +31,16 @@ func (c *cluster) claimants(ctx context.Context) ([]clusterv1.Cluster, error) {
 	}), err
 }
 
-// claimTemplates returns none if their CRD is not installed, or if the caller's role is older than that.
-func (c *cluster) claimTemplates(ctx context.Context, namespace string) ([]ippoolv1.IPAddressClaimTemplate, error) {
+func (c *cluster) claimTemplates(ctx context.Context) ([]ippoolv1.IPAddressClaimTemplate, error) {
 	var templates ippoolv1.IPAddressClaimTemplateList
-	if err := c.List(ctx, &templates, client.InNamespace(namespace)); err != nil && !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
-		return nil, err
-	}
-	return templates.Items, nil
+	err := c.listIfAble(ctx, &templates)
+	return templates.Items, err
 }
 
 // printClaimTemplates prints the templates, and why each held Cluster waits.
 func (a *app) printClaimTemplates(ctx context.Context, c *cluster) error {
-	templates, templatesErr := c.claimTemplates(ctx, c.namespace)
+	templates, templatesErr := c.claimTemplates(ctx)
 	clusters, err := c.claimants(ctx)
-	name := func(obj client.Object) string {
-		if a.allNamespaces {
-			return client.ObjectKeyFromObject(obj).String()
-		}
-		return obj.GetName()
-	}
 	rows := [][]string{{"CLAIM TEMPLATE", "POOL", "SERVED", "WAITING", "STATE"}}
 	for i := range templates {
 		t, state := &templates[i], a.paint(yellow, "NoStatus")
@@ -60,7 +50,7 @@ func (a *app) printClaimTemplates(ctx context.Context, c *cluster) error {
 			state = a.paint(red, ready.Reason)
 		}
 		counts := t.Status.Clusters
-		rows = append(rows, []string{name(t), t.Spec.PoolRef.Name, fmt.Sprint(ptr.Deref(counts.Served, 0)), fmt.Sprint(ptr.Deref(counts.Waiting, 0)), state})
+		rows = append(rows, []string{a.nameOf(t), t.Spec.PoolRef.Name, fmt.Sprint(ptr.Deref(counts.Served, 0)), fmt.Sprint(ptr.Deref(counts.Waiting, 0)), state})
 	}
 	if len(templates) > 0 {
 		a.printf("\n")
@@ -69,7 +59,7 @@ func (a *app) printClaimTemplates(ctx context.Context, c *cluster) error {
 	for i := range clusters {
 		if cluster := &clusters[i]; claimtemplate.IsHeld(cluster) {
 			ready := ptr.Deref(meta.FindStatusCondition(cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition), metav1.Condition{Message: "The manager has yet to see it."})
-			a.printf("\nCluster %s is %s: %s\n", name(cluster), a.paint(yellow, "held"), plain(ready.Message))
+			a.printf("\nCluster %s is %s: %s\n", a.nameOf(cluster), a.paint(yellow, "held"), plain(ready.Message))
 		}
 	}
 	return errors.Join(templatesErr, err)
@@ -77,7 +67,7 @@ func (a *app) printClaimTemplates(ctx context.Context, c *cluster) error {
 
 // checkClaimTemplates returns a verdict for each Cluster and template that a move has trouble with. The target may be nil.
 func checkClaimTemplates(ctx context.Context, source, target *cluster, onTarget *observe.Snapshot) (verdicts []verdict, err error) {
-	templates, templatesErr := source.claimTemplates(ctx, source.namespace)
+	templates, templatesErr := source.claimTemplates(ctx)
 	clusters, err := source.claimants(ctx)
 	if err := errors.Join(templatesErr, err); err != nil {
 		return nil, err

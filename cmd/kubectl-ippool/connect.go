@@ -109,6 +109,14 @@ func has(ctx context.Context, s *observe.Snapshot, kind schema.GroupKind) bool {
 	return installed
 }
 
+// listIfAble lists templates, which a command can do without: their CRD may be missing, or the caller may read only pools.
+func (c *cluster) listIfAble(ctx context.Context, list client.ObjectList) error {
+	if err := c.List(ctx, list, client.InNamespace(c.namespace)); !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
+		return client.IgnoreNotFound(err)
+	}
+	return nil
+}
+
 // where is the namespaces that a command covers, for a message.
 func (c *cluster) where() string {
 	if c.namespace == "" {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/printers"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 )
 
@@ -82,4 +83,12 @@ func (a *app) paint(c colour, text string) string {
 // plain keeps a message that came from the cluster from steering the terminal.
 func plain(text string) string {
 	return printers.EscapeTerminal(text)
+}
+
+// nameOf names an object, with its namespace if the command covers all.
+func (a *app) nameOf(obj client.Object) string {
+	if a.allNamespaces {
+		return client.ObjectKeyFromObject(obj).String()
+	}
+	return obj.GetName()
 }

@@ -68,7 +68,7 @@ func (a *app) status(ctx context.Context, args []string) error {
 		var templatesErr error
 		err := show(a, pools, func() {
 			a.printPools(pools, c)
-			templatesErr = a.printClaimTemplates(ctx, c)
+			templatesErr = errors.Join(a.printCapacity(ctx, c), a.printClaimTemplates(ctx, c))
 		})
 		return errors.Join(err, templatesErr)
 	}
@@ -184,13 +184,15 @@ func (a *app) printPools(pools []poolStatus, c *cluster) {
 // state is the one reason that matters most.
 func (a *app) state(p poolStatus) string {
 	ready, paused := meta.FindStatusCondition(p.Conditions, ippoolv1.ReadyCondition), meta.FindStatusCondition(p.Conditions, ippoolv1.PausedCondition)
-	switch {
+	switch drained := meta.FindStatusCondition(p.Conditions, ippoolv1.DrainedCondition); {
 	case ready == nil:
 		return a.paint(yellow, "NotWrapped")
 	case ready.Status != metav1.ConditionTrue && ready.Reason != ippoolv1.HeldReason:
 		return a.paint(red, ready.Reason)
 	case paused.Status == metav1.ConditionTrue:
 		return a.paint(yellow, paused.Reason)
+	case drained != nil:
+		return a.paint(yellow, drained.Reason)
 	default:
 		return a.paint(green, ready.Reason)
 	}

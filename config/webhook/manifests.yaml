@@ -389,6 +389,7 @@ webhooks:
     - v1beta1
     operations:
     - CREATE
+    - UPDATE
     resources:
     - ippools
   sideEffects: None

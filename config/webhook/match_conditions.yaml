@@ -131,6 +131,11 @@ webhooks:
   # Administrators and the manager pass in any case, and so need no running manager.
   - name: may-not-patch-every-pool
     expression: "!authorizer.group(object.spec.providerRef.apiVersion.split('/')[0]).resource('*').check('patch').allowed()"
+- name: validate.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: is-new-or-sets-a-redirect
+    expression: >-
+      oldObject == null || object.spec.?redirectTo.orValue('') != '' && object.spec.?redirectTo != oldObject.spec.?redirectTo
 - name: validate-template.ippool.cluster.x-k8s.io
   matchConditions:
   - name: changes-the-spec-or-the-reservations

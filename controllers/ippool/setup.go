@@ -71,6 +71,12 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		return fmt.Errorf("registering the metrics of pools: %w", err)
 	}
 
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &ippoolv1.IPPool{}, redirectIndex, func(obj client.Object) []string {
+		return []string{obj.(*ippoolv1.IPPool).Spec.RedirectTo}
+	}); err != nil {
+		return fmt.Errorf("indexing IPPools; is their CRD installed? %w", err)
+	}
+
 	b := builder.TypedControllerManagedBy[facts.Ref](mgr).Named("ippool").
 		WithOptions(controller.TypedOptions[facts.Ref]{
 			MaxConcurrentReconciles: options.Concurrency,
@@ -85,6 +91,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		}).
 		Watches(&clusterv1.Cluster{}, r.clusterHandler()).
 		Watches(&ipamv1.IPAddress{}, r.addressHandler()).
+		Watches(&ippoolv1.IPPool{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsRedirectingTo)).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsOfCRD)).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, r.crdLabelHandler()).
 		WatchesRawSource(source.TypedFunc[facts.Ref](func(ctx context.Context, q queue) error {

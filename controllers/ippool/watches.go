@@ -41,6 +41,26 @@ func (r *reconciler) poolOf(ctx context.Context, obj client.Object) []facts.Ref 
 	return []facts.Ref{ref}
 }
 
+// redirectIndex indexes IPPools by their spec.redirectTo.
+const redirectIndex = "ippool.redirectTo"
+
+// poolsRedirectingTo returns the pools of the IPPools whose redirects lead to this one.
+func (r *reconciler) poolsRedirectingTo(ctx context.Context, ippool client.Object) (refs []facts.Ref) {
+	for names := []string{ippool.GetName()}; len(names) > 0; names = names[1:] {
+		var before ippoolv1.IPPoolList
+		if err := r.client.List(ctx, &before, client.InNamespace(ippool.GetNamespace()), client.MatchingFields{redirectIndex: names[0]}, client.UnsafeDisableDeepCopy); err != nil {
+			ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPPools")
+		}
+		for i := range before.Items {
+			// Each IPPool redirects to one other, so a loop can only lead back to the first.
+			if other := &before.Items[i]; other.Name != ippool.GetName() {
+				refs, names = append(refs, r.poolOf(ctx, other)...), append(names, other.Name)
+			}
+		}
+	}
+	return refs
+}
+
 // clusterHandler queues the pools that heed a Cluster.
 func (r *reconciler) clusterHandler() handler.TypedEventHandler[client.Object, facts.Ref] {
 	factsOf := func(obj client.Object) facts.Cluster { return observe.ClusterOf(obj.(*clusterv1.Cluster)) }

@@ -37,15 +37,18 @@ type carver struct {
 // poolWriter creates or patches a pool.
 type poolWriter func(c client.Client, pool *unstructured.Unstructured) error
 
-// write appends a slice of count addresses to the pool's spec, if count is not zero, and stores the pool.
-func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructured, count int64, writer poolWriter) error {
+// search picks a slice among free addresses, or returns a *stamp.Problem. It may fit a new pool to the slice's subnet.
+type search func(free iprange.Set, pool *unstructured.Unstructured) (iprange.Set, error)
+
+// write appends the slice that find picks to the pool's spec, unless find is nil, and stores the pool.
+func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructured, find search, writer poolWriter) error {
 	store := func(with client.Client, pool *unstructured.Unstructured) error {
 		if err := writer(with, pool); err != nil {
 			return fmt.Errorf("writing %s %s: %w", j.kind.Kind, j.name, err)
 		}
 		return nil
 	}
-	if count == 0 {
+	if find == nil {
 		return store(c.client, pool)
 	}
 	// Noted before the search, so that an address which comes free during it is not missed.
@@ -54,7 +57,7 @@ func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructu
 
 	var slice iprange.Set
 	err := c.slices.update(ctx, func(all *stored.Slices) (err error) {
-		if slice, err = c.carve(ctx, j, provider.Read(pool), count, all); err != nil {
+		if slice, err = c.carve(ctx, j, pool, find, all); err != nil {
 			return err
 		}
 		if !alsoStarved {
@@ -78,7 +81,8 @@ func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructu
 }
 
 // carve finds a slice and enters it. One that an interrupted attempt has entered for this pool is used first.
-func (c *carver) carve(ctx context.Context, j *job, pool *provider.Pool, count int64, all *stored.Slices) (iprange.Set, error) {
+func (c *carver) carve(ctx context.Context, j *job, obj *unstructured.Unstructured, find search, all *stored.Slices) (iprange.Set, error) {
+	pool := provider.Read(obj)
 	var templates ippoolv1.IPPoolTemplateList
 	if err := c.live.List(ctx, &templates); err != nil {
 		return nil, fmt.Errorf("looking for the addresses that are reserved: %w", err)
@@ -113,22 +117,17 @@ func (c *carver) carve(ctx context.Context, j *job, pool *provider.Pool, count i
 		taken = taken.Union(j.parsed.Reserved)
 	}
 
-	// A live pool may not have the template's latest gateway and exclusions, and must not grow into them.
-	want, err := j.parsed.Render(j.class, j.cluster)
-	if err != nil {
-		return nil, err
+	free := j.parsed.From.Without(taken)
+	if len(entered) > 0 {
+		if slice, err := find(free.Intersect(entered), obj); err == nil {
+			return slice, nil
+		}
 	}
-	asked := j.parsed.Layout(want.Spec)
-	free := stamp.Usable(j.parsed.From, pool.Layout).Without(taken).Without(asked.Excluded).Without(iprange.Single(asked.Gateway))
-	if slice := stamp.Carve(free.Intersect(entered), pool.Layout, count); len(slice) > 0 {
-		return slice, nil
-	}
-	if entry.Ranges.Set = stamp.Carve(free, pool.Layout, count); len(entry.Ranges.Set) > 0 {
+	var err error
+	if entry.Ranges.Set, err = find(free, obj); err == nil {
 		all.Carved = append(all.Carved, entry)
-		return entry.Ranges.Set, nil
 	}
-	return nil, stamp.Problemf(ippoolv1.ExhaustedReason, "The pool needs %d more addresses in one /%d subnet, and spec.carve.from has no room for them. "+
-		"Append a range to it, delete a Cluster, or ask for fewer.", count, pool.Prefix)
+	return entry.Ranges.Set, err
 }
 
 // isSettled reports whether a slice has been reserved by its template, or its Cluster is gone.
@@ -165,8 +164,7 @@ func takenOn(network string, pools iter.Seq[*provider.Pool], templates []ippoolv
 	for i := range templates {
 		if t := &templates[i]; t.Spec.Metadata.Labels[ippoolv1.NetworkLabel] == network {
 			parsed, _ := stamp.Parse(t)
-			gateway := parsed.Layout(parsed.Base().Spec).Gateway
-			ranges = append(append(ranges, parsed.Reserved...), netipx.IPRangeFrom(gateway, gateway))
+			ranges = append(append(ranges, parsed.Reserved...), parsed.Gateways()...)
 		}
 	}
 	return iprange.Of(ranges...)

@@ -43,7 +43,12 @@ func (s *shared) poolFor(ctx context.Context, t *claimtemplate.Template, namespa
 		default:
 			return source, stamp.Problemf(ippoolv1.PoolNotFoundReason, "IPPool %s does not exist in namespace %s. Create it, or correct spec.poolRef.", key.Name, namespace)
 		}
-		source.ippool, ref = ippool, observe.NamedPool(ippool)
+		chain, err := observe.RedirectsIn(ctx, s.client, s.Pools, namespace).Follow(ippool)
+		if err != nil {
+			return source, err
+		}
+		source.ippool = chain[len(chain)-1]
+		ref = observe.NamedPool(source.ippool)
 	}
 	kind, err := s.Catalog.Pool(ctx, schema.GroupKind{Group: ref.APIGroup, Kind: ref.Kind})
 	if refErr, ok := errors.AsType[*provider.RefError](err); ok {

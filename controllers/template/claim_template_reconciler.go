@@ -26,10 +26,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
-var claimClustersGauge = prometheus.NewGaugeVec(prometheus.GaugeOpts{
-	Name: "ippool_claim_template_clusters", Help: "The Clusters that name an IPAddressClaimTemplate: served or waiting.",
-}, []string{"namespace", "name", "state"})
-
 // claimTemplateReconciler writes the status of IPAddressClaimTemplates.
 type claimTemplateReconciler struct {
 	*shared

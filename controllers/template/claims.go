@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -115,7 +116,7 @@ func (r *clusterReconciler) claim(ctx context.Context, cluster *clusterv1.Cluste
 	if poolErr == nil {
 		j.Allocatable = source.pool.Allocatable()
 	}
-	if err := r.readClaims(ctx, j); err != nil {
+	if err := r.readClaims(ctx, j, source.pool); err != nil {
 		return nil, err
 	}
 	j.plan = claimtemplate.Decide(j.Facts)
@@ -130,7 +131,14 @@ func (r *clusterReconciler) claim(ctx context.Context, cluster *clusterv1.Cluste
 			return j, fmt.Errorf("deleting claim %s: %w", name, err)
 		}
 	}
+	var order error
+	if slices.ContainsFunc(j.plan.Create, func(c claimtemplate.Claim) bool { return !c.Pin.IsValid() }) {
+		order = r.awaitPins(ctx, j, source.pool)
+	}
 	for _, c := range j.plan.Create {
+		if order != nil && !c.Pin.IsValid() {
+			return j, order
+		}
 		if err := r.client.Create(ctx, j.newClaim(c)); err != nil {
 			return j, fmt.Errorf("creating claim %s: %w", c.Name, err)
 		}
@@ -144,7 +152,8 @@ func (r *clusterReconciler) claim(ctx context.Context, cluster *clusterv1.Cluste
 	return j, nil
 }
 
-func (r *clusterReconciler) readClaims(ctx context.Context, j *claimJob) error {
+// readClaims adds the claims to the facts. The pool is the one that new claims would go to, or nil.
+func (r *clusterReconciler) readClaims(ctx context.Context, j *claimJob, pool *provider.Pool) error {
 	j.objects = map[string]*ipamv1.IPAddressClaim{}
 	for _, name := range claimtemplate.ClaimNames(j.Cluster.Name, j.Template) {
 		claim := &ipamv1.IPAddressClaim{}
@@ -158,6 +167,8 @@ func (r *clusterReconciler) readClaims(ctx context.Context, j *claimJob) error {
 			return err
 		}
 		c := claimtemplate.Claim{Name: name, Deleting: stored.IsDeleting(claim), IP: ip, Pin: stored.WantOf(observe.PoolKey(claim.Spec.PoolRef), claim).IP}
+		c.Pinned = stored.HasAnnotation(claim, ippoolv1.AddressAnnotation)
+		c.OnOtherPool = pool != nil && observe.PoolKey(claim.Spec.PoolRef) != observe.RefOf(pool).String()
 		// A restore drops a claim's owner, or leaves it with the UID that its Cluster had before.
 		owner, named := clusterOwner(claim), provider.ClusterOf(claim, claim.Spec.ClusterName)
 		if named != "" && named != j.Cluster.Name || owner != nil && owner.UID != j.Cluster.UID && !claimtemplate.Uses(j.Cluster, j.Template.Name, cmp.Or(c.IP, c.Pin)) {
@@ -194,8 +205,8 @@ func (r *clusterReconciler) fill(ctx context.Context, cluster, after *clusterv1.
 		if claimtemplate.Fill(after, j.Facts, j.plan); after.Annotations[key] != cluster.Annotations[key] && j.plan.IsReady() {
 			news = append(news, j)
 		}
-		if j.plan.Note != "" {
-			out.notes = append(out.notes, ippoolv1.IPAddressClaimTemplateKind+" "+j.Template.Name+": "+j.plan.Note)
+		if note := claimtemplate.Note(after, j.Template); note != "" {
+			out.notes = append(out.notes, ippoolv1.IPAddressClaimTemplateKind+" "+j.Template.Name+": "+note)
 		}
 	}
 	if claimtemplate.IsHeld(after) {

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -90,7 +91,13 @@ func (r *clusterReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 	if !out.wanted && cluster.Spec.Topology.IsDefined() && (class == nil || r.WithoutPoolTemplates) {
 		return ctrl.Result{}, nil
 	}
-	return ctrl.Result{}, errors.Join(append(out.failures, r.recordStamped(ctx, cluster, stamped), r.writeCondition(ctx, cluster, out.condition()))...)
+	if err := errors.Join(append(out.failures, r.recordStamped(ctx, cluster, stamped), r.writeCondition(ctx, cluster, out.condition()))...); err != nil {
+		return ctrl.Result{}, err
+	}
+	if _, polls := errors.AsType[pinsFirst](errors.Join(out.waits...)); polls {
+		return ctrl.Result{RequeueAfter: time.Second}, nil
+	}
+	return ctrl.Result{}, nil
 }
 
 // servePools returns the names of the pools that the Cluster has been given.
@@ -129,8 +136,12 @@ func (r *clusterReconciler) serve(ctx context.Context, j *job) error {
 	}
 
 	switch paused := claimtemplate.IsPausedByOthers(j.cluster); {
-	case j.ippool != nil && (paused || !isStamped(j.ippool)):
+	case j.ippool != nil && !isStamped(j.ippool):
 		return readiness(j.ippool)
+	case j.ippool != nil && paused:
+		return cmp.Or(r.recordGrowth(ctx, *j), readiness(j.ippool))
+	case paused && r.readTemplate(ctx, j) == nil && j.parsed.WantsNoPool(j.class, j.cluster):
+		return nil
 	case paused:
 		return stamp.Problemf(ippoolv1.PausedByClusterReason, "The Cluster is paused. It gets its pool once it is unpaused.")
 	}
@@ -147,9 +158,13 @@ func (r *clusterReconciler) serve(ctx context.Context, j *job) error {
 	}
 
 	if j.pool == nil {
-		if j.wasStamped() {
+		none := j.parsed.WantsNoPool(j.class, j.cluster)
+		if j.wasStamped() && (!none || j.ippool != nil) {
 			return stamp.Problemf(ippoolv1.PoolMissingReason, "%s %s was stamped before and is not here. If a move or a restore is under way, finish it. "+
 				"To get a new pool with other addresses, take the name out of the Cluster's annotation %s.", j.kind.Kind, j.name, ippoolv1.StampedAnnotation)
+		}
+		if none {
+			return nil
 		}
 		if err := r.createPool(ctx, j); err != nil {
 			return err
@@ -166,7 +181,7 @@ func (r *clusterReconciler) serve(ctx context.Context, j *job) error {
 	return readiness(j.ippool)
 }
 
-func (r *clusterReconciler) readTemplateAndPool(ctx context.Context, j *job) error {
+func (r *clusterReconciler) readTemplate(ctx context.Context, j *job) error {
 	template := &ippoolv1.IPPoolTemplate{}
 	switch err := r.client.Get(ctx, client.ObjectKey{Namespace: j.class.Namespace, Name: j.template}, template); {
 	case apierrors.IsNotFound(err):
@@ -189,7 +204,13 @@ func (r *clusterReconciler) readTemplateAndPool(ctx context.Context, j *job) err
 	if j.ippool != nil && j.ippool.Spec.ProviderRef.GroupKind() != j.kind.GroupKind {
 		return stamp.Problemf(ippoolv1.InvalidTemplateReason, "It now stamps %s, and a pool's kind cannot change. Give the new kind a template of another name.", j.kind.Kind)
 	}
+	return nil
+}
 
+func (r *clusterReconciler) readTemplateAndPool(ctx context.Context, j *job) error {
+	if err := r.readTemplate(ctx, j); err != nil {
+		return err
+	}
 	pool, err := r.Pools.Get(ctx, j.kind, j.cluster.Namespace, j.name)
 	if err != nil {
 		return client.IgnoreNotFound(err)

@@ -64,7 +64,7 @@ func (o *outcomes) addFor(kind, template string, err error) {
 
 // fail leaves out a *stamp.Problem, whose end an event tells.
 func (o *outcomes) fail(err error) {
-	if _, explained := errors.AsType[*stamp.Problem](err); err != nil && !explained {
+	if unlessExplained(err) != nil {
 		o.failures = append(o.failures, err)
 	}
 }

@@ -78,13 +78,27 @@ func (r *clusterReconciler) createPool(ctx context.Context, j *job) error {
 	pool.SetLabels(want.Labels)
 	pool.SetAnnotations(map[string]string{ippoolv1.AppliedAnnotation: want.Encode()})
 	j.claim(pool)
-	if err := r.carver.write(ctx, j, pool, want.Count, func(c client.Client, pool *unstructured.Unstructured) error { return c.Create(ctx, pool, strict) }); err != nil {
+	var find search
+	if j.parsed.Spec.Carve != nil {
+		find = j.placement
+	}
+	if err := r.carver.write(ctx, j, pool, find, func(c client.Client, pool *unstructured.Unstructured) error { return c.Create(ctx, pool, strict) }); err != nil {
 		return err
 	}
 	j.pool = provider.Read(pool)
 	// Without the pool as the related object, the recorder would fold the events of a Cluster's pools into the first.
 	r.recorder.Eventf(j.cluster, pool, corev1.EventTypeNormal, "PoolStamped", "Stamp", "Created %s %s %.900s", j.kind.Kind, j.name, j.pool.Addresses)
 	return nil
+}
+
+// placement searches for a new pool's slice, and gives the pool the prefix and the gateway of its subnet.
+func (j *job) placement(free iprange.Set, pool *unstructured.Unstructured) (iprange.Set, error) {
+	want, slice, err := j.parsed.Place(j.class, j.cluster, free)
+	if err == nil {
+		pool.Object["spec"] = map[string]any(want.Spec)
+		pool.SetAnnotations(map[string]string{ippoolv1.AppliedAnnotation: want.Encode()})
+	}
+	return slice, err
 }
 
 func (r *clusterReconciler) createIPPool(ctx context.Context, j *job) error {

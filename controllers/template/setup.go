@@ -22,7 +22,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -78,7 +77,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		index(ctx, &clusterv1.Cluster{}, classIndex, func(obj client.Object) []string { return []string{obj.(*clusterv1.Cluster).GetClassKey().String()} }),
 		index(ctx, &ippoolv1.IPPool{}, clusterIndex, ifStamped(func(obj client.Object) string { return obj.GetLabels()[clusterv1.ClusterNameLabel] })),
 		index(ctx, &ippoolv1.IPPool{}, templateIndex, ifStamped(func(obj client.Object) string { return templateOf(obj).String() })),
-		metrics.Registry.Register(addressesGauge), metrics.Registry.Register(clustersGauge), metrics.Registry.Register(claimClustersGauge),
+		registerMetrics(),
 	); err != nil {
 		return fmt.Errorf("setting up the template controllers: %w", err)
 	}

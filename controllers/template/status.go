@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -21,34 +20,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
 )
 
-var (
-	addressesGauge = prometheus.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "ippool_template_addresses", Help: "The addresses that a template carves from: total, used or free.",
-	}, []string{"namespace", "name", "state"})
-	clustersGauge = prometheus.NewGaugeVec(prometheus.GaugeOpts{
-		Name: "ippool_template_clusters", Help: "The Clusters whose class names a template: served or waiting.",
-	}, []string{"namespace", "name", "state"})
-)
-
-func exportMetrics(template *ippoolv1.IPPoolTemplate) {
-	addresses, clusters := template.Status.Addresses, template.Status.Clusters
-	for state, count := range map[string]*int64{"total": addresses.Total, "used": addresses.Used, "free": addresses.Free} {
-		if count == nil {
-			addressesGauge.DeleteLabelValues(template.Namespace, template.Name, state)
-		} else {
-			addressesGauge.WithLabelValues(template.Namespace, template.Name, state).Set(float64(*count))
-		}
-	}
-	clustersGauge.WithLabelValues(template.Namespace, template.Name, "served").Set(float64(*clusters.Served))
-	clustersGauge.WithLabelValues(template.Namespace, template.Name, "waiting").Set(float64(*clusters.Waiting))
-}
-
-func forgetMetrics(template types.NamespacedName) {
-	for _, gauge := range []*prometheus.GaugeVec{addressesGauge, clustersGauge} {
-		gauge.DeletePartialMatch(prometheus.Labels{"namespace": template.Namespace, "name": template.Name})
-	}
-}
-
 // user is a Cluster whose class names the template.
 type user struct {
 	cluster *clusterv1.Cluster
@@ -61,34 +32,40 @@ func (r *templateReconciler) writeStatus(ctx context.Context, before *ippoolv1.I
 		c.Type, c.ObservedGeneration = conditionType, before.Generation
 		meta.SetStatusCondition(&after.Status.Conditions, c)
 	}
+	t, _, invalid := r.parse(ctx, before)
 	served, waiting, err := r.users(ctx, before, classes, ippools)
 	if err != nil {
 		return err
 	}
-	after.Status.ObservedGeneration, after.Status.Addresses = before.Generation, ippoolv1.AddressCounts{}
+	waiting = slices.DeleteFunc(waiting, func(u user) bool { return t != nil && t.WantsNoPool(u.class, u.cluster) })
+	after.Status = ippoolv1.IPPoolTemplateStatus{Conditions: after.Status.Conditions, ObservedGeneration: before.Generation}
 	after.Status.Clusters = ippoolv1.ClusterCounts{Served: &served, Waiting: new(int32(len(waiting)))} //nolint:gosec // No API server holds 2^31 Clusters.
 
 	ready := metav1.Condition{Status: metav1.ConditionTrue, Reason: ippoolv1.ReadyReason}
-	t, _, err := r.parse(ctx, before)
-	if problem, ok := errors.AsType[*stamp.Problem](err); ok {
+	if problem, ok := errors.AsType[*stamp.Problem](invalid); ok {
 		ready = isFalse(problem.Reason, problem.Message)
-	} else if err != nil {
-		return err
+	} else if invalid != nil {
+		return invalid
 	} else if t.Spec.Carve != nil {
 		var templates ippoolv1.IPPoolTemplateList
 		if err := r.client.List(ctx, &templates, client.UnsafeDisableDeepCopy); err != nil {
 			return err
 		}
 		taken := takenOn(t.Network(), r.Pools.All(), templates.Items).Union(t.Reserved)
-		after.Status.Addresses = countAddresses(t, taken)
+		var own iprange.Set
+		for i := range ippools {
+			own = append(own, sliceOf(&ippools[i])...)
+		}
+		after.Status.RoomForClusters = new(int64)
+		after.Status.Addresses, after.Status.Subnets, *after.Status.RoomForClusters = t.Capacity(iprange.Of(own...), taken)
 		if noRoom := countWithoutRoom(t, taken, waiting); noRoom > 0 {
-			ready = isFalse(ippoolv1.ExhaustedReason, fmt.Sprintf("spec.carve.from has no room for %d of the Clusters. Append a range to it, or delete a Cluster.", noRoom))
+			ready = isFalse(ippoolv1.ExhaustedReason, fmt.Sprintf("spec.carve has no room for %d of the Clusters. Append a range to it, add a subnet, or delete a Cluster.", noRoom))
 		}
 		set(ippoolv1.SlicesReclaimedCondition, r.reclaimed(ctx, t))
 	}
 	set(ippoolv1.ReadyCondition, ready)
 
-	exportMetrics(after)
+	exportMetrics(before, after)
 	if equality.Semantic.DeepEqual(before.Status, after.Status) {
 		return nil
 	}
@@ -135,26 +112,18 @@ func (r *templateReconciler) users(ctx context.Context, template *ippoolv1.IPPoo
 	return served, waiting, nil
 }
 
-func countAddresses(t *stamp.Template, taken iprange.Set) ippoolv1.AddressCounts {
-	layout := t.Layout(t.Base().Spec)
-	usable := t.From.Without(layout.Excluded).Without(iprange.Single(layout.Gateway))
-	count := func(set iprange.Set) *int64 { return new(stamp.CountHosts(set, layout.Prefix)) }
-	return ippoolv1.AddressCounts{Total: count(usable), Used: count(usable.Intersect(taken)), Free: count(usable.Without(taken))}
-}
-
 // countWithoutRoom returns the number of waiting Clusters for which there is no room.
 func countWithoutRoom(t *stamp.Template, taken iprange.Set, waiting []user) (noRoom int) {
 	// Most Clusters ask for the same.
-	fits := map[string]bool{}
+	fits, free := map[string]bool{}, t.From.Without(taken)
 	for _, u := range waiting {
-		want, err := t.Render(u.class, u.cluster)
-		if err != nil {
-			continue
+		key := u.class.Name
+		for _, v := range u.cluster.Spec.Topology.Variables {
+			key += v.Name + string(v.Value.Raw)
 		}
-		key := want.Encode()
 		if _, known := fits[key]; !known {
-			layout := t.Layout(want.Spec)
-			fits[key] = len(stamp.Carve(stamp.Usable(t.From, layout).Without(taken), layout, want.Count)) > 0
+			_, _, err := t.Place(u.class, u.cluster, free)
+			fits[key] = err == nil || reasonOf(err) != ippoolv1.ExhaustedReason
 		}
 		if !fits[key] {
 			noRoom++

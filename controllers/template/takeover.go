@@ -40,11 +40,12 @@ func (r *clusterReconciler) takeOver(ctx context.Context, j *job, pool *provider
 		return pool, nil
 	}
 	// New machines must not get the old Cluster's gateway.
-	want, err := j.parsed.Render(j.class, j.cluster)
-	if err != nil {
+	if _, err := j.parsed.Render(j.class, j.cluster); err != nil {
 		return nil, err
 	}
-	if len(j.parsed.Compare(liveOf(pool), want, stamp.AddOnly).Pending) > 0 {
+	// A gateway that does not fit the slice shows as a difference below.
+	want, _ := j.parsed.RenderFor(j.class, j.cluster, pool.Addresses)
+	if len(j.parsed.Compare(liveOf(pool), want, stamp.AddOnly).Pending) > 0 || !j.parsed.MayKeep(j.class, j.cluster, pool.Addresses) {
 		return pool, nil
 	}
 	// In a cache that lags, it could be the Cluster that is the old one.

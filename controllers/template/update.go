@@ -1,7 +1,6 @@
 package template
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -53,8 +52,8 @@ func liveOf(pool *provider.Pool) stamp.Live {
 
 func (r *clusterReconciler) updatePool(ctx context.Context, j *job) (metav1.Condition, error) {
 	live, policy := liveOf(j.pool), stamp.AddOnly
-	want, unusable := j.parsed.Render(j.class, j.cluster)
-	if unusable = cmp.Or(unusable, j.parsed.CheckGateway(want, j.pool.Addresses)); unusable != nil {
+	want, unusable := j.parsed.RenderFor(j.class, j.cluster, j.pool.Addresses)
+	if unusable != nil {
 		// The pool goes on serving, so it must get the template's exclusions all the same.
 		want = j.parsed.WithExclusions(live.Applied)
 	}
@@ -76,11 +75,14 @@ func (r *clusterReconciler) updatePool(ctx context.Context, j *job) (metav1.Cond
 		ippool.Labels = j.parsed.Compare(stamp.Live{Labels: ippool.Labels, Applied: live.Applied}, want, policy).Labels
 	})
 	if err == nil {
-		err = r.patchPool(ctx, j, u, 0)
+		err = r.patchPool(ctx, j, u, nil)
 	}
 	if err == nil && unusable == nil && u.Grow > 0 {
 		u.Applied.Count = want.Count
-		err = r.patchPool(ctx, j, u, u.Grow)
+		err = r.patchPool(ctx, j, u, j.extension(want, u.Grow, u.Grow))
+	}
+	if err == nil && unusable == nil && policy != stamp.NoEdit {
+		err = r.keepFree(ctx, j, want)
 	}
 
 	differences := strings.Join(u.Pending, "; ")
@@ -111,7 +113,7 @@ type updateError struct{ error }
 
 func (e *updateError) Unwrap() error { return e.error }
 
-func (r *clusterReconciler) patchPool(ctx context.Context, j *job, next stamp.Update, grow int64) error {
+func (r *clusterReconciler) patchPool(ctx context.Context, j *job, next stamp.Update, grow search) error {
 	before, after := j.pool.Unstructured, j.pool.DeepCopy()
 	if len(next.Spec) > 0 || before.Object["spec"] != nil {
 		after.Object["spec"] = map[string]any(next.Spec)
@@ -123,7 +125,7 @@ func (r *clusterReconciler) patchPool(ctx context.Context, j *job, next stamp.Up
 	}
 	metapatch.Edit{Annotations: marks}.ApplyTo(after)
 	j.claim(after)
-	if grow == 0 && equality.Semantic.DeepEqual(before, after) {
+	if grow == nil && equality.Semantic.DeepEqual(before, after) {
 		return nil
 	}
 	err := r.carver.write(ctx, j, after, grow, func(c client.Client, pool *unstructured.Unstructured) error {

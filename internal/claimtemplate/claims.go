@@ -21,7 +21,9 @@ type Claim struct {
 	// Ours is true if it was made for this Cluster from this template.
 	Ours     bool
 	Deleting bool
-	// IP is invalid until the claim is bound, and Pin unless it asks for an IP.
+	// Pinned is true if it has a pin, and OnOtherPool if new claims go to another pool than its own.
+	Pinned, OnOtherPool bool
+	// IP is invalid until the claim is bound, and Pin unless it asks for an IP or remembers one.
 	IP, Pin netip.Addr
 }
 
@@ -44,8 +46,6 @@ type Plan struct {
 	// Pending names the claims that the Cluster waits for, those in Create included.
 	Pending []string
 	Problem *facts.Problem
-	// Note says what an operator has yet to allow.
-	Note string
 
 	// values are what the Cluster is to have, claimed those of them that a claim has, and given is true if they are all its own.
 	values  []string
@@ -62,8 +62,10 @@ func (p Plan) IsReady() bool {
 func Decide(f Facts) Plan {
 	p := Plan{values: f.values()}
 	entry, served := stored.ClaimedBy(f.Cluster)[f.Template.Name]
-	p.given = len(p.values) > 0 && (!served || entry.Given)
+	// Without a record, a claim that needed no pin shows that the addresses are from the template.
+	p.given = len(p.values) > 0 && (entry.Given || !served && !slices.ContainsFunc(f.Claims, func(c Claim) bool { return c.Ours && !c.Pinned && slices.Contains(ipsIn(p.values), c.IP) }))
 	spare, free := f.sortClaims()
+	missing := false
 	create := func(pin netip.Addr) {
 		if len(free) == 0 {
 			p.Problem = cmp.Or(p.Problem, f.noNameLeft(pin))
@@ -83,41 +85,44 @@ func Decide(f Facts) Plan {
 				p.Pending = append(p.Pending, claim.Name)
 			}
 		case slices.Contains(entry.IPs, ip):
-			p.Problem = cmp.Or(p.Problem, f.claimMissing(ip))
+			p.Problem, missing = cmp.Or(p.Problem, f.claimMissing(ip, free)), true
 		case f.Allocatable.Contains(ip):
 			create(ip)
 		}
 	}
 
-	lacking := countOf(f.Template) - len(p.values)
-	switch {
-	case lacking <= 0, p.Problem != nil:
-	case !f.mayAppend(p.given, entry):
-		p.Note = fmt.Sprintf("The Cluster has %d of %d addresses, and gets more only once it has the annotation %s=true, because that can roll its machines.",
-			len(p.values), countOf(f.Template), ippoolv1.AllowUpdateAnnotation)
-	default:
-		p.given = false
-		for range lacking {
-			if len(spare) == 0 {
-				create(netip.Addr{})
-				continue
-			}
-			if claim := spare[0]; claim.IP.IsValid() {
-				p.values, p.claimed = append(p.values, claim.IP.String()), append(p.claimed, claim.IP)
-			} else {
-				p.Pending = append(p.Pending, claim.Name)
-			}
-			spare = spare[1:]
+	if host := ipsIn([]string{f.Cluster.Spec.ControlPlaneEndpoint.Host}); served && slices.ContainsFunc(spare, func(c Claim) bool { return slices.Contains(host, c.IP) }) {
+		p.Problem = facts.Problemf(ippoolv1.AddressChangedReason, "The Cluster's spec.controlPlaneEndpoint has %s, and its variable now has %s. Set the old IP in the variable again.", host[0], prose.List(p.values))
+	}
+
+	// A list of the Cluster's own is left as it is, since whoever applies it would shorten it again.
+	for lacking := countOf(f.Template) - len(p.values); lacking > 0 && !p.given && p.Problem == nil; lacking-- {
+		i := slices.IndexFunc(spare, func(c Claim) bool { return c.IP.IsValid() || !c.Pin.IsValid() && !c.OnOtherPool })
+		if i < 0 {
+			create(netip.Addr{})
+			continue
 		}
+		if claim := spare[i]; claim.IP.IsValid() {
+			p.values, p.claimed = append(p.values, claim.IP.String()), append(p.claimed, claim.IP)
+		} else {
+			p.Pending = append(p.Pending, claim.Name)
+		}
+		spare = slices.Delete(spare, i, i+1)
 	}
 
 	for _, claim := range spare {
-		// A claim that a move has brought looks unbound for a moment, and may be one that the Cluster has been given.
-		if IsHeld(f.Cluster) || !claim.IP.IsValid() && p.Problem == nil && len(entry.IPs) <= len(p.claimed) {
+		// A claim that a move has brought looks unbound for a moment, and may be the one that is missing.
+		if IsHeld(f.Cluster) || !claim.IP.IsValid() && !missing {
 			p.Delete = append(p.Delete, claim.Name)
 		}
 	}
 	return p
+}
+
+// HasUnclaimedIP reports whether the Cluster has an IP in the pool that its record lacks. It needs no claims.
+func (f Facts) HasUnclaimedIP() bool {
+	recorded := stored.ClaimedBy(f.Cluster)[f.Template.Name].IPs
+	return slices.ContainsFunc(ipsIn(f.values()), func(ip netip.Addr) bool { return f.Allocatable.Contains(ip) && !slices.Contains(recorded, ip) })
 }
 
 // values returns the addresses that the Cluster has. They need not be IPs.
@@ -137,16 +142,6 @@ func (f Facts) values() []string {
 
 func (f Facts) hasVariable() bool {
 	return pathOf(f.Template) != nil && f.Cluster.Spec.Topology.IsDefined()
-}
-
-// mayAppend reports whether the Cluster may get more addresses. A list of its own is left as it is, since whoever
-// applies it would shorten it again. A variable that is new to a live Cluster can roll its machines.
-func (f Facts) mayAppend(given bool, entry stored.Claimed) bool {
-	return ippoolv1.Allows(f.Cluster, ippoolv1.AllowUpdateAnnotation) || !given && (!f.hasVariable() || f.mayFillVariable(entry))
-}
-
-func (f Facts) mayFillVariable(entry stored.Claimed) bool {
-	return IsNew(f.Cluster) || entry.Variable == pathOf(f.Template).String() || ippoolv1.Allows(f.Cluster, ippoolv1.AllowUpdateAnnotation)
 }
 
 // sortClaims returns our claims that can stand for an address, and the names that no claim has.
@@ -169,9 +164,12 @@ func ipsIn(values []string) (ips []netip.Addr) {
 	return ips
 }
 
-func (f Facts) claimMissing(ip netip.Addr) *facts.Problem {
-	return facts.Problemf(ippoolv1.ClaimMissingReason, "The Cluster has %s from a claim that is not here, or has no address. If a move or a restore is under way, finish it. "+
-		"Otherwise have the same IP claimed again with: kubectl annotate clusters.cluster.x-k8s.io %s -n %s %s-", ip, f.Cluster.Name, f.Cluster.Namespace, ippoolv1.ClaimedAnnotation)
+func (f Facts) claimMissing(ip netip.Addr, free []string) *facts.Problem {
+	advice := fmt.Sprintf("have the same IP claimed again with: kubectl annotate clusters.cluster.x-k8s.io %s -n %s %s-", f.Cluster.Name, f.Cluster.Namespace, ippoolv1.ClaimedAnnotation)
+	if !f.Allocatable.Contains(ip) && len(free) > 0 {
+		advice = fmt.Sprintf("create a claim named %s on the pool that has this IP, with the annotation %s=%s. The template's pool does not have it.", free[0], ippoolv1.AddressAnnotation, ip)
+	}
+	return facts.Problemf(ippoolv1.ClaimMissingReason, "The Cluster has %s from a claim that is not here, or has no address. If a move or a restore is under way, finish it. Otherwise %s", ip, advice)
 }
 
 // noNameLeft explains why no claim can be made, for an IP that the Cluster has or for any.

@@ -42,6 +42,8 @@ type world struct {
 	class *clusterv1.ClusterClass
 	// own are the addresses in the Cluster's manifest.
 	own []string
+	// handedOut counts the IPs that the provider has picked.
+	handedOut byte
 }
 
 func newWorld(t *rapid.T) *world {
@@ -75,7 +77,7 @@ func (w *world) reconcile(writes int) {
 	p := Decide(w.Facts)
 	w.Claims = slices.DeleteFunc(w.Claims, func(c Claim) bool { return slices.Contains(p.Delete, c.Name) })
 	for _, c := range p.Create[:min(writes, len(p.Create))] {
-		w.Claims = append(w.Claims, Claim{Name: c.Name, Ours: true, Pin: c.Pin})
+		w.Claims = append(w.Claims, Claim{Name: c.Name, Ours: true, Pin: c.Pin, Pinned: c.Pin.IsValid()})
 	}
 	if IsHeld(w.Cluster) && !p.IsReady() {
 		return
@@ -89,7 +91,8 @@ func (w *world) reconcile(writes int) {
 
 func (w *world) bind(i int) {
 	if c := &w.Claims[i]; !c.IP.IsValid() {
-		c.IP = cmp.Or(c.Pin, netip.AddrFrom4([4]byte{10, 0, 0, byte(10 + i)}))
+		c.IP = cmp.Or(c.Pin, netip.AddrFrom4([4]byte{10, 0, 0, 10 + w.handedOut}))
+		w.handedOut++
 	}
 }
 
@@ -107,7 +110,7 @@ func TestAClusterKeepsItsAddressesAndNeverRunsWithAPlaceholder(t *testing.T) {
 			"replace": func(*rapid.T) {
 				again := w.manifest()
 				again.Spec.InfrastructureRef = w.Cluster.Spec.InfrastructureRef
-				Keep(w.Cluster, again)
+				Keep(w.Cluster, again, nil)
 				if IsHeld(again) {
 					Hold(again, w.class, []*Template{w.Template})
 				}
@@ -173,7 +176,7 @@ func TestAManifestFromTheTimeOfTheHoldNeitherPausesNorRenumbers(t *testing.T) {
 	w.bind(0)
 	w.reconcile(1)
 
-	Keep(w.Cluster, saved)
+	Keep(w.Cluster, saved, nil)
 	g.Expect(saved.Annotations).To(Equal(w.Cluster.Annotations))
 	g.Expect(pathOf(w.Template).texts(saved)).To(ConsistOf("10.0.0.10"))
 }
@@ -190,4 +193,22 @@ func TestTheRecordOfVersionOneIsReadByItsClusterAndNotByAClone(t *testing.T) {
 	cluster.Name = "clone"
 	ForgetOriginal(cluster)
 	g.Expect(cluster.Annotations).To(HaveLen(1))
+}
+
+func TestAClaimThatCannotServeMakesWayForOneThatCan(t *testing.T) {
+	taken := netip.MustParseAddr("10.0.0.200")
+	for cause, claim := range map[string]Claim{"the template has another pool": {OnOtherPool: true}, "the Cluster no longer asks for its pin": {Pin: taken, Pinned: true}} {
+		claim.Name, claim.Ours = "prod-api", true
+		f := Facts{Cluster: manifest(), Template: &Template{ObjectMeta: metav1.ObjectMeta{Name: "api"}}, Claims: []Claim{claim}}
+		NewWithT(t).Expect(Decide(f).Delete).To(ConsistOf("prod-api"), cause)
+	}
+}
+
+func TestAClaimThatIsMissingFromAnotherPoolIsReplacedByHand(t *testing.T) {
+	g, ip := NewWithT(t), netip.MustParseAddr("10.9.9.9")
+	f := Facts{Cluster: manifest(), Template: &Template{ObjectMeta: metav1.ObjectMeta{Name: "api"}}, Allocatable: pool}
+	record(f.Cluster, map[string]stored.Claimed{}, "api", stored.Claimed{IPs: []netip.Addr{ip}}, []string{ip.String()})
+	g.Expect(Decide(f).Problem).To(MatchError(ContainSubstring("create a claim named prod-api")))
+	f.Claims = []Claim{{Name: "prod-api", IP: ip, Pin: ip, Pinned: true, OnOtherPool: true}}
+	g.Expect(Decide(f).IsReady()).To(BeTrue())
 }

@@ -2,6 +2,7 @@ package claimtemplate
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
@@ -29,9 +31,12 @@ func Fill(cluster *clusterv1.Cluster, f Facts, p Plan) {
 
 	next := stored.Claimed{IPs: p.claimed, Given: p.given, Variable: entry.Variable, Endpoint: entry.Endpoint}
 	if variable := pathOf(t); f.hasVariable() && len(p.values) > 0 {
-		has := variable.values(cluster)
-		if len(has) < len(p.values) && f.mayFillVariable(entry) || len(has) < len(variable.texts(cluster)) {
+		// A variable that is new to a live Cluster can roll its machines. If an operator sets it, it is the Cluster's own.
+		has, kept := variable.values(cluster), entry.Variable == variable.String()
+		if len(has) < len(p.values) && (kept || IsNew(f.Cluster)) || len(has) < len(variable.texts(cluster)) {
 			variable.set(cluster, p.values, isList(t))
+		} else if served && !kept && len(has) > 0 {
+			next.Given = true
 		}
 		if len(variable.values(cluster)) > 0 {
 			next.Variable = variable.String()
@@ -53,6 +58,20 @@ func record(cluster *clusterv1.Cluster, all map[string]stored.Claimed, template 
 	e.Annotations.Set(ippoolv1.AddressesAnnotation(template), strings.Join(ips, ","))
 	e.Annotations.Set(ippoolv1.ClaimedAnnotation, stored.EncodeClaimed(cluster.Name, all))
 	e.Done().ApplyTo(cluster)
+}
+
+// Note says what a Cluster that is served does not get by itself, or returns nothing.
+func Note(cluster *clusterv1.Cluster, t *Template) string {
+	f := Facts{Cluster: cluster, Template: t}
+	switch entry, served := stored.ClaimedBy(cluster)[t.Name]; {
+	case !served:
+		return ""
+	case f.hasVariable() && len(pathOf(t).values(cluster)) == 0:
+		return fmt.Sprintf("The Cluster was built without the variable %s, and is not given it, because that can roll its machines. To use its addresses, set it to %s.", pathOf(t), prose.List(f.values()))
+	case entry.Given && len(f.values()) < countOf(t):
+		return fmt.Sprintf("The Cluster has a list of its own, with %d of %d addresses. Add free IPs of the pool to it, and they are claimed.", len(f.values()), countOf(t))
+	}
+	return ""
 }
 
 // IsServed reports whether the Cluster has been given its addresses from the template.

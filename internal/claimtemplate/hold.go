@@ -59,7 +59,7 @@ func HoldForUnknown(cluster *clusterv1.Cluster, class *clusterv1.ClusterClass) {
 			if text, list := textOf(property); property.Type == "object" && property.Default == nil {
 				p.ensureObject(cluster)
 				visit(p, property)
-			} else if text != nil && property.Default == nil && len(p.texts(cluster)) == 0 {
+			} else if text != nil && property.Default == nil && !p.isSet(cluster) {
 				p.set(cluster, Variable{schema: property}.placeholders(int(min(max(ptr.Deref(property.MinItems, 1), 1), ippoolv1.MaxClaimCount))), list)
 			}
 		}

@@ -7,23 +7,24 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // Keep puts back what an update drops of a Cluster's addresses and of its hold. A value that the update brings stays.
-func Keep(old, cluster *clusterv1.Cluster) {
+// If the update moves the Cluster to another class, newClass is that one, and gets no variable that it does not define.
+func Keep(old, cluster *clusterv1.Cluster, newClass *clusterv1.ClusterClass) {
 	e, replaced := metapatch.For(cluster), false
 	claimed := stored.ClaimedBy(old)
 	for _, name := range slices.Sorted(maps.Keys(claimed)) {
 		key, entry := ippoolv1.AddressesAnnotation(name), claimed[name]
 		replaced = replaced || stored.HasAnnotation(old, key) && !stored.HasAnnotation(cluster, key)
 		e.Annotations.Restore(old.Annotations, key)
-		if p := parsePath(entry.Variable); p != nil && cluster.Spec.Topology.IsDefined() && len(p.values(cluster)) == 0 {
+		if p := parsePath(entry.Variable); p != nil && cluster.Spec.Topology.IsDefined() && len(p.values(cluster)) == 0 && (newClass == nil || defines(newClass, p)) {
 			p.restore(cluster, old)
 		}
 		if was, is := old.Spec.ControlPlaneEndpoint, &cluster.Spec.ControlPlaneEndpoint; entry.Endpoint {
@@ -56,7 +57,14 @@ func ForgetOriginal(cluster *clusterv1.Cluster) {
 	}
 }
 
-// Uses reports whether the Cluster has been given the IP by the template, and still has it.
-func Uses(cluster metav1.Object, template string, ip netip.Addr) bool {
-	return slices.Contains(stored.ClaimedBy(cluster)[template].IPs, ip)
+func defines(class *clusterv1.ClusterClass, p path) bool {
+	_, err := LookUp(&Template{Spec: ippoolv1.IPAddressClaimTemplateSpec{Variable: p.String()}}, class)
+	_, listErr := LookUp(&Template{Spec: ippoolv1.IPAddressClaimTemplateSpec{Variable: p.String(), Count: new(int32(1))}}, class)
+	return err == nil || listErr == nil
+}
+
+// Uses reports whether the Cluster has the IP from the template, or as its endpoint.
+func Uses(cluster *clusterv1.Cluster, template string, ip netip.Addr) bool {
+	has := append(prose.Names(cluster.Annotations[ippoolv1.AddressesAnnotation(template)]), cluster.Spec.ControlPlaneEndpoint.Host)
+	return slices.Contains(ipsIn(has), ip)
 }

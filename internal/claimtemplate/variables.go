@@ -76,10 +76,14 @@ func (p path) set(cluster *clusterv1.Cluster, texts []string, list bool) {
 	}
 }
 
+func (p path) isSet(cluster *clusterv1.Cluster) bool {
+	_, found, _ := unstructured.NestedFieldNoCopy(p.root(cluster), p...)
+	return found
+}
+
 // ensureObject writes an empty object where there is no value.
 func (p path) ensureObject(cluster *clusterv1.Cluster) {
-	root := p.root(cluster)
-	if _, found, _ := unstructured.NestedFieldNoCopy(root, p...); !found && unstructured.SetNestedStringMap(root, nil, p...) == nil {
+	if root := p.root(cluster); !p.isSet(cluster) && unstructured.SetNestedStringMap(root, nil, p...) == nil {
 		p.store(cluster, root)
 	}
 }

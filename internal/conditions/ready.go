@@ -26,6 +26,7 @@ func ready(s *move.State, ippool *facts.IPPool, ns *facts.Namespace, paused meta
 		changedAddress(s.Index, ns),
 		held(s, ippool, ns, paused),
 		invalidClusterName(s.Index, ippool),
+		ippool.BadRedirect,
 		poolNotReady(s.Index, ns),
 		strandedClaims(s.Index, ippool),
 		fencedClaims(s, ns),

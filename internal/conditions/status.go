@@ -30,6 +30,11 @@ func Status(s *move.State, ippool *facts.IPPool) (ippoolv1.IPPoolStatus, int) {
 	set(ippoolv1.MovableCondition, movable(s, ippool, ns))
 	set(ippoolv1.OverlappingCondition, overlapping(s.Index, ns))
 	set(ippoolv1.DeletingCondition, deleting(ippool))
+	if ippool.Spec.RedirectTo != "" {
+		set(ippoolv1.DrainedCondition, drained(s.Index, ippool, ns))
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, ippoolv1.DrainedCondition)
+	}
 
 	status.Claims = ippoolv1.ClaimCounts{Bound: claimCount(ns.BoundCount()), Pending: claimCount(len(ns.ClaimNames(facts.Binding.IsPending)))}
 	status.Addresses = s.Counts()

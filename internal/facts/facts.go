@@ -140,6 +140,8 @@ type Overlap struct {
 type IPPool struct {
 	*ippoolv1.IPPool
 	Owners Owners
+	// BadRedirect says why its spec.redirectTo leads to no pool, if it does not.
+	BadRedirect *Problem
 }
 
 // Claim is an IPAddressClaim, or a claim of the provider's own kind.

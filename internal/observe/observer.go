@@ -108,7 +108,10 @@ func (v *Observer) ReadUsers(ctx context.Context, from Store, o *Observation) er
 	if err := v.observeUsers(ctx, from, o); err != nil {
 		return err
 	}
-	var err error
+	err := v.observeRedirects(ctx, from, o)
+	if err != nil {
+		return err
+	}
 	if from.isLive() {
 		o.Clusters, err = listClusters(ctx, from, o.Ref.Namespace)
 	} else {

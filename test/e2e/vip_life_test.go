@@ -184,6 +184,8 @@ var _ = Describe("A Cluster that gets its VIP from a template", Label("vip"), fu
 		f.setVariables("prod", onlyVIP)
 		Expect(get(f.site, before).Spec.Topology.Variables).To(HaveLen(1))
 		Expect(f.allocations()).To(HaveLen(2))
+		f.addMachine("prod")
+		Expect(f.Delete(ctx, f.claimObject("prod-ingress-0"))).To(MatchError(mention("has Machines")))
 	})
 
 	It("gets it from a manager that was killed after any step, and is never built without it meanwhile", Serial, func() {

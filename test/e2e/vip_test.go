@@ -23,7 +23,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
 var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
@@ -140,26 +139,47 @@ var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
 		f := vipSite(vipRange)
 		f.createVIPClass("", vipVariables)
 		vips, before := f.watchControlPlanes(), map[string]*clusterv1.Cluster{}
-		for name, vip := range map[string]string{"inside": "127.1.0.50", "outside": "127.1.0.200", "named": "localhost"} {
+		for name, vip := range map[string]string{"inside": "127.1.0.10", "outside": "127.1.0.200", "named": "localhost"} {
 			Expect(f.Create(ctx, f.clusterWith(name, fmt.Sprintf(`[{"name":"vip","value":%q}]`, vip)))).To(Succeed())
 			before[name] = f.awaitBuilt(name)
 		}
 		Expect(f.Create(ctx, f.claimTemplate("api", claimSpec{Variable: "vip"}))).To(Succeed())
 		Expect(f.Create(ctx, f.claimTemplate("ingress", claimSpec{Variable: "ingress", Count: new(int32(1))}))).To(Succeed())
-		f.annotate(f.classObject(), ippoolv1.ClaimsAnnotation, "api, ingress")
+		f.setPaused(f.cluster("inside"), true)
+		f.annotate(f.classObject(), ippoolv1.ClaimsAnnotation, "ingress, api")
 
+		By("claiming nothing else while the pool's first IP is a VIP without a claim")
+		f.expectCluster("outside", isFalse(ippoolv1.WaitingForAddressReason, "Cluster inside has 127.1.0.10", "unpause"))
+		Expect(f.allocations()).To(BeEmpty())
+		f.patch(f.cluster("inside"), `{"spec":{"paused":null}}`)
 		for name, was := range before {
 			Expect(f.awaitAddresses(name).Spec).To(Equal(was.Spec), "a change of the spec could roll machines")
 		}
-		Expect(f.allocations()).To(Equal(lab.Allocations{"inside-api": "127.1.0.50"}))
-		Expect(vips()).To(ConsistOf("127.1.0.50", "127.1.0.200", "localhost"))
+		claims := must(f.allocations())
+		Expect(claims).To(And(HaveLen(4), HaveKeyWithValue("inside-api", "127.1.0.10")))
+		Expect(vips()).To(ConsistOf("127.1.0.10", "127.1.0.200", "localhost"))
 
-		By("pinning a VIP once the pool has grown over it, and filling a new variable once that is allowed")
+		By("pinning a VIP once the pool has grown over it, and taking a variable that the operator sets as advised")
 		f.patch(f.poolObject(), `{"spec":{"addresses":["127.1.0.10-127.1.0.250"]}}`)
 		Eventually(f.allocations).Should(HaveKeyWithValue("outside-api", "127.1.0.200"))
-		f.expectCluster("inside", isTrue(ippoolv1.ReadyReason, "0 of 1 addresses", ippoolv1.AllowUpdateAnnotation))
-		f.shell(strings.NewReplacer("NAMESPACE", f.namespace, "CLUSTER", "inside").Replace(documented("vips.md", "sh", "allow-update")), "")
-		Eventually(stored(f.site, f.cluster("inside"))).Should(haveVariable("ingress", `["127.1.0.10"]`))
+		f.expectCluster("inside", isTrue(ippoolv1.ReadyReason, "built without the variable ingress", "set it to "+claims["inside-ingress-0"]))
+		f.setVariables("inside", fmt.Sprintf(`[{"name":"ingress","value":[%q]}]`, claims["inside-ingress-0"]))
+		f.expectCluster("inside", And(isTrue(ippoolv1.ReadyReason), HaveField("Message", "")))
+		f.patch(f.claimTemplate("ingress", claimSpec{}), `{"spec":{"count":2}}`)
+		f.expectCluster("inside", isTrue(ippoolv1.ReadyReason, "a list of its own", "1 of 2"))
+	})
+
+	It("lets a Cluster change to a class without its variable", func() {
+		f := vipFleet(vipRange)
+		f.add("prod")
+		f.awaitAddresses("prod")
+		f.awaitBuilt("prod")
+		other := f
+		other.class.Name = "other"
+		other.createVIPClass("", "\n  - {name: address, required: true, schema: {openAPIV3Schema: {type: string}}}")
+		cluster := f.cluster("prod")
+		f.patch(cluster, `{"spec":{"topology":{"classRef":{"name":"other"},"variables":[{"name":"address","value":"127.1.0.10"}]}}}`)
+		Expect(cluster).To(And(HaveField("Spec.Topology.Variables", HaveLen(1)), haveAddresses("api", "127.1.0.10")))
 	})
 
 	It("holds a new Cluster whose own VIP is taken, and says what to do when a live Cluster's VIP is edited", func() {
@@ -174,6 +194,9 @@ var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
 		f.awaitBuilt("prod")
 		f.addMachine("prod")
 
+		f.setVariables("prod", `[{"name":"vip","value":"localhost"}]`)
+		f.expectCluster("prod", isFalse(ippoolv1.AddressChangedReason, "spec.controlPlaneEndpoint has 127.1.0.51"))
+		Expect(f.Delete(ctx, f.claimObject("prod-api"))).To(MatchError(mention("uses the IP 127.1.0.51")))
 		f.patch(f.cluster("prod"), `{"spec":{"controlPlaneEndpoint":{"host":"127.1.0.52"},"topology":{"variables":[{"name":"vip","value":"127.1.0.52"}]}}}`)
 		f.expectCluster("prod", isFalse(ippoolv1.AddressChangedReason, "now has 127.1.0.52", "claim has 127.1.0.51"))
 		Expect(f.kubectl("check")).To(exitWith(3, "Cluster prod", ippoolv1.AddressChangedReason))

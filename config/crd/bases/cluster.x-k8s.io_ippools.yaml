@@ -145,6 +145,16 @@ spec:
                     and create it again, which leaves the pool and its addresses alone'
                   rule: self.apiVersion.split('/')[0] == oldSelf.apiVersion.split('/')[0]
                     && self.kind == oldSelf.kind && self.name == oldSelf.name
+              redirectTo:
+                description: |-
+                  redirectTo names another IPPool in this namespace, to which new claims that name this one go.
+                  Claims that exist keep their pool and their IP.
+                maxLength: 253
+                type: string
+                x-kubernetes-validations:
+                - message: must be the name of an IPPool in this namespace, in lower
+                    case and without spaces
+                  rule: self.matches('^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$')
             required:
             - providerRef
             type: object
@@ -200,7 +210,7 @@ spec:
               conditions:
                 description: |-
                   conditions are the observations of the IPPool's state: Ready, Paused, Movable, Overlapping and Deleting,
-                  and UpToDate if it was stamped from a template.
+                  UpToDate if it was stamped from a template, and Drained if it redirects.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

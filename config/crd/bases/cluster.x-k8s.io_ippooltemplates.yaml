@@ -44,6 +44,11 @@ spec:
       jsonPath: .status.addresses.free
       name: Free
       type: integer
+    - description: Further Clusters that fit
+      jsonPath: .status.roomForClusters
+      name: Room
+      priority: 1
+      type: integer
     - description: Time since creation
       jsonPath: .metadata.creationTimestamp
       name: Age
@@ -134,15 +139,17 @@ spec:
                     minimum: 1
                     type: integer
                   addressCountVariable:
-                    description: addressCountVariable names a topology variable whose
-                      value replaces addressCount for the Clusters that have it.
+                    description: |-
+                      addressCountVariable names a topology variable whose value replaces addressCount for the Clusters that have it.
+                      A Cluster for which it is 0 gets no pool.
                     maxLength: 256
                     minLength: 1
                     type: string
                   from:
                     description: |-
                       from lists the addresses to carve from: single IPs, ranges such as 10.0.1.0-10.0.1.99, or CIDRs.
-                      It may only be appended to.
+                      It may only be appended to. Its slices get the prefix and the gateway in provider.spec. It is optional once
+                      there are subnets, among which it comes first and has the name default.
                     items:
                       maxLength: 128
                       type: string
@@ -150,9 +157,82 @@ spec:
                     minItems: 1
                     type: array
                     x-kubernetes-list-type: atomic
+                  keepFree:
+                    description: keepFree makes a slice grow within its subnet, so
+                      that this many addresses stay free for a rollout's surge.
+                    format: int32
+                    maximum: 16777216
+                    minimum: 0
+                    type: integer
+                  maxAddressCount:
+                    description: maxAddressCount is the size past which keepFree does
+                      not grow a slice. It is required with keepFree.
+                    format: int32
+                    maximum: 16777216
+                    minimum: 1
+                    type: integer
+                  subnetVariable:
+                    description: |-
+                      subnetVariable names a topology variable whose value is the name of a Cluster's subnet.
+                      A Cluster without it gets the first subnet that has room.
+                    maxLength: 256
+                    minLength: 1
+                    type: string
+                  subnets:
+                    description: subnets are more addresses to carve from, each with
+                      its own prefix and gateway. A slice lies in one of them.
+                    items:
+                      description: Subnet is addresses to carve from that share a
+                        prefix and a gateway.
+                      properties:
+                        closed:
+                          description: closed keeps new slices out of the subnet.
+                            Those that it has stay, and can grow.
+                          type: boolean
+                        from:
+                          description: from lists single IPs, ranges or CIDRs. It
+                            may only be appended to.
+                          items:
+                            maxLength: 128
+                            type: string
+                          maxItems: 256
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        gateway:
+                          description: gateway becomes the pool's spec.gateway. Without
+                            one, the pool has none.
+                          maxLength: 128
+                          type: string
+                        name:
+                          description: name is what subnetVariable, the status and
+                            the metrics call the subnet.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a name in lower case and without spaces,
+                              such as rack-b
+                            rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                        prefix:
+                          description: prefix is the length of the subnet's prefix,
+                            which becomes the pool's spec.prefix.
+                          format: int32
+                          maximum: 128
+                          minimum: 1
+                          type: integer
+                      required:
+                      - from
+                      - name
+                      - prefix
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
                 required:
                 - addressCount
-                - from
                 type: object
               metadata:
                 description: metadata is given to both stamped objects.
@@ -236,8 +316,8 @@ spec:
             minProperties: 1
             properties:
               addresses:
-                description: addresses counts the addresses in carve.from that a slice
-                  can have. Used ones belong to some pool, or are reserved.
+                description: addresses counts the addresses in all subnets that a
+                  slice can have. Used ones belong to some pool, or are reserved.
                 minProperties: 1
                 properties:
                   free:
@@ -342,6 +422,54 @@ spec:
                 format: int64
                 minimum: 1
                 type: integer
+              roomForClusters:
+                description: |-
+                  roomForClusters is how many more Clusters of the default size are sure to get a slice.
+                  With subnetVariable that is the room in the fullest open subnet.
+                format: int64
+                minimum: 0
+                type: integer
+              subnets:
+                description: subnets counts the addresses of each subnet.
+                items:
+                  description: SubnetStatus counts the addresses of one subnet. Counts
+                    are capped at 2^53-1.
+                  properties:
+                    carved:
+                      description: carved is the number of addresses in the template's
+                        slices in this management cluster.
+                      format: int64
+                      type: integer
+                    closed:
+                      description: closed is true if the subnet takes no new slices.
+                      type: boolean
+                    free:
+                      description: free is the number of addresses left to carve.
+                      format: int64
+                      type: integer
+                    name:
+                      description: name is the subnet's, or default for carve.from.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    reserved:
+                      description: 'reserved is the number of other addresses that
+                        are taken: by slices elsewhere, by other pools or by gateways.'
+                      format: int64
+                      type: integer
+                    roomForClusters:
+                      description: roomForClusters is how many more slices of the
+                        default size fit.
+                      format: int64
+                      type: integer
+                  required:
+                  - name
+                  type: object
+                maxItems: 65
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
             type: object
         required:
         - spec

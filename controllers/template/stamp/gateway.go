@@ -20,8 +20,8 @@ func (t *Template) CheckGateway(want Desired, slice iprange.Set) error {
 		outside = l.Addresses.Without(subnet)
 	case len(slice) > 0:
 		outside = slice.Without(subnet)
-	case !t.From.Overlaps(subnet):
-		outside = t.From
+	case !t.DefaultFrom().Overlaps(subnet):
+		outside = t.DefaultFrom()
 	}
 	if len(outside) == 0 {
 		return nil

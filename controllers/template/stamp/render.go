@@ -56,18 +56,28 @@ func (t *Template) Render(class *clusterv1.ClusterClass, cluster *clusterv1.Clus
 		return d, err
 	}
 
-	if t.Spec.Carve == nil || t.Spec.Carve.AddressCountVariable == "" {
+	if t.Spec.Carve == nil {
 		return d, nil
 	}
-	name := t.Spec.Carve.AddressCountVariable
+	var err error
+	d.Count, err = t.countFor(class, cluster)
+	return d, err
+}
+
+// countFor returns the size of a Cluster's slice.
+func (t *Template) countFor(class *clusterv1.ClusterClass, cluster *clusterv1.Cluster) (int64, error) {
+	count, name := int64(t.Spec.Carve.AddressCount), t.Spec.Carve.AddressCountVariable
+	if name == "" {
+		return count, nil
+	}
 	value, err := lookUp(class, cluster, name)
 	if err != nil || value == nil {
-		return d, err
+		return count, err
 	}
-	if d.Count, err = strconv.ParseInt(strings.Trim(string(value), `" `), 10, 64); err != nil || d.Count < 1 || d.Count > ippoolv1.MaxSliceSize {
-		return d, Problemf(ippoolv1.InvalidVariableReason, "The variable %s is %.64s. Set it to a whole number from 1 to %d.", name, value, ippoolv1.MaxSliceSize)
+	if count, err = strconv.ParseInt(strings.Trim(string(value), `" `), 10, 64); err != nil || count < 0 || count > ippoolv1.MaxSliceSize {
+		return count, Problemf(ippoolv1.InvalidVariableReason, "The variable %s is %.64s. Set it to a whole number from 1 to %d, or to 0 for no pool.", name, value, ippoolv1.MaxSliceSize)
 	}
-	return d, nil
+	return count, nil
 }
 
 // lookUp returns the JSON of a variable or of a field of one, or nil if it is optional and unset.
@@ -217,12 +227,13 @@ func (s Spec) withRanges(field string, more iprange.Set) Spec {
 // Sample returns a spec for a dry run: the template's own, with a slice if it carves. A field that only a variable
 // sets is null, which a strict decoder still checks the name of. open lists those fields, as in spec.gateway.
 func (t *Template) Sample() (spec Spec, open []string) {
-	base := t.Base()
-	spec = base.Spec
+	spec = t.Base().Spec
 	if t.Spec.Carve != nil {
-		slice := Carve(t.From, t.Layout(spec), 1)
+		first := t.subnets[0]
+		spec = first.apply(t.Base()).Spec
+		slice := Carve(first.from, t.Layout(spec), 1)
 		if len(slice) == 0 {
-			slice = iprange.Single(t.From[0].From())
+			slice = iprange.Single(first.from[0].From())
 		}
 		spec = spec.WithAddresses(slice)
 	}

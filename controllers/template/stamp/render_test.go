@@ -83,10 +83,10 @@ func TestAValueNeverAddsAField(t *testing.T) {
 func TestTheCountVariable(t *testing.T) {
 	template, _ := parse("{}", "carve: {from: [10.0.0.0/8], addressCount: 8, addressCountVariable: optional}")
 	g := NewWithT(t)
-	for value, want := range map[string]int64{"": 8, "32": 32, `" 32"`: 32} {
+	for value, want := range map[string]int64{"": 8, "0": 0, "32": 32, `" 32"`: 32} {
 		g.Expect(template.Render(class, clusterWith("optional", value))).To(HaveField("Count", want), value)
 	}
-	for _, value := range []string{"0", "-1", "1.5", `"many"`, "16777217"} {
+	for _, value := range []string{"-1", "1.5", `"many"`, "16777217"} {
 		_, err := template.Render(class, clusterWith("optional", value))
 		g.Expect(err).To(MatchError(ContainSubstring("whole number")), value)
 	}

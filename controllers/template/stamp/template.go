@@ -65,9 +65,10 @@ func TemplatesOf(class *clusterv1.ClusterClass) ([]string, error) {
 // Template is an IPPoolTemplate that has been read and found sound.
 type Template struct {
 	*ippoolv1.IPPoolTemplate
-	// From is carve.from, and Reserved the reserved annotation.
+	// From has the addresses of all subnets, and Reserved is the reserved annotation.
 	From, Reserved iprange.Set
 	spec           Spec
+	subnets        []subnet
 }
 
 // Parse reads a template, and reports all that is wrong with it.
@@ -142,22 +143,8 @@ func checkVariableName(name string, path *field.Path) field.ErrorList {
 }
 
 func (t *Template) parseCarve(spec *field.Path) field.ErrorList {
-	var errs field.ErrorList
-	carve, from := t.Spec.Carve, spec.Child("carve", "from")
-	for i, entry := range carve.From {
-		set, err := iprange.ParseList(entry)
-		if err != nil {
-			errs = append(errs, invalid(from.Index(i), "%v", err))
-		}
-		t.From = t.From.Union(set)
-	}
-	switch {
-	case len(errs) > 0:
-	case len(t.From) == 0:
-		errs = append(errs, field.Required(from, "list at least one IP, range or CIDR"))
-	case t.From[0].From().Is4() != t.From[len(t.From)-1].From().Is4():
-		errs = append(errs, invalid(from, "mixes IPv4 and IPv6: use one template for each family"))
-	}
+	carve := t.Spec.Carve
+	errs := append(t.parseSubnets(spec.Child("carve")), t.checkGrowth(spec.Child("carve"))...)
 	if _, set := t.spec[addressesField]; set {
 		errs = append(errs, field.Forbidden(spec.Child("provider", "spec", addressesField), "carve sets this field: move its ranges to spec.carve.from"))
 	}

@@ -70,6 +70,13 @@ spec:
       annotations:
         summary: 'Clusters wait for an address from IPAddressClaimTemplate {{ $labels.namespace }}/{{ $labels.name }}.'
         runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolclaimtemplatewaiting
+    - alert: IPPoolTemplateNearlyFull
+      expr: max by (namespace, name) (ippool_template_room_for_clusters) < 2
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: 'IPPoolTemplate {{ $labels.namespace }}/{{ $labels.name }} has room for at most one more Cluster.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooltemplatenearlyfull
     - alert: IPPoolTemplateWaiting
       expr: max by (namespace, name) (ippool_template_clusters{state="waiting"}) > 0
       for: 15m

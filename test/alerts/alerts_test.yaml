@@ -137,3 +137,16 @@ tests:
       exp_annotations:
         summary: 'No IPPool manager has been scraped for 5 minutes, so no other IPPool alert can fire.'
         runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolmanagerdown
+- interval: 1m
+  input_series:
+  - {series: 'ippool_template_room_for_clusters{namespace="prod",name="bad"}', values: 1+0x6}
+  - {series: 'ippool_template_room_for_clusters{namespace="prod",name="good"}', values: 2+0x6}
+  alert_rule_test:
+  - {alertname: IPPoolTemplateNearlyFull, eval_time: 4m, exp_alerts: []}
+  - alertname: IPPoolTemplateNearlyFull
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {namespace: prod, name: bad, severity: warning}
+      exp_annotations:
+        summary: 'IPPoolTemplate prod/bad has room for at most one more Cluster.'
+        runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippooltemplatenearlyfull

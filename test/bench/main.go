@@ -49,7 +49,7 @@ func main() {
 		b := &bench{start: time.Now()}
 		// The stages that compare with the provider share a lab, which is gone before each of the others starts its own.
 		paired := []stage{{"claims", b.claims}, {"burst", b.burst}, {"move", b.move}, {"departure", b.departure}, {"vips", b.vips}}
-		single := []stage{{"fleet", b.fleet}, {"one-pool", b.onePool}, {"churn", b.churn}, {"carve", b.carve}}
+		single := []stage{{"fleet", b.fleet}, {"one-pool", b.onePool}, {"churn", b.churn}, {"carve", b.carve}, {"subnets", b.subnets}}
 		if err := choose(*only, &paired, &single); err != nil {
 			return err
 		}

@@ -73,6 +73,7 @@ spec:
   controlPlane: {templateRef: {apiVersion: controlplane.cluster.x-k8s.io/v1, kind: StandInControlPlaneTemplate, name: stand-in}}
   variables:
   - {name: size, required: false, schema: {openAPIV3Schema: {type: integer}}}
+  - {name: site, required: false, schema: {openAPIV3Schema: {type: string}}}
   - {name: gateway, required: false, schema: {openAPIV3Schema: {type: string, default: 10.0.0.254}}}`,
 		f.class.Name, ippoolv1.TemplatesAnnotation, templates))).To(Succeed())
 }

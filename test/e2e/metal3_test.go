@@ -27,12 +27,17 @@ func metal3Site(last, more string) site {
 	s := emptySite(ippoolv1.IPPoolKind)
 	s.pool.APIGroup = metal3.Group
 	s.createCluster()
+	s.createMetal3Pool("10.0.0.10", last, more)
+	s.wrap()
+	return s
+}
+
+func (s site) createMetal3Pool(first, last, more string) {
+	GinkgoHelper()
 	Expect(s.ApplyYAML(ctx, s.namespace, fmt.Appendf(nil, `apiVersion: %s
 kind: IPPool
 metadata: {name: %s, labels: {%s: %s}}
-spec: {namePrefix: ip, prefix: 24, pools: [{start: 10.0.0.10, end: %s}], %s}`, metal3, s.pool.Name, ippoolv1.NetworkLabel, s.namespace, last, more))).To(Succeed())
-	s.wrap()
-	return s
+spec: {namePrefix: ip, prefix: 24, pools: [{start: %s, end: %s}], %s}`, metal3, s.pool.Name, ippoolv1.NetworkLabel, s.namespace, first, last, more))).To(Succeed())
 }
 
 const withCluster = "clusterName: " + standin.ClusterName

@@ -46,7 +46,8 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 			HaveKeyWithValue("ippool_addresses prod-nodes free", 0.0), HaveKeyWithValue("ippool_claims prod-nodes pending", 1.0),
 			HaveKeyWithValue("ippool_oldest_pending_claim_age_seconds prod-nodes", BeNumerically(">", 0)),
 			HaveKeyWithValue("ippool_condition prod-nodes Exhausted False Ready", 1.0), HaveKeyWithValue("ippool_held prod-nodes", 0.0),
-			HaveKeyWithValue("ippool_template_addresses nodes free", 1021.0), HaveKeyWithValue("ippool_claim_template_clusters api waiting", 0.0)))
+			HaveKeyWithValue("ippool_template_addresses nodes free", 1021.0), HaveKeyWithValue("ippool_claim_template_clusters api waiting", 0.0),
+			HaveKeyWithValue("ippool_template_subnet_addresses nodes carved default", 1.0), HaveKeyWithValue("ippool_template_room_for_clusters nodes", 1021.0)))
 
 		monitoring := must(exec.Command(tools.Kustomize, "build", filepath.Join(tools.Repository, "config", "monitoring")).Output())
 		exported := must(running.Source.Manager.Metrics(ctx))

@@ -145,6 +145,26 @@ var _ = Describe("vSphere's provider", extra, Serial, Ordered, ContinueOnFailure
 		s.expectEmpty()
 	})
 
+	It("empties an in-cluster pool into a Metal3 pool by a rollout, with no edit of a machine template", capacity, func() {
+		s := wrappedSite(namespaced)
+		host, port, _ := strings.Cut(vCenter.Address, ":")
+		Expect(s.ApplyYAML(ctx, s.namespace, fmt.Appendf(nil, vSphereCluster, vCenter.Address, host, port))).To(Succeed())
+		Expect(s.ApplyYAML(ctx, s.namespace, fmt.Appendf(nil, vSphereMachines, vCenter.Address, "only"))).To(Succeed())
+		first := s.awaitGuests(nil)
+
+		next := s.beside("metal3")
+		next.pool.APIGroup, next.pool.Kind = metal3.Group, ippoolv1.IPPoolKind
+		next.createMetal3Pool("10.0.0.200", "10.0.0.209", withCluster)
+		next.wrap()
+		s.byTheBook("redirectTo", "OLD", s.ippool, "NEW", next.ippool)
+		s.expect(drained, isFalse(ippoolv1.DrainingReason, ": 2."))
+		Expect(s.allocations()).To(Equal(first))
+
+		s.byTheBook("rollout", "DEPLOYMENT", "workers")
+		Expect(s.awaitGuests(first)).To(HaveEach(HavePrefix("10.0.0.20")))
+		s.byTheBook("kubectl wait", "OLD", s.ippool, "2h", "1m")
+	})
+
 	It("builds a Cluster with no IP in its manifest from the sample class, with its VIP in kubeadm's bootstrap data, and moves it whole", Label("vip"), func() {
 		f := emptyFleet()
 		f.ippool, f.class.Name = "vips", "vsphere"

@@ -33,7 +33,7 @@ $(OPERATOR_DIR)/components.yaml: | $(KUSTOMIZE) $(OPERATOR_DIR)/manager
 
 .PHONY: neighbour-tools extra-tools
 neighbour-tools: $(METAL3_DIR)/components.yaml $(FLUX)
-extra-tools: $(KUBEADM_DIRS:=/components.yaml) $(VSPHERE_DIR)/components.yaml $(VCENTER) $(OPERATOR_DIR)/components.yaml $(HELM) $(PROMETHEUS)
+extra-tools: $(METAL3_DIR)/components.yaml $(KUBEADM_DIRS:=/components.yaml) $(VSPHERE_DIR)/components.yaml $(VCENTER) $(OPERATOR_DIR)/components.yaml $(HELM) $(PROMETHEUS)
 
 with-neighbours = LAB_METAL3="$(METAL3_DIR)" LAB_FLUX="$(FLUX)"
-with-extras = LAB_VSPHERE="$(VSPHERE_DIR)" LAB_VCENTER="$(VCENTER)" LAB_OPERATOR="$(OPERATOR_DIR)" LAB_HELM="$(HELM)" LAB_PROMETHEUS="$(PROMETHEUS)"
+with-extras = LAB_METAL3="$(METAL3_DIR)" LAB_VSPHERE="$(VSPHERE_DIR)" LAB_VCENTER="$(VCENTER)" LAB_OPERATOR="$(OPERATOR_DIR)" LAB_HELM="$(HELM)" LAB_PROMETHEUS="$(PROMETHEUS)"

@@ -8,6 +8,17 @@ SHELL := bash
 export CGO_ENABLED ?= 0
 export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false)
 RACE := CGO_ENABLED=1
+# With false, the end-to-end specs and their manager run without the race detector, which saves CPU.
+E2E_RACE ?= true
+ifeq ($(E2E_RACE),true)
+E2E_BUILD := build-race
+E2E_MANAGER := manager-race
+E2E_COMPILE := $(RACE) go test -race
+else
+E2E_BUILD := build
+E2E_MANAGER := manager
+E2E_COMPILE := go test
+endif
 
 include test/tools/tools.mk test/tools/neighbours.mk
 
@@ -63,9 +74,14 @@ test-all: test test-rest test-neighbours test-extras test-older ## Run all tests
 test-main:
 	@$(MAKE) --no-print-directory test-e2e LABELS=main
 
+# Serial specs take turns and mostly wait, so they run beside the others, in a lab of their own.
+REST := !main && !soak && !neighbour && !extra
 .PHONY: test-rest
-test-rest: test-alerts
-	@$(MAKE) --no-print-directory test-e2e LABELS='!main && !soak && !neighbour && !extra'
+test-rest: test-alerts e2e-tools
+	@echo "==> Running the end-to-end specs"
+	@$(call run-specs,$(REST) && Serial,1) > bin/serial.log 2>&1 & serial=$$!; status=0; \
+	$(call run-specs,$(REST) && !Serial,$(E2E_PROCS)) || status=$$?; \
+	wait $$serial || status=$$?; cat bin/serial.log; exit $$status
 
 .PHONY: test-neighbours
 test-neighbours: neighbour-tools ## Run the specs with Metal3's IPAM and Flux
@@ -100,10 +116,18 @@ else
 	@echo "Skipped: neither promtool nor apt-get is on PATH"; test -z "$${CI:-}"
 endif
 
+.PHONY: e2e-tools
+e2e-tools: lab-tools provider-crds $(E2E_BUILD) local-release
+	@echo "==> Compiling the end-to-end specs"
+	@$(E2E_COMPILE) -c -o bin/e2e.test ./test/e2e
+
+# Runs the specs with the labels $1 in $2 processes.
+run-specs = $(call with-lab,$(E2E_MANAGER)) go tool ginkgo --procs=$2 --timeout=2h --fail-on-empty --label-filter='$1' $(GINKGO_ARGS) bin/e2e.test
+
 .PHONY: test-e2e
-test-e2e: lab-tools provider-crds build-race local-release ## Run the end-to-end specs against two management clusters
+test-e2e: e2e-tools ## Run the end-to-end specs against two management clusters
 	@echo "==> Running the end-to-end specs"
-	@$(call with-lab,manager-race) $(RACE) go tool ginkgo --race --procs=$(E2E_PROCS) --fail-on-empty --label-filter='$(LABELS)' $(GINKGO_ARGS) ./test/e2e
+	@$(call run-specs,$(LABELS),$(E2E_PROCS))
 
 .PHONY: soak
 soak: ## Run a million schedules of the model, and 100 real moves that are killed at random
@@ -111,7 +135,7 @@ soak: ## Run a million schedules of the model, and 100 real moves that are kille
 	@$(MAKE) --no-print-directory test-e2e LABELS=soak GINKGO_ARGS=--seed=$(SEED)
 
 .PHONY: bench
-bench: lab-tools build ## Measure the manager at fleet scale; ONLY=claims,move picks stages
+bench: lab-tools build plugin ## Measure the manager at fleet scale; ONLY=claims,move picks stages
 	@$(call with-lab,manager) go run ./test/bench -only='$(ONLY)'
 
 .PHONY: lint

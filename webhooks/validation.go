@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -47,7 +48,7 @@ func (v *validator) ValidateCreate(ctx context.Context, p *ippoolv1.IPPool) (adm
 	case err != nil, len(warnings) > 0:
 		return warnings, err
 	case invalid == nil:
-		return slices.Concat(v.rivals(ctx, p), v.overlaps(ctx, kind, p), redirectWarnings), nil
+		return slices.Concat(v.rivals(ctx, p), v.overlaps(ctx, kind, p), v.missingCluster(ctx, p), redirectWarnings), nil
 	case isCopy(p):
 		// Refusing it would stop a move halfway.
 		return admission.Warnings{invalid.Error()}, nil
@@ -105,6 +106,15 @@ func (v *validator) rivals(ctx context.Context, ippool *ippoolv1.IPPool) admissi
 		}
 	}
 	return nil
+}
+
+// missingCluster only warns, since the Cluster often comes later in the same manifest.
+func (v *validator) missingCluster(ctx context.Context, p *ippoolv1.IPPool) admission.Warnings {
+	name := p.Spec.ClusterName
+	if name == "" || isCopy(p) || !apierrors.IsNotFound(v.reader.Get(ctx, client.ObjectKey{Namespace: p.Namespace, Name: name}, &clusterv1.Cluster{}, client.UnsafeDisableDeepCopy)) {
+		return nil
+	}
+	return admission.Warnings{"spec.clusterName: there is no Cluster " + name + " in this namespace. Unless it is yet to come, create the IPPool again with the right name"}
 }
 
 // ValidateUpdate implements admission.Validator.

@@ -45,6 +45,10 @@ const (
 	// The guard gives them to no other claim.
 	ExcludingAnnotation = "ippool.cluster.x-k8s.io/excluding"
 
+	// SplitAnnotation is on the source's pool while kubectl ippool split is at work, so that a second run gives away the same IPs.
+	// Its value is the UID of the target's pool, an equals sign, and a list of ranges.
+	SplitAnnotation = "ippool.cluster.x-k8s.io/split"
+
 	// StampedAnnotation on a Cluster lists the pools that it has been given. None of them is stamped a second time.
 	StampedAnnotation = "ippool.cluster.x-k8s.io/stamped"
 

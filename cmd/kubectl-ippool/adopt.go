@@ -20,17 +20,19 @@ import (
 func (a *app) adoptCommand() *cobra.Command {
 	var apply bool
 	cmd := &cobra.Command{
-		Use: "adopt", Short: "Print an IPPool for each pool that has none",
-		Long: "Print an IPPool for each pool that has none. A cluster-scoped pool gets one in each namespace that uses it. No machine is touched.",
-		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.adopt(cmd.Context(), apply) },
+		Use: "adopt [POOL...]", Short: "Print an IPPool for each pool that has none",
+		Long: "Print an IPPool for each pool that has none. A cluster-scoped pool gets one in each namespace that uses it, " +
+			"or in the current namespace if you name the pool. No machine is touched.",
+		Example: "  kubectl ippool adopt -A > pools.yaml\n  kubectl ippool adopt nodes vips -n prod --apply",
+		Args:    cobra.ArbitraryArgs, ValidArgsFunction: a.completePools,
+		RunE: func(cmd *cobra.Command, names []string) error { return a.adopt(cmd.Context(), names, apply) },
 	}
 	cmd.Flags().BoolVar(&apply, "apply", false, "Create the IPPools")
 	a.addAllNamespaces(cmd)
 	return cmd
 }
 
-func (a *app) adopt(ctx context.Context, apply bool) error {
+func (a *app) adopt(ctx context.Context, names []string, apply bool) error {
 	c, snapshot, err := a.snapshot(ctx)
 	if err != nil {
 		return err
@@ -38,7 +40,11 @@ func (a *app) adopt(ctx context.Context, apply bool) error {
 	if apply && !has(ctx, snapshot, ippoolKind) {
 		return errNoIPPool
 	}
-	wrappers := wrappersFor(snapshot, c.namespace)
+	pools, err := c.named(snapshot.Pools, names)
+	if err != nil {
+		return err
+	}
+	wrappers := wrappersFor(snapshot, pools, c.namespace, len(names) > 0)
 	if len(wrappers) == 0 {
 		a.say("No pool in %s lacks an IPPool.", c.where())
 	}
@@ -59,7 +65,8 @@ func (a *app) adopt(ctx context.Context, apply bool) error {
 	return nil
 }
 
-func wrappersFor(snapshot *observe.Snapshot, within string) []*ippoolv1.IPPool {
+// wrappersFor returns the IPPools that some of the snapshot's pools lack. Pools that were asked for by name need not be in use.
+func wrappersFor(snapshot *observe.Snapshot, pools []observe.Sighting, within string, named bool) []*ippoolv1.IPPool {
 	taken := sets.New[client.ObjectKey]()
 	for _, pool := range snapshot.Pools {
 		for _, p := range pool.IPPools {
@@ -71,16 +78,19 @@ func wrappersFor(snapshot *observe.Snapshot, within string) []*ippoolv1.IPPool {
 		}
 	}
 	var wrappers []*ippoolv1.IPPool
-	for _, pool := range snapshot.Pools {
-		if len(pool.Claims) == 0 && !snapshot.Catalog.IsSurelyPool(pool.CRD.GroupKind) {
+	for _, pool := range pools {
+		if !named && len(pool.Claims) == 0 && !snapshot.Catalog.IsSurelyPool(pool.CRD.GroupKind) {
 			continue
 		}
 		namespaces := []string{pool.Ref.Namespace}
 		if pool.Kind.ClusterScoped {
-			namespaces = users(pool, within)
+			namespaces = slices.DeleteFunc(users(pool, within), func(namespace string) bool { return hasLeft(pool, namespace) })
+		}
+		if len(namespaces) == 0 && named && within != "" {
+			namespaces = []string{within}
 		}
 		for _, namespace := range namespaces {
-			if pool.Concrete == nil || pool.Pool.DeletionTimestamp != nil || hasLeft(pool, namespace) ||
+			if pool.Concrete == nil || pool.Pool.DeletionTimestamp != nil ||
 				slices.ContainsFunc(pool.IPPools, func(p facts.IPPool) bool { return p.Namespace == namespace }) {
 				continue
 			}

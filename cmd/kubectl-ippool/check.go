@@ -9,9 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
@@ -32,15 +30,15 @@ func newVerdict(namespace, kind, pool string, findings []preflight.Finding) verd
 }
 
 func (a *app) checkCommand() *cobra.Command {
-	to := genericclioptions.NewConfigFlags(true)
+	var to *genericclioptions.ConfigFlags
 	cmd := &cobra.Command{
 		Use: "check", Short: "Tell whether clusterctl move would keep every IP",
-		Long: "Tell whether clusterctl move would keep every IP, for wrapped and unwrapped pools alike. It exits with 3 if the move is unsafe.",
-		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		Long:    "Tell whether clusterctl move would keep every IP, for wrapped and unwrapped pools alike. It exits with 3 if the move is unsafe.",
+		Example: "  kubectl ippool check -n prod\n  kubectl ippool check -n prod --to-kubeconfig target.yaml -o json",
+		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.check(cmd.Context(), to) },
 	}
-	cmd.Flags().StringVar(to.KubeConfig, "to-kubeconfig", "", "The kubeconfig of the target, to look for missing CRDs and clashes there")
-	cmd.Flags().StringVar(to.Context, "to-kubeconfig-context", "", "The context of the target")
+	to = a.addTarget(cmd, "The kubeconfig of the target, to look for missing CRDs and clashes there")
 	a.addAllNamespaces(cmd)
 	a.addOutput(cmd)
 	return cmd
@@ -51,15 +49,9 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 	if err != nil {
 		return err
 	}
-	// A misspelt namespace has no pools, and must not pass for a safe one.
-	if c.namespace != "" {
-		if err := c.Get(ctx, client.ObjectKey{Name: c.namespace}, &corev1.Namespace{}); client.IgnoreNotFound(err) == nil && err != nil {
-			return fmt.Errorf("namespace %q does not exist: name the one to move with -n", c.namespace)
-		}
-	}
 	sides := map[string]*cluster{"source": c}
 	var target *observe.Snapshot
-	if *to.KubeConfig != "" || *to.Context != "" {
+	if isSet(to) {
 		*to.KubeConfig = cmp.Or(*to.KubeConfig, *a.kube.KubeConfig)
 		if sides["target"], target, err = a.readTarget(ctx, to, c); err != nil {
 			return fmt.Errorf("reading the target: %w", err)

@@ -37,10 +37,8 @@ func (c *cluster) claimTemplates(ctx context.Context) ([]ippoolv1.IPAddressClaim
 	return templates.Items, err
 }
 
-// printClaimTemplates prints the templates, and why each held Cluster waits.
 func (a *app) printClaimTemplates(ctx context.Context, c *cluster) error {
-	templates, templatesErr := c.claimTemplates(ctx)
-	clusters, err := c.claimants(ctx)
+	templates, err := c.claimTemplates(ctx)
 	rows := [][]string{{"CLAIM TEMPLATE", "POOL", "SERVED", "WAITING", "STATE"}}
 	for i := range templates {
 		t, state := &templates[i], a.paint(yellow, "NoStatus")
@@ -56,13 +54,7 @@ func (a *app) printClaimTemplates(ctx context.Context, c *cluster) error {
 		a.printf("\n")
 		table(a.out, rows)
 	}
-	for i := range clusters {
-		if cluster := &clusters[i]; claimtemplate.IsHeld(cluster) {
-			ready := ptr.Deref(meta.FindStatusCondition(cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition), metav1.Condition{Message: "The manager has yet to see it."})
-			a.printf("\nCluster %s is %s: %s\n", a.nameOf(cluster), a.paint(yellow, "held"), plain(ready.Message))
-		}
-	}
-	return errors.Join(templatesErr, err)
+	return err
 }
 
 // checkClaimTemplates returns a verdict for each Cluster and template that a move has trouble with. The target may be nil.

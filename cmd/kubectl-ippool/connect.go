@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -25,7 +23,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
@@ -88,7 +88,11 @@ func (a *app) connectTo(flags *genericclioptions.ConfigFlags) (*cluster, error) 
 
 // snapshot reads the pools, in a cluster that must have Cluster API.
 func (c *cluster) snapshot(ctx context.Context) (*observe.Snapshot, error) {
-	s, err := observe.TakeSnapshot(ctx, c.config, c, c.namespace, c.groups)
+	return c.readWith(ctx, observe.TakeSnapshot)
+}
+
+func (c *cluster) readWith(ctx context.Context, take func(context.Context, *rest.Config, client.Client, string, []string) (*observe.Snapshot, error)) (*observe.Snapshot, error) {
+	s, err := take(ctx, c.config, c, c.namespace, c.groups)
 	if err == nil && !has(ctx, s, claimKind) {
 		err = fmt.Errorf("the IPAddressClaim CRD is not installed at %s: choose a Cluster API management cluster with --context", c.config.Host)
 	}
@@ -100,8 +104,42 @@ func (a *app) snapshot(ctx context.Context) (*cluster, *observe.Snapshot, error)
 	if err != nil {
 		return nil, nil, err
 	}
+	if err := c.checkNamespace(ctx); err != nil {
+		return nil, nil, err
+	}
+	a.showProgress("Reading the pools, claims and addresses")
 	s, err := c.snapshot(ctx)
 	return c, s, err
+}
+
+// checkNamespace keeps a misspelt namespace from passing for an empty one. Any other error shows in the next request.
+func (c *cluster) checkNamespace(ctx context.Context) error {
+	if c.namespace != "" && apierrors.IsNotFound(c.Get(ctx, client.ObjectKey{Name: c.namespace}, &corev1.Namespace{})) {
+		return fmt.Errorf("namespace %q does not exist: name another with -n", c.namespace)
+	}
+	return nil
+}
+
+// named returns the pools that have one of the names, or whose IPPool has. Without names it returns all.
+func (c *cluster) named(pools []observe.Sighting, typed []string) ([]observe.Sighting, error) {
+	var names []string
+	for _, name := range prose.Names(strings.Join(typed, " ")) {
+		names = append(names, cleanName(name))
+	}
+	hasName := func(pool observe.Sighting, name string) bool {
+		return pool.Ref.Name == name || slices.ContainsFunc(pool.IPPools, func(p facts.IPPool) bool { return p.Name == name && (c.namespace == "" || p.Namespace == c.namespace) })
+	}
+	if len(typed) > 0 && len(names) == 0 {
+		return nil, usage("the name is empty: give that of a pool or an IPPool, or none for all")
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(pools, func(pool observe.Sighting) bool { return hasName(pool, name) }) {
+			return nil, fmt.Errorf("there is no IPPool or pool %q in %s: kubectl ippool status -A lists them", name, c.where())
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(pools), func(pool observe.Sighting) bool {
+		return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return hasName(pool, name) })
+	}), nil
 }
 
 func has(ctx context.Context, s *observe.Snapshot, kind schema.GroupKind) bool {
@@ -162,30 +200,4 @@ func explain(err error) error {
 		return fmt.Errorf("cannot reach the server; check --kubeconfig and --context: %w", err)
 	}
 	return err
-}
-
-func (a *app) completeIPPools(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, cobra.ShellCompDirectiveNoFileComp
-	}
-	return a.completeFrom(cmd.Context(), &ippoolv1.IPPoolList{})
-}
-
-func (a *app) completeNamespaces(cmd *cobra.Command, _ []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return a.completeFrom(cmd.Context(), &corev1.NamespaceList{})
-}
-
-func (a *app) completeFrom(ctx context.Context, list client.ObjectList) (names []cobra.Completion, _ cobra.ShellCompDirective) {
-	if c, err := a.connect(); err == nil && c.List(ctx, list, client.InNamespace(c.namespace)) == nil {
-		_ = meta.EachListItem(list, func(item runtime.Object) error {
-			names = append(names, item.(client.Object).GetName())
-			return nil
-		})
-	}
-	return names, cobra.ShellCompDirectiveNoFileComp
-}
-
-func (a *app) completeContexts(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	raw, _ := a.kube.ToRawKubeConfigLoader().RawConfig()
-	return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }

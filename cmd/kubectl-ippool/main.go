@@ -64,7 +64,8 @@ func (a *app) command() *cobra.Command {
 	}
 	a.kube.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringSliceVar(&a.poolGroups, "pool-groups", nil, "More API groups or kinds of pool, as the manager's flag has them")
-	root.AddCommand(a.statusCommand(), a.whoCommand(), a.checkCommand(), a.adoptCommand(), a.pauseCommand(), a.resumeCommand(), a.releaseCommand(), a.unreserveCommand())
+	root.AddCommand(a.statusCommand(), a.whoCommand(), a.addressesCommand(), a.checkCommand(), a.recoverCommand(), a.splitCommand(),
+		a.adoptCommand(), a.pauseCommand(), a.resumeCommand(), a.releaseCommand(), a.unreserveCommand())
 	_ = root.RegisterFlagCompletionFunc("namespace", a.completeNamespaces)
 	_ = root.RegisterFlagCompletionFunc("context", a.completeContexts)
 	return root

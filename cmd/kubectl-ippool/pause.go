@@ -37,7 +37,8 @@ type steering struct {
 func (a *app) steeringCommand(use, short string, run func(context.Context, *steering) error) *cobra.Command {
 	s := &steering{app: a}
 	cmd := &cobra.Command{
-		Use: use + " NAME", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeIPPools,
+		Use: use + " NAME", Short: short, Example: "  kubectl ippool " + use + " nodes -n prod",
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeIPPools,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if s.cluster, err = a.connect(); err != nil {
 				return err

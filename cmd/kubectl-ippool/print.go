@@ -15,10 +15,9 @@ import (
 
 const wide = "wide"
 
-var formats = []string{"json", "yaml", wide}
-
-// addOutput gives a command the -o flag.
-func (a *app) addOutput(cmd *cobra.Command) {
+// addOutput gives a command the -o flag, with more formats than those that all have.
+func (a *app) addOutput(cmd *cobra.Command, more ...string) {
+	formats := append([]string{"json", "yaml", wide}, more...)
 	cmd.Flags().StringVarP(&a.format, "output", "o", "", "The format: "+strings.Join(formats, ", "))
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp))
 	cmd.PreRunE = func(*cobra.Command, []string) error {
@@ -31,18 +30,17 @@ func (a *app) addOutput(cmd *cobra.Command) {
 
 // show prints items as JSON or YAML if -o asks for that, and otherwise calls text.
 func show[T any](a *app, items []T, text func()) error {
+	if a.format != "json" && a.format != "yaml" {
+		text()
+		return nil
+	}
 	data, err := json.MarshalIndent(struct {
 		Items []T `json:"items"`
 	}{append([]T{}, items...)}, "", "  ")
-	switch a.format {
-	case "json":
-		a.printf("%s\n", data)
-	case "yaml":
+	if data = append(data, '\n'); err == nil && a.format == "yaml" {
 		data, err = yaml.JSONToYAML(data)
-		a.printf("%s", data)
-	default:
-		text()
 	}
+	a.printf("%s", data)
 	return err
 }
 
@@ -53,6 +51,13 @@ func (a *app) printf(format string, args ...any) {
 // say prints what is not the command's result, so that it stays out of a pipe.
 func (a *app) say(format string, args ...any) {
 	_, _ = fmt.Fprintf(a.progress, format+"\n", args...)
+}
+
+// showProgress says what takes long, but only on a terminal.
+func (a *app) showProgress(text string) {
+	if printers.IsTerminal(a.progress) {
+		a.say("%s...", plain(text))
+	}
 }
 
 // table prints rows in columns. A colour may only be in the last, since it would count towards a column's width.

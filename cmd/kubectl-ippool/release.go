@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -41,11 +42,12 @@ type releaser struct {
 func (a *app) releaseCommand() *cobra.Command {
 	r := &releaser{app: a}
 	cmd := &cobra.Command{
-		Use: "release", Short: "Delete the IPPools, and take every mark and pause of the manager's off",
+		Use: "release [POOL...]", Short: "Delete the IPPools, and take every mark and pause of the manager's off",
 		Long: "Delete the IPPools, and take every mark and pause of the manager's off the pools and claims. It works with or without the manager, " +
 			"changes no IP, and lists the machines that still depend on the redirect.",
-		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(cmd *cobra.Command, _ []string) error { return r.run(cmd.Context()) },
+		Example: "  kubectl ippool release -A --dry-run\n  kubectl ippool release nodes -n prod",
+		Args:    cobra.ArbitraryArgs, ValidArgsFunction: a.completePools,
+		RunE: func(cmd *cobra.Command, names []string) error { return r.run(cmd.Context(), names) },
 	}
 	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "Print what would be done")
 	cmd.Flags().BoolVar(&r.force, "force", false, "Release pools that a move holds as well. Two management clusters can then hand out the same IP")
@@ -53,7 +55,7 @@ func (a *app) releaseCommand() *cobra.Command {
 	return cmd
 }
 
-func (r *releaser) run(ctx context.Context) error {
+func (r *releaser) run(ctx context.Context, names []string) error {
 	c, snapshot, err := r.app.snapshot(ctx)
 	if err != nil {
 		return err
@@ -64,8 +66,13 @@ func (r *releaser) run(ctx context.Context) error {
 		return err
 	}
 
+	pools, err := c.named(snapshot.Pools, names)
+	if err != nil {
+		return err
+	}
+
 	chosen, kept := sets.New[facts.Ref](), 0
-	for _, pool := range snapshot.Pools {
+	for _, pool := range pools {
 		if pool.Kind.ClusterScoped && c.namespace != "" && len(users(pool, c.namespace)) == 0 {
 			continue
 		}
@@ -90,17 +97,18 @@ func (r *releaser) run(ctx context.Context) error {
 	}
 	for _, pool := range snapshot.Pools {
 		if chosen.Has(pool.Ref) {
-			if err := r.unmarkPool(ctx, pool, kept == 0); err != nil {
+			if err := r.unmarkPool(ctx, pool, kept == 0 && len(names) == 0); err != nil {
 				return err
 			}
 		}
 	}
-	if err := r.unmarkClusters(ctx); err != nil {
-		return err
+	if len(names) > 0 {
+		snapshot.Pools = slices.DeleteFunc(snapshot.Pools, func(pool observe.Sighting) bool { return !chosen.Has(pool.Ref) })
 	}
-	r.listDependants(ctx, snapshot)
-	if err := r.listClaimants(ctx); err != nil {
-		return err
+	if r.listDependants(ctx, snapshot); len(names) == 0 {
+		if err := errors.Join(r.unmarkClusters(ctx), r.listClaimants(ctx)); err != nil {
+			return err
+		}
 	}
 	if kept > 0 {
 		return no("%d of the pools kept their marks.", kept)

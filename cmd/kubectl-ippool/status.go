@@ -32,6 +32,8 @@ type poolStatus struct {
 	Addresses  ippoolv1.AddressCounts `json:"addresses"`
 	Conditions []metav1.Condition     `json:"conditions,omitempty"`
 	Claims     []claimStatus          `json:"claims,omitempty"`
+	// WrappedElsewhere is true for a cluster-scoped pool that this namespace does not use, and that another wraps.
+	WrappedElsewhere bool `json:"wrappedElsewhere,omitempty"`
 }
 
 type claimStatus struct {
@@ -47,7 +49,8 @@ type claimStatus struct {
 func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "status [NAME]", Short: "Show how full the pools are, or who uses one of them",
-		Args: cobra.MaximumNArgs(1), ValidArgsFunction: a.completeIPPools,
+		Example: "  kubectl ippool status -A\n  kubectl ippool status nodes -n prod",
+		Args:    cobra.MaximumNArgs(1), ValidArgsFunction: a.completeIPPools,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.status(cmd.Context(), args) },
 	}
 	a.addAllNamespaces(cmd)
@@ -68,7 +71,7 @@ func (a *app) status(ctx context.Context, args []string) error {
 		var templatesErr error
 		err := show(a, pools, func() {
 			a.printPools(pools, c)
-			templatesErr = errors.Join(a.printCapacity(ctx, c), a.printClaimTemplates(ctx, c))
+			templatesErr = errors.Join(a.printCapacity(ctx, c), a.printClaimTemplates(ctx, c), a.printWaitingClusters(ctx, c))
 		})
 		return errors.Join(err, templatesErr)
 	}
@@ -106,7 +109,8 @@ func users(pool observe.Sighting, within string) []string {
 // statusOf returns an entry for each IPPool of a pool, and for each namespace that uses it without one.
 func statusOf(pool observe.Sighting, within string) []poolStatus {
 	namespaces := users(pool, within)
-	if len(namespaces) == 0 {
+	unused := len(namespaces) == 0
+	if unused {
 		namespaces = []string{pool.Ref.Namespace}
 	}
 	decided, waits := plan.Decide(pool.Facts), conditions.Waits(facts.NewIndex(pool.Facts))
@@ -114,6 +118,7 @@ func statusOf(pool observe.Sighting, within string) []poolStatus {
 	for _, namespace := range namespaces {
 		bare := poolStatus{
 			Namespace: namespace, Kind: pool.Ref.Kind, Pool: pool.Ref.Name, Addresses: pool.Counts(), Claims: claimsOf(pool, namespace, waits),
+			WrappedElsewhere: unused && len(pool.IPPools) > 0,
 		}
 		if pool.Concrete != nil {
 			bare.Ranges = pool.Concrete.Addresses.Strings()
@@ -185,6 +190,8 @@ func (a *app) printPools(pools []poolStatus, c *cluster) {
 func (a *app) state(p poolStatus) string {
 	ready, paused := meta.FindStatusCondition(p.Conditions, ippoolv1.ReadyCondition), meta.FindStatusCondition(p.Conditions, ippoolv1.PausedCondition)
 	switch drained := meta.FindStatusCondition(p.Conditions, ippoolv1.DrainedCondition); {
+	case p.WrappedElsewhere:
+		return "NotUsedHere"
 	case ready == nil:
 		return a.paint(yellow, "NotWrapped")
 	case ready.Status != metav1.ConditionTrue && ready.Reason != ippoolv1.HeldReason:

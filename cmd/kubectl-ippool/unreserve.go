@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,8 +23,8 @@ import (
 type unreserver struct {
 	*app
 	*cluster
-	key         client.ObjectKey
-	dryRun, yes bool
+	consent
+	key client.ObjectKey
 }
 
 func (a *app) unreserveCommand() *cobra.Command {
@@ -48,8 +46,7 @@ func (a *app) unreserveCommand() *cobra.Command {
 			return u.run(cmd.Context(), args[0], strings.Join(args[1:], " "))
 		},
 	}
-	cmd.Flags().BoolVar(&u.dryRun, "dry-run", false, "Print what would be done")
-	cmd.Flags().BoolVarP(&u.yes, "yes", "y", false, "Do not ask")
+	u.addFlags(cmd)
 	return cmd
 }
 
@@ -73,11 +70,8 @@ func (u *unreserver) run(ctx context.Context, name, typed string) error {
 		return nil
 	}
 	u.printf("IPPoolTemplate %s will free %s. It may then carve those addresses for new Clusters.\n", u.key, ranges)
-	if u.dryRun {
-		return nil
-	}
-	if !u.yes && !u.confirm("Is it certain that nothing uses them, in any management cluster?") {
-		return no("Nothing was changed. Answer yes, or add --yes.")
+	if proceed, err := u.ask(u.app, "Is it certain that nothing uses them, in any management cluster?"); !proceed {
+		return err
 	}
 
 	// The manager may add to the list at any moment.
@@ -119,11 +113,4 @@ func (u *unreserver) read(ctx context.Context, ranges iprange.Set) (template *ip
 		return nil, nil, nil, no("%w", err)
 	}
 	return template, reserved, left, nil
-}
-
-// confirm asks a question. Anything but yes, or no answer at all, is no.
-func (a *app) confirm(question string) bool {
-	a.say("%s [y/N]", question)
-	answer, _ := bufio.NewReader(a.in).ReadString('\n')
-	return slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer)))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +24,12 @@ const (
 	excluded     = "excluded"
 	preallocated = "preallocated"
 	releasing    = "releasing"
+	// These two are for an IP in a template.
+	uncarved  = "uncarved"
+	movedAway = "moved away"
 )
+
+const gatewayRole = "the gateway"
 
 // holder is what one pool has to do with an IP.
 type holder struct {
@@ -34,6 +40,8 @@ type holder struct {
 	Pool      string `json:"pool"`
 	IPPool    string `json:"ippool,omitempty"`
 	Claim     string `json:"claim,omitempty"`
+	// Role says why an IP is excluded, if that is not by the pool's own list.
+	Role string `json:"role,omitempty"`
 	// Prefix is the prefix that has the IP, if the pool hands out whole prefixes.
 	Prefix string `json:"prefix,omitempty"`
 	// Machine is Machine/NAME or MachinePool/NAME.
@@ -49,8 +57,9 @@ type holder struct {
 func (a *app) whoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "who IP", Short: "Find the pool, claim, Machine and Cluster that have an IP",
-		Long: "Find the pool, claim, Machine and Cluster that have an IP. It looks in all namespaces unless -n is given.",
-		Args: cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		Long:    "Find the pool, claim, Machine and Cluster that have an IP. It looks in all namespaces unless -n is given.",
+		Example: "  kubectl ippool who 10.20.0.11\n  kubectl ippool who fd00::7 -n prod -o json",
+		Args:    cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error { return a.who(cmd.Context(), args[0]) },
 	}
 	a.addAllNamespaces(cmd)
@@ -63,6 +72,10 @@ func (a *app) who(ctx context.Context, typed string) error {
 	if err != nil {
 		return usage("%w", err)
 	}
+	// An IP is often written with its subnet's prefix, but a subnet's first address stands for the whole.
+	if cidr, err := netip.ParsePrefix(strings.Trim(typed, " \t\r\n[],")); err == nil && cidr == cidr.Masked() && !cidr.IsSingleIP() {
+		return usage("%s is a subnet, and who takes one IP. List what is taken in it with: kubectl ippool addresses %[1]s -A", cidr)
+	}
 	a.allNamespaces = a.allNamespaces || *a.kube.Namespace == ""
 	c, snapshot, err := a.snapshot(ctx)
 	if err != nil {
@@ -71,6 +84,24 @@ func (a *app) who(ctx context.Context, typed string) error {
 	var holders []holder
 	for _, pool := range snapshot.Pools {
 		holders = append(holders, holdersIn(ctx, snapshot, pool, ip)...)
+	}
+	templates, err := c.poolTemplates(ctx)
+	if err != nil {
+		return err
+	}
+	for _, t := range templates {
+		h := holder{IP: ip.String(), Namespace: t.Namespace, Kind: ippoolv1.IPPoolTemplateKind, Pool: t.Name}
+		switch {
+		case reservedElsewhere(t, snapshot).Contains(ip):
+			h.State = movedAway
+		case t.Gateways().Contains(ip) && len(holders) == 0:
+			h.State, h.Role = excluded, gatewayRole
+		case t.From.Contains(ip) && !snapshot.Spanned(t.Network()).Contains(ip) && !t.Gateways().Contains(ip):
+			h.State = uncarved
+		default:
+			continue
+		}
+		holders = append(holders, h)
 	}
 	if err := show(a, holders, func() { a.printHolders(holders) }); err != nil || len(holders) > 0 {
 		return err
@@ -103,9 +134,14 @@ func holdersIn(ctx context.Context, snapshot *observe.Snapshot, pool observe.Sig
 		}
 		holders = append(holders, h)
 	}
-	if len(holders) == 0 && pool.Concrete != nil && pool.Concrete.Addresses.Contains(ip) {
-		if base.State = excluded; pool.Concrete.Allocatable().Contains(ip) {
+	if len(holders) == 0 && pool.Concrete != nil && (pool.Concrete.Addresses.Contains(ip) || pool.Concrete.Gateway == ip) {
+		switch base.State = excluded; {
+		case pool.Concrete.Allocatable().Contains(ip):
 			base.State = free
+		case pool.Concrete.Gateway == ip:
+			base.Role = gatewayRole
+		case pool.Concrete.Reserved.Contains(ip):
+			base.Role = "the network or broadcast address"
 		}
 		if stored.ReleasedOf(pool.Concrete).IPs.Contains(ip) {
 			base.State = releasing
@@ -140,7 +176,15 @@ func (a *app) printHolders(holders []holder) {
 		case free:
 			a.printf("%s is %s in pool %s.\n", h.IP, a.paint(green, free), pool)
 		case excluded:
-			a.printf("%s is %s from pool %s.\n", h.IP, a.paint(yellow, excluded), pool)
+			if h.Role != "" {
+				a.printf("%s is %s, and so is %s from %s.\n", h.IP, h.Role, a.paint(yellow, excluded), pool)
+			} else {
+				a.printf("%s is %s from pool %s.\n", h.IP, a.paint(yellow, excluded), pool)
+			}
+		case uncarved:
+			a.printf("%s is in the range of %s, and in no Cluster's slice.\n", h.IP, pool)
+		case movedAway:
+			a.printf("%s is reserved by %s, for a slice that is in another management cluster.\n", h.IP, pool)
 		case releasing:
 			a.printf("%s has been released in pool %s, and is in its reuse grace period.\n", h.IP, pool)
 		case preallocated:

@@ -52,7 +52,7 @@ type ippoolOutcome struct {
 	err error
 }
 
-// apply makes a plan's writes. It shows a refused one on the IPPools that it concerns, and in their readings.
+// apply makes a plan's writes. It shows a refused one on the IPPools that it concerns. Their readings get the conditions that are stored.
 func (r *reconciler) apply(ctx context.Context, o *observe.Observation, p writes.Plan, state *poolState, readings []reading) error {
 	a := applier{reconciler: r, o: o, state: state, ippools: map[types.UID]*ippoolOutcome{}}
 	for _, ippool := range o.IPPools {
@@ -65,8 +65,12 @@ func (r *reconciler) apply(ctx context.Context, o *observe.Observation, p writes
 		if failed, ok := errors.AsType[*writeError](cmp.Or(shared, own)); ok && !isOutdated(failed) {
 			status := *ippool.Status.DeepCopy()
 			meta.SetStatusCondition(&status.Conditions, failureOn(ippool.IPPool, failed))
-			errs = append(errs, a.writeStatus(ctx, ippool.IPPool, status))
-			readings[i].set(failureOn(ippool.IPPool, failed))
+			err := a.writeStatus(ctx, ippool.IPPool, status)
+			if errs, readings[i].status.Conditions = append(errs, err), status.Conditions; err != nil {
+				readings[i].status.Conditions = a.ippools[ippool.UID].Status.Conditions
+			}
+		} else if own != nil && !isOutdated(own) {
+			readings[i].status.Conditions = a.ippools[ippool.UID].Status.Conditions
 		}
 		errs = append(errs, own)
 	}

@@ -2,7 +2,6 @@ package ippool
 
 import (
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -55,11 +54,6 @@ func readingsOf(p writes.Plan) []reading {
 	return readings
 }
 
-func (r *reading) set(c metav1.Condition) {
-	r.status.Conditions = slices.Clone(r.status.Conditions)
-	meta.SetStatusCondition(&r.status.Conditions, c)
-}
-
 // Describe implements prometheus.Collector.
 func (*gauges) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{addressesDesc, claimsDesc, oldestDesc, heldDesc, holdAgeDesc, duplicatesDesc, conditionDesc} {
@@ -96,7 +90,7 @@ func (r reading) collect(out chan<- prometheus.Metric) {
 	send(duplicatesDesc, float64(r.duplicates))
 
 	held, since := 0.0, time.Time{}
-	if c := meta.FindStatusCondition(r.status.Conditions, ippoolv1.PausedCondition); c.Status == metav1.ConditionTrue && conditions.IsHold(c.Reason) {
+	if c := meta.FindStatusCondition(r.status.Conditions, ippoolv1.PausedCondition); c != nil && c.Status == metav1.ConditionTrue && conditions.IsHold(c.Reason) {
 		held, since = 1, c.LastTransitionTime.Time
 	}
 	send(heldDesc, held)

@@ -40,6 +40,7 @@ type reconciler struct {
 	unscoped func() (client.Reader, error)
 	live     client.Reader
 	recorder events.EventRecorder
+	history  history
 	states   *poolStates
 	// These three are shared by all pools.
 	pacer        *pacer

@@ -66,6 +66,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		states:       states,
 		pacer:        &pacer{states: states},
 		keepsSlices:  options.Templates,
+		history:      history{log: mgr.GetLogger().WithName("history")},
 	}
 	if err := metrics.Registry.Register(&gauges{states: states}); err != nil {
 		return fmt.Errorf("registering the metrics of pools: %w", err)
@@ -91,6 +92,8 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		}).
 		Watches(&clusterv1.Cluster{}, r.clusterHandler()).
 		Watches(&ipamv1.IPAddress{}, r.addressHandler()).
+		Watches(&ipamv1.IPAddressClaim{}, r.history.handler()).
+		Watches(&ipamv1.IPAddressClaim{}, r.misspeltClaimHandler()).
 		Watches(&ippoolv1.IPPool{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsRedirectingTo)).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsOfCRD)).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, r.crdLabelHandler()).

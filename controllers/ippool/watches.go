@@ -145,6 +145,16 @@ func (r *reconciler) networkChanged(ctx context.Context, ref facts.Ref, q queue)
 	}
 }
 
+// misspeltClaimHandler tells a claim that its poolRef has the wrong group. It names no pool, and so no reconcile would.
+func (r *reconciler) misspeltClaimHandler() handler.TypedEventHandler[client.Object, facts.Ref] {
+	return handler.TypedFuncs[client.Object, facts.Ref]{CreateFunc: func(_ context.Context, e event.CreateEvent, _ queue) {
+		claim := e.Object.(*ipamv1.IPAddressClaim)
+		if advice := provider.CheckGroup(claim.Spec.PoolRef.APIGroup, claim.Spec.PoolRef.Kind); advice != "" && claim.Status.AddressRef.Name == "" {
+			r.event(claim, true, ippoolv1.WaitingForAddressReason, advice)
+		}
+	}}
+}
+
 // addressHandler keeps the index of IPs, and queues the pools for which an address is or was a duplicate.
 func (r *reconciler) addressHandler() handler.TypedEventHandler[client.Object, facts.Ref] {
 	return handler.TypedFuncs[client.Object, facts.Ref]{
@@ -165,6 +175,7 @@ func (r *reconciler) addressChanged(ctx context.Context, before, after client.Ob
 // nativeChanged does for a provider's own claim or address what the handlers do for Cluster API's.
 func (r *reconciler) nativeChanged(ctx context.Context, before, after client.Object, q queue) {
 	r.addressChanged(ctx, before, after, q)
+	r.history.changed(before, after)
 	for _, ref := range r.poolOf(ctx, cmp.Or(after, before)) {
 		if after == nil || after.GetDeletionTimestamp() != nil {
 			r.pacer.soon(q, ref)

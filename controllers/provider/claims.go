@@ -2,6 +2,7 @@ package provider
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,4 +47,16 @@ func ClusterOf(claim metav1.Object, specClusterName string) string {
 		}
 	}
 	return name
+}
+
+// CheckGroup says how to correct a poolRef that names a known kind with its group left out or misspelt. Otherwise it returns nothing.
+func CheckGroup(group, kind string) string {
+	bare, _, _ := strings.Cut(strings.TrimSpace(group), "/")
+	for name := range known {
+		// Metal3 serves its claims whatever their group.
+		if name.Kind == kind && name != metal3Pool && group != name.Group && (bare == "" || strings.EqualFold(bare, name.Group)) {
+			return fmt.Sprintf("spec.poolRef.apiGroup is %.253q, which no provider serves. Create the claim again with apiGroup: %s.", group, name.Group)
+		}
+	}
+	return ""
 }

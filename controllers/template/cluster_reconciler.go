@@ -79,6 +79,9 @@ func (r *clusterReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ct
 
 	var out outcomes
 	var stamped []string
+	if class != nil {
+		out.add(stamp.CheckSpelling(class))
+	}
 	if class != nil && !r.WithoutPoolTemplates {
 		stamped = r.servePools(ctx, cluster, class, &out)
 	}

@@ -96,7 +96,7 @@ func restartAdvice(ns *facts.Namespace) string {
 	if len(ns.Clusters) == 0 {
 		return "Stop clusterctl, unset spec.paused on this IPPool, fix the cause, set spec.paused again, and move again."
 	}
-	return "Stop clusterctl, unpause the Clusters and ClusterClasses, fix the cause, wait for Movable, and move again."
+	return "Stop clusterctl, unpause the Clusters and ClusterClasses (kubectl ippool recover --abort does that), fix the cause, wait for Movable, and move again."
 }
 
 // blockedSentences explain a blocked run.

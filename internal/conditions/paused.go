@@ -41,7 +41,7 @@ func whyPaused(s *move.State, ns *facts.Namespace) metav1.Condition {
 		missing = move.MissingInNamespace(ns, h)
 		// Once clusterctl has been seen, what is missing is on the target, and an override would hand its IPs out again.
 		if h.SpecOnly {
-			ifNoMove = []string{"Only if no move has taken place, end the hold with: " + unpauseCommand(s.Index)}
+			ifNoMove = []string{"\nOnly if no move has taken place, end the hold with: " + unpauseCommand(s.Index)}
 		}
 		if s.TakesOver(ns) {
 			missing = append(missing, move.MissingInPool(s.Index, s.NewestArrival())...)
@@ -53,14 +53,12 @@ func whyPaused(s *move.State, ns *facts.Namespace) metav1.Condition {
 	case ns.Ledger.State == stored.LedgerUnreadable && len(missing) > 0:
 		return isTrue(ippoolv1.LedgerUnreadableReason, append(missing, "Copy the annotation "+ippoolv1.LedgerAnnotation+" from the source or a backup again.", override)...)
 	case ns.Ledger.IsCopy() && (len(missing) > 0 || ns.IsMoving()):
-		sentences := slices.Concat([]string{"The pool is arriving."}, missing, movingSentence(ns))
-		if ns.PausedByClusterctl() {
-			sentences = append(sentences, "If the source no longer has these Clusters, unset spec.paused on them here.")
-		}
+		sentences := slices.Concat([]string{"The pool is arriving."}, missing)
 		if len(missing) > 0 && slices.ContainsFunc(ns.Claims, facts.Binding.LostAddress) && s.Kind.AddressesAreTheRecord {
 			sentences = append(sentences, "A claim whose IPAddress does not come gets the same IP again once the hold has ended.")
 		}
-		if len(missing) > 0 {
+		// While clusterctl has the Clusters paused, what is missing may be on its way.
+		if sentences = append(sentences, movingSentence(ns)...); len(missing) > 0 && !ns.PausedByClusterctl() {
 			sentences = append(sentences, override)
 		}
 		return isTrue(ippoolv1.ArrivingReason, sentences...)
@@ -75,7 +73,7 @@ func whyPaused(s *move.State, ns *facts.Namespace) metav1.Condition {
 	case ns.PausedBySpec():
 		return isTrue(ippoolv1.PausedBySpecReason, "IPPool "+ns.IPPool.Name+" has spec.paused or the cluster.x-k8s.io/paused annotation. Remove it to resume.")
 	case len(missing) > 0:
-		return isTrue(ippoolv1.MoveInterruptedReason, slices.Concat([]string{"A move stopped halfway."}, missing, []string{"Run clusterctl move again to finish it."}, ifNoMove)...)
+		return isTrue(ippoolv1.MoveInterruptedReason, slices.Concat([]string{"A move stopped halfway."}, missing, []string{"Finish it with: " + recoverCommand(ns) + " --finish"}, ifNoMove)...)
 	case s.PausedByCluster(ns):
 		return isTrue(ippoolv1.PausedByClusterReason, "Cluster "+ns.IPPool.Spec.ClusterName+" is paused. Unpause it to resume.")
 	case slices.ContainsFunc(s.Namespaces, func(other *facts.Namespace) bool {
@@ -95,5 +93,12 @@ func movingSentence(ns *facts.Namespace) []string {
 	if !ns.PausedByClusterctl() {
 		return nil
 	}
-	return []string{fmt.Sprintf("clusterctl has paused Cluster %s. If it is no longer running, unset spec.paused on the source's Clusters, unpause their ClusterClasses, and move again.", prose.List(ns.MovingClusters()))}
+	return []string{fmt.Sprintf("%s %s. If it is no longer running, see how to go on with: %s", PausedByClusterctl, prose.List(ns.MovingClusters()), recoverCommand(ns))}
+}
+
+// PausedByClusterctl is in the Paused condition's message for as long as the manager sees a Cluster that clusterctl has paused.
+const PausedByClusterctl = "clusterctl has paused Cluster"
+
+func recoverCommand(ns *facts.Namespace) string {
+	return "kubectl ippool recover -n " + ns.Name + " --kubeconfig SOURCE --to-kubeconfig TARGET"
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 )
 
@@ -29,6 +30,8 @@ func explain(x *facts.Index, ns *facts.Namespace, claim facts.Binding, cause fac
 		failure = fmt.Sprintf(" The provider says: %.500s", claim.Failure)
 	}
 	switch {
+	case cause == facts.InvalidPool && ns.IPPool == nil:
+		return BadPoolRef(x)
 	case cause == facts.InvalidPool:
 		return x.Kind.Problem.Message
 	case cause == facts.PoolNotFound && ns.IPPool != nil:
@@ -62,4 +65,15 @@ func explain(x *facts.Index, ns *facts.Namespace, claim facts.Binding, cause fac
 	default:
 		return "The provider of " + pool + " has not answered yet. Check that it is running."
 	}
+}
+
+// BadPoolRef says what is wrong with the kind of pool that claims name, or returns nothing.
+func BadPoolRef(x *facts.Index) string {
+	if x.Kind.Problem == nil {
+		return ""
+	}
+	if advice := provider.CheckGroup(x.Ref.Group, x.Ref.Kind); advice != "" {
+		return advice
+	}
+	return fmt.Sprintf("spec.poolRef.apiGroup %.253q and spec.poolRef.kind %.63q name no kind of pool that is installed. Install its provider, or create the claim again with the right ones.", x.Ref.Group, x.Ref.Kind)
 }

@@ -125,3 +125,11 @@ func ParseAddress(text string) netip.Addr {
 	ip, _ := netip.ParseAddr(text)
 	return ip.Unmap().WithZone("")
 }
+
+// OwnerOf returns a claim's first owner, as Kind/name. It may have none.
+func OwnerOf(claim metav1.Object) string {
+	if owners := claim.GetOwnerReferences(); len(owners) > 0 {
+		return owners[0].Kind + "/" + owners[0].Name
+	}
+	return ""
+}

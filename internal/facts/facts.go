@@ -102,6 +102,8 @@ type Pool struct {
 	Total, Free *int64
 	// Allocatable has the IPs that the pool may hand out. It is empty if they are unknown.
 	Allocatable iprange.Set
+	// OnlyReserved is true if it hands out nothing, because all that it has are network or broadcast addresses.
+	OnlyReserved bool
 	// Preallocated has the IPs that the pool's spec keeps for a claim, each with the claim's name.
 	Preallocated map[netip.Addr]string
 	// ReuseGracePeriod is how long the IP of a deleted claim goes to no other.

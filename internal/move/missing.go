@@ -39,7 +39,7 @@ func MissingInPool(x *facts.Index, ns *facts.Namespace) []string {
 	}
 	missing := missingAddresses("in the rest of the pool", ns.Ledger.Rest, present)
 	if slices.ContainsFunc(ns.Ledger.Others, func(user string) bool { return !userHasArrived(x, user) }) {
-		missing = append(missing, "Other namespaces use the pool on the source: move them too, or split the range between the two sides with excludedAddresses.")
+		missing = append(missing, "Other namespaces use the pool on the source: move them too, or split the range between the two sides with kubectl ippool split.")
 	}
 	return missing
 }

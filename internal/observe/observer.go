@@ -168,6 +168,7 @@ func (v *Observer) observePool(ctx context.Context, from Store, o *Observation) 
 		ObjectMeta: MetaOf(pool), Total: pool.Total, Free: pool.Free, Allocatable: pool.Bounds(),
 		Preallocated: pool.Preallocated, ReuseGracePeriod: pool.ReuseGracePeriod, Cluster: pool.Cluster,
 		NotReady: pool.NotReady, IgnoresPause: pool.IgnoresPause, KeysOnUID: pool.KeysOnUID,
+		OnlyReserved: len(pool.Addresses) > 0 && len(pool.Addresses.Without(pool.Reserved)) == 0,
 	}
 	return nil
 }

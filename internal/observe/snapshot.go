@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -37,6 +38,15 @@ type Snapshot struct {
 
 // TakeSnapshot reads a namespace, or all if it is empty. The reader's scheme must have CRDs and Cluster API's types.
 func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client, namespace string, extraGroups []string) (*Snapshot, error) {
+	return takeSnapshot(ctx, config, reader, namespace, extraGroups, true)
+}
+
+// TakeInventory is a quicker TakeSnapshot that leaves out Clusters, owners, overlaps and duplicates.
+func TakeInventory(ctx context.Context, config *rest.Config, reader client.Client, namespace string, extraGroups []string) (*Snapshot, error) {
+	return takeSnapshot(ctx, config, reader, namespace, extraGroups, false)
+}
+
+func takeSnapshot(ctx context.Context, config *rest.Config, reader client.Client, namespace string, extraGroups []string, whole bool) (*Snapshot, error) {
 	dynamicClient, err := dynamic.NewForConfig(config)
 	if err != nil {
 		return nil, err
@@ -55,9 +65,17 @@ func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 		return nil, err
 	}
 	// A pool can clash with one in any namespace. Somebody who may read only their own is shown the clashes within it.
-	pools, addresses, err := readNetwork(ctx, dynamicClient, reader, s.Catalog, kinds, metav1.NamespaceAll)
+	var addresses ipamv1.IPAddressList
+	readNetwork := func(namespace string) ([]*provider.Pool, error) {
+		pools, err := provider.List(ctx, dynamicClient, kinds, namespace)
+		if err != nil || !whole {
+			return pools, err
+		}
+		return pools, (&snapshotStore{reader: reader, catalog: s.Catalog}).fetch(ctx, &addresses, namespace)
+	}
+	pools, err := readNetwork(metav1.NamespaceAll)
 	if apierrors.IsForbidden(err) && namespace != metav1.NamespaceAll {
-		pools, addresses, err = readNetwork(ctx, dynamicClient, reader, s.Catalog, kinds, namespace)
+		pools, err = readNetwork(namespace)
 	}
 	if err != nil {
 		return nil, err
@@ -68,8 +86,8 @@ func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 	}
 	s.observer = NewObserver(s.Catalog, stored.Scope{}, slices.Values(pools), func(ref facts.Ref) *provider.Pool { return from.pools[ref] }, metadataClient)
 	s.observer.thorough = true
-	for i := range addresses {
-		s.observer.ips.OnAdd(&addresses[i], true)
+	for i := range addresses.Items {
+		s.observer.ips.OnAdd(&addresses.Items[i], true)
 	}
 	refs, err := s.named(ctx, from, namespace)
 	if err != nil {
@@ -77,8 +95,10 @@ func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 	}
 	for _, ref := range refs {
 		o, err := s.observer.ReadPool(ctx, from, ref)
-		if err == nil {
+		if err == nil && whole {
 			err = s.observer.ReadUsers(ctx, from, o)
+		} else if err == nil {
+			err = s.observer.observeUsers(ctx, from, o)
 		}
 		if err != nil {
 			return nil, err
@@ -86,18 +106,6 @@ func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 		s.Pools = append(s.Pools, o.Sighting)
 	}
 	return s, nil
-}
-
-func readNetwork(
-	ctx context.Context, dynamicClient dynamic.Interface, reader client.Client, catalog *provider.Catalog, kinds []provider.Kind, namespace string,
-) ([]*provider.Pool, []ipamv1.IPAddress, error) {
-	pools, err := provider.List(ctx, dynamicClient, kinds, namespace)
-	if err != nil {
-		return nil, nil, err
-	}
-	var addresses ipamv1.IPAddressList
-	err = (&snapshotStore{reader: reader, catalog: catalog}).fetch(ctx, &addresses, namespace)
-	return pools, addresses.Items, err
 }
 
 // named returns the pools that exist, and those that an object in the namespace names. It notes stranded claims.
@@ -128,6 +136,17 @@ func (s *Snapshot) named(ctx context.Context, from *snapshotStore, namespace str
 	return slices.SortedFunc(maps.Keys(refs), func(a, b facts.Ref) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.String(), b.String()))
 	}), nil
+}
+
+// Spanned returns the addresses of all pools on a network, in whichever namespaces could be read.
+func (s *Snapshot) Spanned(network string) iprange.Set {
+	var all iprange.Set
+	for pool := range s.observer.allPools {
+		if pool.Network == network {
+			all = append(all, pool.Addresses...)
+		}
+	}
+	return iprange.Of(all...)
 }
 
 // Owner returns the name of the nearest object of a Cluster API kind above obj, or nothing if none can be found.

@@ -1,6 +1,7 @@
 package preflight
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -52,14 +53,19 @@ func Check(f facts.Facts, namespace string) []Finding {
 func check(x *facts.Index, namespace string) []Finding {
 	f, ns := x.Facts, x.Namespace(namespace)
 	switch {
+	case ns != nil && ns.IPPool != nil && f.Pool == nil && f.Kind.Problem == nil && !ns.Ledger.Holds() && len(ns.Claims)+ns.AddressCount() == 0:
+		return []Finding{{Reason: ippoolv1.PoolNotFoundReason, Message: fmt.Sprintf("The pool is gone, and nothing uses it. Unless it is yet to come, delete its IPPool with: kubectl delete cipp %s -n %s", ns.IPPool.Name, namespace)}}
 	case ns != nil && ns.IPPool != nil:
 		return checkWrapped(x, ns)
+	case ns != nil && conditions.BadPoolRef(x) != "":
+		return []Finding{unsafe(ippoolv1.PoolNotFoundReason, "These claims get no address: %s. %s", prose.List(ns.ClaimNames(func(facts.Binding) bool { return true })), conditions.BadPoolRef(x))}
 	case ns != nil && f.Pool == nil:
 		return []Finding{unsafe(ippoolv1.PoolNotFoundReason, "Claims or addresses name %s, which does not exist. If it has moved to another management cluster, move or delete them. Otherwise create it.", x.Ref.Title())}
 	case ns != nil:
 		return checkUnwrapped(x, ns)
 	case f.Pool != nil && f.Kind.ClusterScoped && !stored.HasAnnotation(f.Pool, ippoolv1.MarkerAnnotation) && x.PoolMoves():
-		return []Finding{{Reason: copiedUnwrappedReason, Message: "The namespace does not use the pool, but clusterctl copies it, and the copy would allocate." + wrapIt}}
+		return []Finding{{Reason: copiedUnwrappedReason, Message: "The namespace does not use the pool, but clusterctl copies it, and the copy would allocate. " +
+			"Wrap the pool with: kubectl ippool adopt " + f.Ref.Name + " --apply -n " + cmp.Or(namespace, "default")}}
 	case f.Pool != nil && !f.Kind.ClusterScoped && !x.PoolMoves():
 		return []Finding{{Reason: poolStaysReason, Message: "clusterctl would leave the pool behind. It has no address yet." + wrapIt}}
 	}
@@ -77,6 +83,10 @@ func checkWrapped(x *facts.Index, ns *facts.Namespace) []Finding {
 	}
 	if conditions.WouldBlock(ns.IPPool.IPPool) != "" && !move.IsLoss(movable.Reason) {
 		findings = append(findings, unsafe(notProtectedReason, "The manager has yet to see that the pool has become movable, and would block the move. Wait for Movable."))
+	}
+	// What else is wrong follows from the move that has yet to be ended.
+	if paused := meta.FindStatusCondition(status.Conditions, ippoolv1.PausedCondition); paused.Reason == ippoolv1.MoveInterruptedReason {
+		return []Finding{unsafe(ippoolv1.HeldReason, "%s", paused.Message)}
 	}
 	if movable.Reason != ippoolv1.MovableReason {
 		findings = append(findings, Finding{Unsafe: movable.Status == metav1.ConditionFalse, Reason: movable.Reason, Message: movable.Message})

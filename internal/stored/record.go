@@ -27,18 +27,23 @@ func Record(pool, claim string, ip netip.Addr) string {
 	return ip.String() + "," + ClaimToken(pool, claim)
 }
 
+// RecordedIP returns the IP in a claim's record, or the invalid IP.
+func RecordedIP(pool string, claim metav1.Object) (ip netip.Addr) {
+	if text, token, ok := strings.Cut(claim.GetAnnotations()[ippoolv1.RecordAnnotation], ","); ok && token == ClaimToken(pool, claim.GetName()) {
+		ip, _ = netip.ParseAddr(text)
+	}
+	return ip
+}
+
 // WantOf returns the IP in a claim's record, or else that in its pin. A claim that is being released wants none.
 func WantOf(pool string, claim metav1.Object) Want {
-	annotations := claim.GetAnnotations()
 	if DeletedForGood(claim) {
 		return Want{}
 	}
-	if text, token, ok := strings.Cut(annotations[ippoolv1.RecordAnnotation], ","); ok && token == ClaimToken(pool, claim.GetName()) {
-		if ip, err := netip.ParseAddr(text); err == nil {
-			return Want{IP: ip, Recorded: true}
-		}
+	if ip := RecordedIP(pool, claim); ip.IsValid() {
+		return Want{IP: ip, Recorded: true}
 	}
-	if pin, ok := annotations[ippoolv1.AddressAnnotation]; ok {
+	if pin, ok := claim.GetAnnotations()[ippoolv1.AddressAnnotation]; ok {
 		// Admission refuses a pin that cannot be read.
 		ip, _ := iprange.ParseIP(pin)
 		return Want{IP: ip}

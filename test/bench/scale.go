@@ -116,7 +116,7 @@ func (b *bench) fleet(ctx context.Context) error {
 		b.record("Start until every pool is reconciled", "%.1f s", costs[1].start.Seconds(), 20, 5, "at that size")
 		b.recordGrowth("spread", costs)
 		b.record("Writes after a restart", "%.0f", costs[1].writes, 0, 0, "at that size")
-		return errors.Join(b.resync(ctx, m, len(pools)), b.pauses(ctx, m, pools))
+		return errors.Join(b.resync(ctx, m, len(pools)), b.listing(ctx, m, 10*len(pools)), b.pauses(ctx, m, pools))
 	})
 }
 

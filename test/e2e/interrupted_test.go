@@ -28,7 +28,7 @@ var _ = Describe("A move that is killed while creating", Label("move"), func() {
 	It("lets the source serve once it is unpaused, and completes on the second run", mainJob, func() {
 		s, before := busySite(namespaced)
 		t := s.moving().eagerly().killedAt(2, http.MethodPost, "ipaddresses").interrupt()
-		s.expect(paused, isTrue(ippoolv1.MovingOutReason, "unset spec.paused"))
+		s.expect(paused, isTrue(ippoolv1.MovingOutReason, "kubectl ippool recover -n "+s.namespace))
 		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "1 of 5 addresses", "missing: 10.0.0."))
 
 		s.rollBack()
@@ -81,7 +81,7 @@ var _ = Describe("A move that is killed while deleting", Label("move"), func() {
 		s.moving().eagerly().killedAt(3, http.MethodDelete, resource).interrupt()
 
 		s.rollBack()
-		s.expect(paused, isTrue(ippoolv1.MoveInterruptedReason, "3 of 5 addresses", "Run clusterctl move again"))
+		s.expect(paused, isTrue(ippoolv1.MoveInterruptedReason, "3 of 5 addresses", "kubectl ippool recover"))
 		s.expectNotServing()
 
 		s.moving().eagerly().complete().expectLive(before)

@@ -174,7 +174,7 @@ var _ = Describe("kubectl ippool", Label("plugin"), func() {
 		lost.Cluster = &lab.Cluster{Kubeconfig: filepath.Join(GinkgoT().TempDir(), "kubeconfig")}
 		Expect(lab.WriteKubeconfig(lost.Kubeconfig, &rest.Config{Host: "https://" + listener.Addr().String(), BearerToken: "none"}, "")).To(Succeed())
 
-		for _, args := range [][]string{{"status"}, {"who", "10.0.0.1"}, {"check"}, {"adopt"}, {"pause", "pool"}, {"resume", "pool"}, {"release"}} {
+		for _, args := range [][]string{{"status"}, {"who", "10.0.0.1"}, {"addresses"}, {"check"}, {"adopt"}, {"pause", "pool"}, {"resume", "pool"}, {"release"}} {
 			Expect(viewer.kubectl(args...)).To(exitWith(1, "you lack a right", "is forbidden"), args[0])
 			Expect(lost.kubectl(args...)).To(exitWith(1, "cannot reach the server", listener.Addr().String()), args[0])
 		}

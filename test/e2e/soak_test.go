@@ -6,11 +6,12 @@ import (
 	"net/http"
 
 	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
 
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
-var _ = Describe("A move that is killed at a random write and finished by the runbook", Label("soak"), func() {
+var _ = Describe("A move that is killed at a random write and ended by kubectl ippool recover", Label("soak"), func() {
 	// A move of a busySite makes about this many writes.
 	const writes = 70
 
@@ -21,7 +22,8 @@ var _ = Describe("A move that is killed at a random write and finished by the ru
 	for n := range 100 {
 		It(fmt.Sprint("keeps every IP, ", n+1), func() {
 			s, before := busySite(namespaced)
-			left := rand.New(rand.NewPCG(uint64(GinkgoRandomSeed()), uint64(n))).IntN(writes)
+			random := rand.New(rand.NewPCG(uint64(GinkgoRandomSeed()), uint64(n)))
+			left := random.IntN(writes)
 			By(fmt.Sprint("killing clusterctl after ", left, " writes"))
 			m := s.moving().eagerly()
 			m.hooks = append(m.hooks, func(req lab.Request) bool {
@@ -33,9 +35,17 @@ var _ = Describe("A move that is killed at a random write and finished by the ru
 				left--
 				return left >= 0 && !last
 			})
-			m.interrupt()
+			t := m.interrupt()
 
-			s.finishMove().expectLive(before)
+			if canAbort := s.recoverMove("--abort", "--dry-run").Code == 0; canAbort && random.IntN(2) == 0 {
+				s.killedAfter(random.IntN(writes), "recover", "--abort")
+				Expect(s.recoverMove("--abort", "--yes")).To(exitWith(0, "is on the source"))
+				s, t = t, s
+			} else {
+				s.killedAfter(random.IntN(writes/2), "recover", "--finish")
+				s.finishByRecover()
+			}
+			t.expectLive(before)
 			s.expectEmpty()
 		})
 	}

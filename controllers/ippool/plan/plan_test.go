@@ -256,7 +256,7 @@ var _ = Describe("An arrival", func() {
 
 	It("that lacks nothing but the unpausing says where to unpause", func() {
 		f := newFixture(false).pauseForMove(true).settle().arrive().settle()
-		Expect(f.condition(ippoolv1.PausedCondition)).To(because(ippoolv1.ArrivingReason, "unset spec.paused on them here"))
+		Expect(f.condition(ippoolv1.PausedCondition)).To(because(ippoolv1.ArrivingReason, "kubectl ippool recover"))
 	})
 
 	It("back at the same pool adds what was allocated here to the ledger, in case the namespace leaves again", func() {

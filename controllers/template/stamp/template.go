@@ -62,6 +62,18 @@ func TemplatesOf(class *clusterv1.ClusterClass) ([]string, error) {
 	return names, nil
 }
 
+// CheckSpelling finds an annotation of a class that is nearly that for its templates or its claims. The error is a *Problem.
+func CheckSpelling(class *clusterv1.ClusterClass) error {
+	for _, right := range []string{ippoolv1.TemplatesAnnotation, ippoolv1.ClaimsAnnotation} {
+		for _, key := range slices.Sorted(maps.Keys(class.Annotations)) {
+			if _, has := class.Annotations[right]; !has && (strings.EqualFold(key, right) || strings.EqualFold(key+"s", right)) {
+				return Problemf(ippoolv1.InvalidTemplatesReason, "ClusterClass %s has the annotation %s, which means nothing. Rename it to %s.", class.Name, key, right)
+			}
+		}
+	}
+	return nil
+}
+
 // Template is an IPPoolTemplate that has been read and found sound.
 type Template struct {
 	*ippoolv1.IPPoolTemplate

@@ -22,6 +22,8 @@ type run struct {
 	excused, paused bool
 	// copying is true once it has been let through.
 	copying bool
+	// recovers is true for a run of kubectl ippool recover.
+	recovers bool
 }
 
 // list finds what moves, as clusterctl does once at the start, in random order within each depth of ownership.
@@ -181,13 +183,17 @@ func (r *run) checkListing() bool {
 
 func (r *run) pauseCluster(s *side, paused bool) {
 	if slices.ContainsFunc(r.listed, func(o *object) bool { return o.kind == clusterKind }) {
-		r.then(func() bool {
-			s.log("%s: clusterctl sets paused=%t on %s", s.name, paused, clusterIn(r.namespace))
-			s.change(clusterIn(r.namespace), func(o *object) { o.paused, o.byClusterctl, o.changedAt = paused, paused, s.now })
-			r.paused = true
-			return true
-		})
+		r.pause(s, paused)
 	}
+}
+
+func (r *run) pause(s *side, paused bool) {
+	r.then(func() bool {
+		s.log("%s: clusterctl sets paused=%t on %s", s.name, paused, clusterIn(r.namespace))
+		s.change(clusterIn(r.namespace), func(o *object) { o.paused, o.byClusterctl, o.changedAt = paused, paused, s.now })
+		r.paused = true
+		return true
+	})
 }
 
 func (r *run) create(o object, overwrite bool) bool {
@@ -218,6 +224,10 @@ func (r *run) delete(k key) {
 		o.Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""}
 		return s.admit(o)
 	})
+	r.deleteAnnotated(s, k)
+}
+
+func (r *run) deleteAnnotated(s *side, k key) {
 	r.then(func() bool {
 		if k.kind == poolKind && len(s.all(addressKind)) > 0 {
 			s.log("clusterctl fails: the pool still has addresses")

@@ -39,6 +39,8 @@ func (w *world) operate(t *tenant, r *rand.Rand) {
 		w.mend(t)
 		w.settle()
 		w.startRestore(t, r.IntN(2) == 0)
+	case n < 24 && t.unfinished:
+		w.recoverMove(t, r.IntN(2) == 0)
 	default:
 		w.move(t)
 	}
@@ -161,7 +163,7 @@ func (s *side) replace(stored *object) {
 
 // stopIfBlocked follows the advice for a run that will never be let through.
 func (w *world) stopIfBlocked() {
-	if r := w.run; r != nil && !r.copying && !w.restoring {
+	if r := w.run; r != nil && !r.copying && !r.recovers && !w.restoring {
 		w.log("the operator stops clusterctl")
 		w.run = nil
 		for _, t := range w.tenants {

@@ -1,0 +1,263 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/util/retry"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
+	"github.com/cluster-api-ippool/ippool/internal/preflight"
+)
+
+var stages = map[preflight.Stage]string{
+	preflight.NotStarted: "The source has everything, and no Cluster is paused for a move.",
+	preflight.Paused:     "clusterctl has paused the source, and has copied nothing.",
+	preflight.Blocked:    "clusterctl has copied nothing, because it would have left addresses behind. Before you move again, fix what kubectl ippool check reports.",
+	preflight.Copying:    "The target has copies, and the source still has everything.",
+	preflight.Deleting:   "clusterctl has begun to delete the originals on the source.",
+	preflight.Unpausing:  "The source has nothing left, and the target is still paused.",
+	preflight.Moved:      "The namespace has moved.",
+}
+
+// recoverer ends an interrupted move of one namespace.
+type recoverer struct {
+	*app
+	consent
+	to             *genericclioptions.ConfigFlags
+	finish, abort  bool
+	source, target *cluster
+}
+
+// recoveryReport is what recover prints for -o.
+type recoveryReport struct {
+	Namespace string          `json:"namespace"`
+	Stage     preflight.Stage `json:"stage"`
+	Finish    wayReport       `json:"finish"`
+	Abort     wayReport       `json:"abort"`
+}
+
+type wayReport struct {
+	Steps   []string `json:"steps,omitempty"`
+	Move    string   `json:"move,omitempty"`
+	Refusal string   `json:"refusal,omitempty"`
+}
+
+func (a *app) recoverCommand() *cobra.Command {
+	r := &recoverer{app: a}
+	cmd := &cobra.Command{
+		Use: "recover --to-kubeconfig TARGET", Short: "Find the stage of an interrupted move, and finish or abort it",
+		Long: "Find the stage of an interrupted or blocked move, and finish or abort it. Stop clusterctl first, and give this command the same kubeconfigs and namespace. " +
+			"Without --finish or --abort it changes nothing. If it is interrupted, run it again.",
+		Example: "  kubectl ippool recover -n prod --to-kubeconfig target.yaml\n  kubectl ippool recover -n prod --to-kubeconfig target.yaml --finish",
+		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error { return r.run(cmd.Context()) },
+	}
+	r.to = a.addTarget(cmd, "The kubeconfig of the move's target")
+	cmd.Flags().BoolVar(&r.finish, "finish", false, "Go on to the target")
+	cmd.Flags().BoolVar(&r.abort, "abort", false, "Remove the copies, and put the source back in service")
+	r.addFlags(cmd)
+	a.addOutput(cmd)
+	return cmd
+}
+
+func (r *recoverer) run(ctx context.Context) (err error) {
+	if r.finish && r.abort {
+		return usage("--finish and --abort exclude each other: give one")
+	}
+	if r.source, r.target, err = r.connectBoth(ctx, r.to); err != nil {
+		return err
+	}
+	recovery, err := r.decide(ctx)
+	if err != nil {
+		return err
+	}
+	report := recoveryReport{Namespace: r.source.namespace, Stage: recovery.Stage, Finish: r.describe(recovery.Finish), Abort: r.describe(recovery.Abort)}
+	if err := show(r.app, []recoveryReport{report}, func() { r.print(report) }); err != nil || !r.finish && !r.abort {
+		return err
+	}
+	way := recovery.Finish
+	if r.abort {
+		way = recovery.Abort
+	}
+	if way.Refusal != nil {
+		return no("Nothing was changed: %w.", way.Refusal)
+	}
+	if len(way.Steps) > 0 {
+		if proceed, err := r.ask(r.app, "Has clusterctl stopped, and are these steps to be taken?"); !proceed {
+			return err
+		}
+		if err := r.take(ctx, way.Steps); err != nil {
+			return fmt.Errorf("%w; run recover again for the rest", err)
+		}
+	}
+	if r.dryRun {
+		return nil
+	}
+	return r.conclude(ctx, way)
+}
+
+func (r *recoverer) decide(ctx context.Context) (preflight.Recovery, error) {
+	r.showProgress("Reading the source")
+	source, err := r.source.readSide(ctx)
+	if err != nil {
+		return preflight.Recovery{}, err
+	}
+	r.showProgress("Reading the target")
+	target, err := r.target.readSide(ctx)
+	if err != nil {
+		return preflight.Recovery{}, fmt.Errorf("reading the target: %w", err)
+	}
+	recovery, err := preflight.Recover(source, target)
+	if err != nil {
+		err = no("Nothing was changed: %w.", err)
+	}
+	return recovery, err
+}
+
+func describeStep(s preflight.Step) string {
+	if s.OnTarget {
+		return fmt.Sprintf("%s %s on the target", s.Verb, s.Object)
+	}
+	return fmt.Sprintf("%s %s on the source", s.Verb, s.Object)
+}
+
+func (r *recoverer) describe(way preflight.Way) (report wayReport) {
+	for _, s := range way.Steps {
+		report.Steps = append(report.Steps, describeStep(s))
+	}
+	if way.Refusal != nil {
+		report.Refusal = way.Refusal.Error()
+	}
+	if way.MoveAgain {
+		report.Move = r.moveCommand()
+	}
+	return report
+}
+
+func (r *recoverer) moveCommand() string {
+	command := "clusterctl move -n " + r.source.namespace
+	for _, flag := range [][2]string{
+		{"kubeconfig", *r.kube.KubeConfig}, {"kubeconfig-context", *r.kube.Context}, {"to-kubeconfig", *r.to.KubeConfig}, {"to-kubeconfig-context", *r.to.Context},
+	} {
+		if flag[1] != "" {
+			command += " --" + flag[0] + " '" + strings.ReplaceAll(flag[1], "'", `'\''`) + "'"
+		}
+	}
+	return command
+}
+
+func (r *recoverer) print(report recoveryReport) {
+	r.printf("Namespace %s is at stage %s. %s\n", report.Namespace, r.paint(yellow, string(report.Stage)), stages[report.Stage])
+	printWay := func(flag string, way wayReport) {
+		switch {
+		case way.Refusal != "":
+			r.printf("\n%s is not possible: %s.\n", flag, plain(way.Refusal))
+		case len(way.Steps) == 0:
+			r.printf("\n%s has nothing to change.\n", flag)
+		default:
+			r.printf("\n%s will:\n  %s\n", flag, plain(strings.Join(way.Steps, "\n  ")))
+		}
+	}
+	if !r.abort {
+		if printWay("--finish", report.Finish); report.Finish.Move != "" {
+			r.printf("The move then needs another run of clusterctl.\n")
+		}
+	}
+	if !r.finish && (!r.abort || report.Abort.Refusal == "") {
+		printWay("--abort", report.Abort)
+	}
+}
+
+func (r *recoverer) take(ctx context.Context, steps []preflight.Step) error {
+	for i, s := range steps {
+		r.showProgress(fmt.Sprintf("Step %d of %d: %s", i+1, len(steps), describeStep(s)))
+		c, obj := r.source, &metav1.PartialObjectMetadata{ObjectMeta: s.Object.ObjectMeta}
+		if obj.SetGroupVersionKind(s.Object.Kind); s.OnTarget {
+			c = r.target
+		}
+		var err error
+		switch {
+		case s.Verb == preflight.Remove:
+			err = c.removeForMove(ctx, obj)
+		case s.Object.Cluster != nil:
+			err = c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":false}}`)))
+		default:
+			err = c.edit(ctx, obj, metapatch.Edit{Annotations: metapatch.Changes{clusterv1.PausedAnnotation: nil}})
+		}
+		if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("could not %s: %w", describeStep(s), err)
+		}
+	}
+	return nil
+}
+
+func (c *cluster) edit(ctx context.Context, obj client.Object, e metapatch.Edit) error {
+	return c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, e.Patch(obj.GetUID(), "")))
+}
+
+// removeForMove makes clusterctl's three requests, but leaves the object its other annotations.
+func (c *cluster) removeForMove(ctx context.Context, obj *metav1.PartialObjectMetadata) error {
+	if err := c.edit(ctx, obj, metapatch.Edit{Annotations: metapatch.Changes{clusterctlv1.DeleteForMoveAnnotation: new("")}}); err != nil {
+		return err
+	}
+	// The webhooks of pools and classes refuse for as long as their caches show users that are gone.
+	patience := wait.Backoff{Duration: pollInterval, Factor: 1.5, Steps: 13}
+	isRefusal := func(err error) bool { return strings.Contains(err.Error(), "denied the request") }
+	if err := retry.OnError(patience, isRefusal, func() error { return c.Delete(ctx, obj, client.Preconditions{UID: &obj.UID}) }); err != nil {
+		return err
+	}
+	return c.edit(ctx, obj, metapatch.Edit{Finalizers: &[]string{}})
+}
+
+// conclude waits for the manager of the side that has the namespace now, and says what is left to do.
+func (r *recoverer) conclude(ctx context.Context, way preflight.Way) error {
+	home, side := r.source, "source"
+	if r.finish && !way.MoveAgain {
+		home, side = r.target, "target"
+	}
+	r.showProgress("Waiting for the manager on the " + side)
+	var ippools ippoolv1.IPPoolList
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, time.Minute, true, func(ctx context.Context) (bool, error) {
+		err := home.List(ctx, &ippools, client.InNamespace(home.namespace))
+		return !slices.ContainsFunc(ippools.Items, lagsBehind), err
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("the steps are done, but the IPPools on the %s do not show it: check that the manager is running there, and run recover again", side)
+	} else if err != nil {
+		return err
+	}
+	if way.MoveAgain {
+		r.say("Now run this, and then recover --finish once more:\n  %s", r.moveCommand())
+		return nil
+	}
+	r.say("Namespace %s is on the %s.", home.namespace, side)
+	for i := range ippools.Items {
+		if c := meta.FindStatusCondition(ippools.Items[i].Status.Conditions, ippoolv1.PausedCondition); c != nil && c.Status == metav1.ConditionTrue {
+			r.say("IPPool %s is still paused: %s", ippools.Items[i].Name, plain(c.Message))
+		}
+	}
+	return nil
+}
+
+// lagsBehind reports whether an IPPool's status is from before its Clusters were unpaused, or about to change.
+func lagsBehind(ippool ippoolv1.IPPool) bool {
+	c := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.PausedCondition)
+	return c == nil || c.Reason == ippoolv1.PausingReason || c.Reason == ippoolv1.ResumingReason || c.Reason == ippoolv1.MovingOutReason ||
+		strings.Contains(c.Message, conditions.PausedByClusterctl)
+}

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/preflight"
+)
+
+// addTarget gives a command the flags that name the target of a move.
+func (a *app) addTarget(cmd *cobra.Command, kubeconfigHelp string) *genericclioptions.ConfigFlags {
+	to := genericclioptions.NewConfigFlags(true)
+	cmd.Flags().StringVar(to.KubeConfig, "to-kubeconfig", "", kubeconfigHelp)
+	cmd.Flags().StringVar(to.Context, "to-kubeconfig-context", "", "The context of the target")
+	return to
+}
+
+func isSet(to *genericclioptions.ConfigFlags) bool {
+	return *to.KubeConfig != "" || *to.Context != ""
+}
+
+// connectBoth connects to the source and to the target, and makes sure that they are two management clusters.
+func (a *app) connectBoth(ctx context.Context, to *genericclioptions.ConfigFlags) (source, target *cluster, err error) {
+	if !isSet(to) {
+		return nil, nil, usage("--to-kubeconfig is missing: name the target of the move")
+	}
+	*to.KubeConfig = cmp.Or(*to.KubeConfig, *a.kube.KubeConfig)
+	if source, err = a.connect(); err != nil {
+		return nil, nil, err
+	}
+	if target, err = a.connectTo(to); err != nil {
+		return nil, nil, fmt.Errorf("reading the target: %w", err)
+	}
+	// One cluster can have several addresses.
+	var here, there corev1.Namespace
+	if err := source.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &here); err != nil {
+		return nil, nil, err
+	}
+	if err := target.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &there); err != nil {
+		return nil, nil, fmt.Errorf("reading the target: %w", err)
+	}
+	if here.UID == there.UID {
+		return nil, nil, usage("both kubeconfigs lead to one cluster: give --to-kubeconfig the other management cluster")
+	}
+	target.namespace = source.namespace
+	return source, target, nil
+}
+
+// readSide reads what clusterctl would list in the namespace.
+func (c *cluster) readSide(ctx context.Context) (preflight.Side, error) {
+	side := preflight.Side{Namespace: c.namespace}
+	snapshot, err := c.snapshot(ctx)
+	if err != nil {
+		return side, err
+	}
+	for _, pool := range snapshot.Pools {
+		side.Pools = append(side.Pools, pool.Facts)
+	}
+	var crds apiextensionsv1.CustomResourceDefinitionList
+	if err := c.List(ctx, &crds, client.HasLabels{clusterctlv1.ClusterctlLabel}); err != nil {
+		return side, err
+	}
+	kinds := []preflight.Object{{Kind: corev1.SchemeGroupVersion.WithKind("Secret")}, {Kind: corev1.SchemeGroupVersion.WithKind("ConfigMap")}}
+	for i := range crds.Items {
+		if kind, served := provider.KindOf(&crds.Items[i]); served && !kind.ClusterScoped && kind.Group != clusterctlv1.GroupVersion.Group {
+			isResourceSet := kind.GroupKind == schema.GroupKind{Group: addonsv1.GroupVersion.Group, Kind: "ClusterResourceSet"}
+			kinds = append(kinds, preflight.Object{Kind: kind.WithVersion(kind.Resource.Version), Moves: kind.Moves || kind.MovesHierarchy || isResourceSet})
+		}
+	}
+	for _, o := range kinds {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(o.Kind.GroupVersion().WithKind(o.Kind.Kind + "List"))
+		if err := c.List(ctx, list, client.InNamespace(c.namespace)); err != nil {
+			return side, err
+		}
+		for i := range list.Items {
+			o.ObjectMeta = list.Items[i].ObjectMeta
+			side.Objects = append(side.Objects, o)
+		}
+	}
+	return side, c.readClusters(ctx, &side)
+}
+
+// readClusters adds the Clusters' pauses to a side, and the classes that it shares with other namespaces.
+func (c *cluster) readClusters(ctx context.Context, side *preflight.Side) error {
+	var clusters clusterv1.ClusterList
+	if err := c.List(ctx, &clusters); err != nil {
+		return err
+	}
+	find := func(kind string, key client.ObjectKey) int {
+		return slices.IndexFunc(side.Objects, func(o preflight.Object) bool {
+			return o.Kind.Group == clusterv1.GroupVersion.Group && o.Kind.Kind == kind && o.Namespace == key.Namespace && o.Name == key.Name
+		})
+	}
+	for i := range clusters.Items {
+		cluster := &clusters.Items[i]
+		if j := find(clusterv1.ClusterKind, client.ObjectKeyFromObject(cluster)); j >= 0 {
+			side.Objects[j].Cluster = new(observe.ClusterOf(cluster))
+		}
+		key := cluster.GetClassKey()
+		if !cluster.Spec.Topology.IsDefined() || key.Namespace == cluster.Namespace {
+			continue
+		}
+		if j := find(clusterv1.ClusterClassKind, key); j >= 0 {
+			side.Objects[j].Shared = true
+		} else if class := (&clusterv1.ClusterClass{}); cluster.Namespace == c.namespace {
+			if err := c.Get(ctx, key, class); err == nil {
+				side.Objects = append(side.Objects, preflight.Object{Kind: clusterv1.GroupVersion.WithKind(clusterv1.ClusterClassKind), ObjectMeta: class.ObjectMeta, Shared: true})
+			} else if client.IgnoreNotFound(err) != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,58 @@
+package ippool
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/go-logr/logr"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+)
+
+// history logs when an IP is bound and when it is released. It goes by the claim's record, which is written once and
+// then stays with the claim. So a restart finds nothing new in it, and neither does the target of a move.
+type history struct {
+	log logr.Logger
+}
+
+func (h history) handler() handler.TypedEventHandler[client.Object, facts.Ref] {
+	return handler.TypedFuncs[client.Object, facts.Ref]{
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ queue) { h.changed(e.ObjectOld, e.ObjectNew) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ queue) { h.changed(e.Object, nil) },
+	}
+}
+
+// changed takes any object. before is nil for a new one, and after for one that is gone.
+func (h history) changed(before, after client.Object) {
+	claim, isClaim := before.(*ipamv1.IPAddressClaim)
+	if !isClaim {
+		return
+	}
+	pool := observe.PoolKey(claim.Spec.PoolRef)
+	had := stored.RecordedIP(pool, claim)
+	if after == nil {
+		// The IP of an original that clusterctl deletes, and that of a copy which is given up, is in use on the other side.
+		if had.IsValid() && !stored.AnnotatedForMove(claim) && !stored.PausedByUs(claim) {
+			h.write("IP released", had, claim)
+		}
+		return
+	}
+	if has := stored.RecordedIP(pool, after); has.IsValid() && has != had {
+		if had.IsValid() {
+			h.write("IP released", had, claim)
+		}
+		h.write("IP bound", has, after.(*ipamv1.IPAddressClaim))
+	}
+}
+
+func (h history) write(message string, ip netip.Addr, claim *ipamv1.IPAddressClaim) {
+	h.log.Info(message, "ip", ip.String(), "namespace", claim.Namespace, "claim", claim.Name, "owner", facts.OwnerOf(claim),
+		"cluster", provider.ClusterOf(claim, claim.Spec.ClusterName), "pool", claim.Spec.PoolRef.Kind+"/"+claim.Spec.PoolRef.Name)
+}

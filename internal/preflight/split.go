@@ -1,0 +1,111 @@
+package preflight
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"go4.org/netipx"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/controllers/prose"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/move"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+)
+
+// MaxSplitCount is the most free IPs that a split can give to the target.
+const MaxSplitCount = 1 << 20
+
+// Split is the division of a cluster-scoped pool between two management clusters.
+type Split struct {
+	// Given are the free IPs that pass to the target, and Arrived those that its claims have.
+	Given, Arrived iprange.Set
+	// ExcludeOnSource are those of both that no IPAddress keeps taken on the source.
+	ExcludeOnSource iprange.Set
+	// Done is true if the target allocates already, and no IP is free on both sides.
+	Done bool
+}
+
+// SplitMark returns the annotation with which the source's pool remembers a split that is under way.
+func SplitMark(target metav1.Object, given iprange.Set) string {
+	return string(target.GetUID()) + "=" + given.String()
+}
+
+// PlanSplit gives the target the count highest free IPs, or those that an interrupted split has set aside for it.
+// A provider hands out the lowest first, and so is least likely to take one of these meanwhile.
+func PlanSplit(source, target facts.Facts, count int64) (Split, error) {
+	here, there := facts.NewIndex(source), facts.NewIndex(target)
+	s := Split{Arrived: taken(there)}
+	mark, resumed := strings.CutPrefix(source.Pool.Annotations[ippoolv1.SplitAnnotation], SplitMark(target.Pool, nil))
+	switch shared := free(here).Intersect(free(there).Union(s.Arrived)); {
+	case here.Marker.Standby && !there.Marker.Standby:
+		return s, errors.New("the source's pool is a copy or has moved away, and the target's allocates. If the kubeconfigs are swapped, exchange them. Otherwise there is nothing to split")
+	case here.Marker.Standby:
+		return s, errors.New("neither side allocates from the pool. Finish the moves first: kubectl ippool recover")
+	case !there.Marker.Standby && len(shared) > 0:
+		return s, fmt.Errorf("both sides allocate already, and the source has these free too: %s. Add each to spec.excludedAddresses on one side", prose.List(shared.Strings()))
+	case !there.Marker.Standby:
+		return Split{Done: true}, nil
+	}
+	for _, x := range []*facts.Index{here, there} {
+		for _, ns := range x.Namespaces {
+			if h := ns.StoredHold; ns.IsMoving() || h != nil && !h.Ending && len(move.MissingInNamespace(ns, h)) > 0 {
+				return s, fmt.Errorf("the move of namespace %s is not over. End it first: kubectl ippool recover -n %[1]s", ns.Name)
+			}
+		}
+	}
+	for _, ns := range here.Namespaces {
+		if i := slices.IndexFunc(ns.Claims, func(c facts.Binding) bool { return c.Address != nil && s.Arrived.Contains(c.Address.IP) }); i >= 0 {
+			return s, fmt.Errorf("%s is in use on both sides. Find out why with kubectl ippool who, and release it on one", ns.Claims[i].Address.IP)
+		}
+	}
+	if !slices.ContainsFunc(there.Namespaces, func(ns *facts.Namespace) bool { return ns.Ledger.IsCopy() }) && !resumed {
+		return s, errors.New("no namespace that uses the pool has moved to the target. Move one first")
+	}
+
+	if resumed {
+		earlier, err := iprange.ParseList(mark)
+		if err != nil {
+			return s, fmt.Errorf("the annotation %s of the source's pool is damaged; remove it: %w", ippoolv1.SplitAnnotation, err)
+		}
+		s.Given = earlier.Without(taken(here))
+	} else if both := free(here).Intersect(free(there)); both.Count() < count {
+		return s, fmt.Errorf("only %d IPs are free on the source and lie in the target's copy. Lower --count", both.Count())
+	} else {
+		s.Given = highest(both, count)
+	}
+	s.ExcludeOnSource = s.Given.Union(s.Arrived).Intersect(source.Pool.Allocatable).Without(taken(here))
+	return s, nil
+}
+
+// taken returns the IPs that an address has, or that a claim remembers or is pinned to.
+func taken(x *facts.Index) iprange.Set {
+	var ips iprange.Set
+	for i := range x.Addresses {
+		ips = append(ips, iprange.Single(x.Addresses[i].IP)...)
+	}
+	for i := range x.Claims {
+		ips = append(ips, iprange.Single(stored.WantOf(x.Ref.String(), &x.Claims[i]).IP)...)
+	}
+	return iprange.Of(ips...)
+}
+
+func free(x *facts.Index) iprange.Set {
+	return x.Pool.Allocatable.Without(taken(x)).Without(facts.Withheld(x.Pool))
+}
+
+// highest returns the last count addresses of a set that has as many.
+func highest(set iprange.Set, count int64) (out iprange.Set) {
+	for i := len(set) - 1; count > 0; i-- {
+		from := set[i].To()
+		for count--; count > 0 && from != set[i].From(); count-- {
+			from = from.Prev()
+		}
+		out = append(out, netipx.IPRangeFrom(from, set[i].To()))
+	}
+	return iprange.Of(out...)
+}

@@ -1,0 +1,173 @@
+package e2e
+
+import (
+	"net/http"
+	"regexp"
+	"strings"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/test/lab"
+)
+
+// recoverMove runs kubectl ippool recover on a move from the site to the other side.
+func (s site) recoverMove(args ...string) outcome {
+	GinkgoHelper()
+	return s.kubectl(append([]string{"recover", "--to-kubeconfig", s.moving().destination().Kubeconfig}, args...)...)
+}
+
+// finishByRecover does what recover --finish says until it says that the namespace is on the target.
+func (s site) finishByRecover() site {
+	GinkgoHelper()
+	out := s.recoverMove("--finish", "--yes")
+	Expect(out).To(exitWith(0))
+	if command := regexp.MustCompile(`clusterctl move .*`).FindString(out.Stderr); command != "" {
+		Expect(command).To(mention("-n "+s.namespace, "--kubeconfig '"+s.Kubeconfig+"'"))
+		s.moving().eagerly().complete()
+		out = s.recoverMove("--finish", "--yes")
+	}
+	Expect(out).To(exitWith(0, "is on the target"))
+	return s.moving().destination()
+}
+
+// killedAfter runs the plugin with args, and cuts it off from both sides after that many writes. It reports whether it got that far.
+func (s site) killedAfter(writes int, args ...string) (killed bool) {
+	GinkgoHelper()
+	killed, err := lab.RunUntil(ctx, s.Cluster, s.moving().destination().Cluster, writes, pluginPath(), append(args, "--namespace", s.namespace, "--yes")...)
+	Expect(err).NotTo(HaveOccurred())
+	return killed
+}
+
+var _ = Describe("kubectl ippool recover", Label("move", "plugin"), func() {
+	It("aborts a move that was killed while copying, although it is killed itself at every write", func() {
+		s, before := busySite(namespaced)
+		t := s.moving().eagerly().killedAt(2, http.MethodPost, "ipaddresses").interrupt()
+		Expect(s.shell(s.runbook("recover -n NAMESPACE --kubeconfig SOURCE --to-kubeconfig TARGET\n"), "")).To(mention("stage Copying", "remove Cluster prod on the target"))
+
+		By("refusing, and changing nothing")
+		copies := must(t.allocations())
+		Expect(t.recoverMove("--abort", "--yes")).To(exitWith(3, "swapped"))
+		Expect(s.kubectl("recover", "--to-kubeconfig", s.Kubeconfig, "--abort")).To(exitWith(2, "one cluster"))
+		Expect(s.kubectl("recover")).To(exitWith(2, "--to-kubeconfig is missing"))
+		Expect(s.recoverMove("--abort", "--finish")).To(exitWith(2, "give one"))
+		Expect(s.recoverMove("--abort")).To(exitWith(3, "add --yes"))
+		Expect(s.recoverMove("--abort", "--dry-run", "-o", "json")).To(exitWith(0, `"stage": "Copying"`, `"unpause Cluster prod on the source"`))
+		Expect(t.allocations()).To(Equal(copies))
+
+		for writes := 1; s.killedAfter(writes, "recover", "--abort"); writes++ {
+			Expect(t.serves()).To(BeFalse())
+		}
+		t.expectEmpty()
+		t.expectGone(t.clusterObject())
+		s.expectLive(before)
+		Expect(s.recoverMove("--abort")).To(exitWith(0, "stage NotStarted", "is on the source"))
+		Expect(t.recoverMove()).To(exitWith(0, "stage Moved"))
+	})
+
+	It("finishes a move of a class that was killed while deleting, without clusterctl and without unpausing the source", func() {
+		f := sampleFleet("dual-stack")
+		f.generate("prod", 2)
+		Eventually(f.CheckProvisioned).WithArguments(ctx, f.namespace, 2).Should(Succeed())
+		s := f.stamped("prod-nodes")
+		before := must(s.allocations())
+		t := s.moving().eagerly().killedAt(2, http.MethodDelete, "ipaddresses").interrupt()
+		Expect(s.recoverMove("--abort", "--yes")).To(exitWith(3, "stage Deleting", "cannot serve again"))
+		Expect(t.recoverMove("--finish", "--yes")).To(exitWith(3, "swapped"))
+
+		Expect(s.killedAfter(7, "recover", "--finish")).To(BeTrue())
+		Expect(s.shell(s.runbook("--finish"), "yes\n")).To(And(mention("is on the target"), Not(mention("clusterctl move", "unpause Cluster prod on the source"))))
+		t.expectLive(before)
+		Expect(get(t, f.classObject())).NotTo(bePaused())
+		Expect(s.shell("kubectl get cluster-api -o name -n "+s.namespace, "")).NotTo(MatchRegexp(`(?m)^(cluster|clusterclass|machine\w*|ip\w+|inclusterippool)\.`))
+		Expect(s.recoverMove("--finish")).To(exitWith(0, "stage Moved"))
+	})
+
+	It("has clusterctl run again if the source has changed since, and check says so once", func() {
+		s, before := busySite(namespaced)
+		s.moving().eagerly().killedAt(2, http.MethodDelete, "ipaddresses").interrupt()
+		s.rollBack()
+		s.expect(paused, isTrue(ippoolv1.MoveInterruptedReason))
+		check := s.kubectl("check")
+		Expect(check).To(And(exitWith(3), HaveField("Stdout", Not(mention("paused-")))))
+		Expect(strings.Count(check.Stdout, "kubectl ippool recover")).To(Equal(1))
+
+		Expect(s.recoverMove()).To(exitWith(0, "another run of clusterctl"))
+		s.finishByRecover().expectLive(before)
+		s.expectEmpty()
+	})
+
+	It("refuses unrelated pools of one name, and a Cluster that runs on both sides", func() {
+		s, before := busySite(namespaced)
+		t := s.on(target)
+		t.createPool()
+		t.wrap()
+		t.allocate("own")
+		Expect(s.recoverMove("--abort", "--yes")).To(exitWith(3, "is no copy of the source's"))
+		t.remove(t.claimObject("own"))
+		t.createCluster()
+		Expect(s.recoverMove("--finish", "--yes")).To(exitWith(3, "Cluster prod is on both sides"))
+		Expect(s.allocations()).To(Equal(before))
+		Expect(get(t, t.clusterObject())).To(HaveField("DeletionTimestamp", BeNil()))
+	})
+
+	It("unpauses a source whose move was blocked", func() {
+		s, before := busySite(namespaced)
+		s.tieDown()
+		before["tied"] = s.awaitIP("tied")
+		s.moving().killedAt(1, http.MethodGet, "ippools/"+s.ippool).interrupt()
+		s.expect(movable, HaveField("Status", BeEquivalentTo("False")))
+		Eventually(s.recoverMove).Should(exitWith(0, "stage Blocked"))
+		Expect(s.shell(s.runbook("--abort"), "y\n")).To(mention("is on the source"))
+		Expect(get(s, &clusterv1.Cluster{ObjectMeta: s.named("prod")}).Spec.Paused).To(HaveValue(BeFalse()))
+		s.expectLive(before)
+	})
+})
+
+var _ = Describe("kubectl ippool split", Label("move", "plugin"), Serial, func() {
+	It("lets both sides allocate, and leaves no IP free on both wherever it is killed", func() {
+		first, second, firstIPs, secondIPs := sharedSites()
+		second.wrap()
+		split := []string{"split", first.pool.Name, "--count", "3"}
+		run := func(s site, args ...string) outcome {
+			return s.kubectl(append(args, "--to-kubeconfig", s.moving().destination().Kubeconfig)...)
+		}
+		Expect(run(first, split...)).To(exitWith(1, "the target has no GlobalInClusterIPPool"))
+		arrived := first.moving().eagerly().complete()
+		arrived.expect(paused, isTrue(ippoolv1.ArrivingReason, "kubectl ippool split"))
+		second.expectLive(secondIPs, firstIPs)
+		Expect(run(arrived, split...)).To(exitWith(3, "swapped"))
+		Expect(run(second, "split", first.pool.Name, "--count", "90")).To(exitWith(3, "only 83 IPs are free", "Lower --count"))
+		Expect(run(second, "split", first.pool.Name, "--count=-1")).To(exitWith(2, "--count"))
+		Expect(run(second, append(split, "--dry-run")...)).To(exitWith(0, "keep the 5 IPs", "10.0.0.97-10.0.0.99"))
+
+		for writes := 0; second.killedAfter(writes, split...); writes++ {
+			Expect(!arrived.serves() || !second.free().Overlaps(arrived.free())).To(BeTrue(), "after %d writes", writes)
+		}
+		Expect(second.shell(strings.ReplaceAll(second.runbook("ippool split"), "50", "3"), "")).To(mention("split already", "# For the source", "- 10.0.0.97-10.0.0.99", "# For the target"))
+		Expect(get(second, second.poolObject())).NotTo(haveAnnotation(ippoolv1.SplitAnnotation))
+		Expect(arrived.free().String()).To(Equal("10.0.0.97-10.0.0.99"))
+		arrived.expectLive(firstIPs, secondIPs)
+		second.expectLive(secondIPs, firstIPs)
+		Expect(second.kubectl("addresses", "-A", "10.0.0.11").Stdout).To(MatchRegexp(`10.0.0.11 +moved away +` + first.namespace))
+	})
+})
+
+// free returns the IPs that the pool would hand out.
+func (s site) free() iprange.Set {
+	GinkgoHelper()
+	var addresses ipamv1.IPAddressList
+	Expect(s.List(ctx, &addresses)).To(Succeed())
+	free := provider.Read(get(s, s.poolObject())).Allocatable()
+	for _, address := range addresses.Items {
+		if address.Spec.PoolRef == s.pool {
+			free = free.Without(must(iprange.Parse(address.Spec.Address)))
+		}
+	}
+	return free
+}

@@ -83,6 +83,9 @@ func (r *recoverer) run(ctx context.Context) (err error) {
 	if r.source, r.target, err = r.connectBoth(ctx, r.to); err != nil {
 		return err
 	}
+	if err := r.source.checkNamespace(ctx); err != nil {
+		return fmt.Errorf("on the source, %w", err)
+	}
 	recovery, err := r.decide(ctx)
 	if err != nil {
 		return err
@@ -91,16 +94,19 @@ func (r *recoverer) run(ctx context.Context) (err error) {
 	if err := show(r.app, []recoveryReport{report}, func() { r.print(report) }); err != nil || !r.finish && !r.abort {
 		return err
 	}
-	way := recovery.Finish
-	if r.abort {
-		way = recovery.Abort
-	}
+	way := r.chosen(recovery)
 	if way.Refusal != nil {
 		return no("Nothing was changed: %w.", way.Refusal)
 	}
 	if len(way.Steps) > 0 {
 		if proceed, err := r.ask(r.app, "Has clusterctl stopped, and are these steps to be taken?"); !proceed {
 			return err
+		}
+		// The operator may have stopped clusterctl only now.
+		if recovery, err = r.decide(ctx); err != nil {
+			return err
+		} else if !slices.Equal(r.describe(way).Steps, r.describe(r.chosen(recovery)).Steps) {
+			return no("Nothing was changed, because the two sides are no longer as they were. Make sure that clusterctl has stopped, and run recover again.")
 		}
 		if err := r.take(ctx, way.Steps); err != nil {
 			return fmt.Errorf("%w; run recover again for the rest", err)
@@ -112,14 +118,21 @@ func (r *recoverer) run(ctx context.Context) (err error) {
 	return r.conclude(ctx, way)
 }
 
+func (r *recoverer) chosen(recovery preflight.Recovery) preflight.Way {
+	if r.abort {
+		return recovery.Abort
+	}
+	return recovery.Finish
+}
+
 func (r *recoverer) decide(ctx context.Context) (preflight.Recovery, error) {
 	r.showProgress("Reading the source")
-	source, err := r.source.readSide(ctx)
+	source, err := r.source.readSide(ctx, r.target)
 	if err != nil {
 		return preflight.Recovery{}, err
 	}
 	r.showProgress("Reading the target")
-	target, err := r.target.readSide(ctx)
+	target, err := r.target.readSide(ctx, r.source)
 	if err != nil {
 		return preflight.Recovery{}, fmt.Errorf("reading the target: %w", err)
 	}
@@ -174,7 +187,7 @@ func (r *recoverer) print(report recoveryReport) {
 			r.printf("\n%s will:\n  %s\n", flag, plain(strings.Join(way.Steps, "\n  ")))
 		}
 	}
-	if !r.abort {
+	if !r.abort && (!r.finish || report.Finish.Refusal == "") {
 		if printWay("--finish", report.Finish); report.Finish.Move != "" {
 			r.printf("The move then needs another run of clusterctl.\n")
 		}

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -62,7 +63,7 @@ func (a *app) connectBoth(ctx context.Context, to *genericclioptions.ConfigFlags
 }
 
 // readSide reads what clusterctl would list in the namespace.
-func (c *cluster) readSide(ctx context.Context) (preflight.Side, error) {
+func (c *cluster) readSide(ctx context.Context, other *cluster) (preflight.Side, error) {
 	side := preflight.Side{Namespace: c.namespace}
 	snapshot, err := c.snapshot(ctx)
 	if err != nil {
@@ -93,13 +94,14 @@ func (c *cluster) readSide(ctx context.Context) (preflight.Side, error) {
 			side.Objects = append(side.Objects, o)
 		}
 	}
-	return side, c.readClusters(ctx, &side)
+	return side, c.readClusters(ctx, &side, other)
 }
 
 // readClusters adds the Clusters' pauses to a side, and the classes that it shares with other namespaces.
-func (c *cluster) readClusters(ctx context.Context, side *preflight.Side) error {
-	var clusters clusterv1.ClusterList
-	if err := c.List(ctx, &clusters); err != nil {
+// A Cluster that is only on the other side may have left its class paused here.
+func (c *cluster) readClusters(ctx context.Context, side *preflight.Side, other *cluster) error {
+	var clusters, elsewhere clusterv1.ClusterList
+	if err := errors.Join(c.List(ctx, &clusters), other.List(ctx, &elsewhere, client.InNamespace(c.namespace))); err != nil {
 		return err
 	}
 	find := func(kind string, key client.ObjectKey) int {
@@ -112,6 +114,8 @@ func (c *cluster) readClusters(ctx context.Context, side *preflight.Side) error 
 		if j := find(clusterv1.ClusterKind, client.ObjectKeyFromObject(cluster)); j >= 0 {
 			side.Objects[j].Cluster = new(observe.ClusterOf(cluster))
 		}
+	}
+	for _, cluster := range append(clusters.Items, elsewhere.Items...) {
 		key := cluster.GetClassKey()
 		if !cluster.Spec.Topology.IsDefined() || key.Namespace == cluster.Namespace {
 			continue

@@ -65,13 +65,9 @@ func (r *reconciler) apply(ctx context.Context, o *observe.Observation, p writes
 		if failed, ok := errors.AsType[*writeError](cmp.Or(shared, own)); ok && !isOutdated(failed) {
 			status := *ippool.Status.DeepCopy()
 			meta.SetStatusCondition(&status.Conditions, failureOn(ippool.IPPool, failed))
-			err := a.writeStatus(ctx, ippool.IPPool, status)
-			if errs, readings[i].status.Conditions = append(errs, err), status.Conditions; err != nil {
-				readings[i].status.Conditions = a.ippools[ippool.UID].Status.Conditions
-			}
-		} else if own != nil && !isOutdated(own) {
-			readings[i].status.Conditions = a.ippools[ippool.UID].Status.Conditions
+			errs = append(errs, a.writeStatus(ctx, ippool.IPPool, status))
 		}
+		readings[i].status.Conditions = a.ippools[ippool.UID].Status.Conditions
 		errs = append(errs, own)
 	}
 	o.Recheck = o.Recheck || slices.ContainsFunc(errs, isOutdated)

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
@@ -44,10 +45,12 @@ func (h history) changed(before, after client.Object) {
 		}
 		return
 	}
-	if has := stored.RecordedIP(pool, after); has.IsValid() && has != had {
-		if had.IsValid() {
-			h.write("IP released", had, claim)
-		}
+	// A claim that loses its label with its record keeps its IP, in a pool that is no longer wrapped.
+	has := stored.RecordedIP(pool, after)
+	if had.IsValid() && has != had && after.GetLabels()[ippoolv1.ClaimLabel] != "" && !stored.AnnotatedForMove(after) {
+		h.write("IP released", had, claim)
+	}
+	if has.IsValid() && has != had {
 		h.write("IP bound", has, after.(*ipamv1.IPAddressClaim))
 	}
 }

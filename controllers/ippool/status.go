@@ -29,6 +29,7 @@ func (a applier) writeStatus(ctx context.Context, before *ippoolv1.IPPool, statu
 		return fmt.Errorf("writing the status of IPPool %s: %w", before.Name, err)
 	}
 	a.state.noteWrite(before, after)
+	a.ippools[before.UID].IPPool = after
 
 	for _, c := range status.Conditions {
 		was := meta.FindStatusCondition(before.Status.Conditions, c.Type)

@@ -3,8 +3,9 @@ package preflight
 import (
 	"errors"
 	"fmt"
-	"maps"
+	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
@@ -57,57 +58,78 @@ type Recovery struct {
 	Finish, Abort Way
 }
 
-// ErrSwapped is the refusal for a source that is the target.
-var ErrSwapped = errors.New("the two kubeconfigs are swapped: the move went from the cluster in --to-kubeconfig to the other. Exchange them")
-
 // Recover looks at both sides of a move that is no longer running. The error says why they are not that.
 func Recover(source, target Side) (Recovery, error) {
 	if err := checkRoles(source, target); err != nil {
 		return Recovery{}, err
 	}
-	onSource, onTarget := source.has(), target.has()
-	originals, copies := source.moving(), target.copies()
-	isUnpaused := func(c facts.Cluster) bool { return !c.PausedByClusterctl && !c.Deleting }
-	running := source.clusters(isUnpaused)
-	if both := filter(filter(target.clusters(isUnpaused), source.lists()), func(o Object) bool { return !o.Cluster.Paused }); len(both) > 0 {
-		return Recovery{}, fmt.Errorf("%s is on both sides, and is not paused on the target. If it is one Cluster, set its spec.paused there at once, and follow the runbook's manual steps", prose.List(titles(both)))
+	m := interruptedMove{source: source, target: target, onSource: source.has(), onTarget: target.has(), originals: source.moving(), copies: target.copies()}
+	if m.hasBegunToDelete() {
+		return m.afterCopying(), nil
 	}
+	return m.beforeDeleting(), nil
+}
 
-	if !hasBegunToDelete(source, target, originals) {
-		r := Recovery{Stage: stageBeforeDeletion(source, filter(copies, source.lists()))}
-		var unpause []Step
-		if r.Stage != NotStarted {
-			unpause = steps(Unpause, false, source.paused())
-		}
-		// clusterctl sticks on a copy whose removal was interrupted.
-		halfRemoved := filter(copies, func(o Object) bool { return stored.DeletedForMove(&o) && onSource(o) })
-		r.Finish = Way{Steps: append(steps(Remove, true, halfRemoved), unpause...), MoveAgain: true}
-		if r.Stage != Copying {
-			r.Abort.Steps = unpause
-		} else if r.Abort.Refusal = checkAbort(target, filter(copies, func(o Object) bool { return !onSource(o) })); r.Abort.Refusal == nil {
-			r.Abort.Steps = append(steps(Remove, true, copies), unpause...)
-		}
-		return r, nil
+type interruptedMove struct {
+	source, target     Side
+	onSource, onTarget func(Object) bool
+	originals, copies  []Object
+}
+
+// beforeDeleting is for a source that has everything.
+func (m interruptedMove) beforeDeleting() Recovery {
+	r := Recovery{Stage: NotStarted}
+	switch {
+	case slices.ContainsFunc(filter(m.copies, m.source.lists()), isSurelyCopy):
+		r.Stage = Copying
+	case m.source.anyShare(func(s share) bool { return s.IsMoving() && s.StoredHold != nil && s.StoredHold.Blocked != "" }):
+		r.Stage = Blocked
+	case len(m.source.clusters(func(c facts.Cluster) bool { return c.PausedByClusterctl })) > 0:
+		r.Stage = Paused
 	}
+	var unpause []Step
+	if r.Stage != NotStarted {
+		unpause = steps(Unpause, false, m.source.paused())
+	}
+	// clusterctl sticks on a copy whose removal was interrupted.
+	halfRemoved := filter(m.copies, func(o Object) bool { return stored.DeletedForMove(&o) && m.onSource(o) })
+	r.Finish = Way{Steps: append(steps(Remove, true, halfRemoved), unpause...), MoveAgain: true}
+	if r.Stage != Copying {
+		r.Abort.Steps = unpause
+	} else if r.Abort.Refusal = m.checkAbort(); r.Abort.Refusal == nil {
+		r.Abort.Steps = slices.Concat(steps(Unpause, true, filter(m.target.paused(), isShared)), steps(Remove, true, m.copies), unpause)
+	}
+	return r
+}
 
+// afterCopying is for a source from which clusterctl has begun to delete.
+func (m interruptedMove) afterCopying() Recovery {
 	r := Recovery{Stage: Deleting, Abort: Way{Refusal: errors.New("clusterctl has begun to delete the originals, so the source cannot serve again. Finish the move, then move back")}}
-	switch uncopied := filter(originals, func(o Object) bool { return !onTarget(o) }); {
-	case len(uncopied) > 0, len(running) > 0, !addressesHaveArrived(source, target):
-		// The source has changed since it was listed, or may have.
-		halfRemoved := filter(originals, func(o Object) bool { return stored.DeletedForMove(&o) && onTarget(o) })
-		r.Finish = Way{Steps: append(steps(Remove, false, halfRemoved), steps(Unpause, false, source.paused())...), MoveAgain: true}
+	uncopied := append(titles(filter(m.originals, func(o Object) bool { return !m.onTarget(o) })), m.uncopiedIPs()...)
+	running := m.source.clusters(func(c facts.Cluster) bool { return !c.PausedByClusterctl && !c.Deleting })
+	lostMachines := slices.ContainsFunc(m.lost(), func(o Object) bool { return !strings.HasPrefix(o.Kind.Group, "ipam.") })
+	switch {
+	case (len(uncopied) > 0 || len(running) > 0) && lostMachines:
+		r.Finish.Refusal = fmt.Errorf("the source has changed since clusterctl listed it (%s), and has lost parts of its machines, which it would replace if it were unpaused. "+
+			"Copy to the target what it lacks, as the runbook shows for an IP that stayed behind, or delete that on the source", prose.List(append(uncopied, titles(running)...)))
+	case len(uncopied) > 0 || len(running) > 0:
+		halfRemoved := filter(m.originals, func(o Object) bool { return stored.DeletedForMove(&o) && m.onTarget(o) })
+		r.Finish = Way{Steps: append(steps(Remove, false, halfRemoved), steps(Unpause, false, m.source.paused())...), MoveAgain: true}
+	case len(m.originals) == 0 && m.target.anyShare(func(t share) bool { return t.IsMoving() && t.Ledger.IsCopy() && !t.Ledger.Own.Without(t.Own).IsEmpty() }):
+		r.Finish.Refusal = errors.New("the target lacks IPs of its ledger, and this source has nothing left to move. Check --kubeconfig. If it is right, follow the runbook's manual steps")
 	default:
-		shared := filter(source.paused(), func(o Object) bool { return o.Shared })
-		r.Finish.Steps = slices.Concat(steps(Remove, false, originals), steps(Unpause, false, shared), steps(Unpause, true, target.paused()))
-		if len(originals) == 0 {
+		r.Finish.Steps = slices.Concat(steps(Unpause, false, filter(m.source.paused(), isShared)), steps(Remove, false, m.originals), steps(Unpause, true, m.target.paused()))
+		if len(m.originals) == 0 {
 			r.Stage = Unpausing
 		}
 		if len(r.Finish.Steps) == 0 {
 			r.Stage = Moved
 		}
 	}
-	return r, nil
+	return r
 }
+
+func isShared(o Object) bool { return o.Shared }
 
 func steps(verb Verb, onTarget bool, objects []Object) (all []Step) {
 	for _, o := range objects {
@@ -116,89 +138,61 @@ func steps(verb Verb, onTarget bool, objects []Object) (all []Step) {
 	return all
 }
 
-// checkRoles goes by the ledgers: a copy names the IPPool that it was written on.
-func checkRoles(source, target Side) error {
-	here, there := source.shares(), target.shares()
-	isWrapped := func(s share) bool { return s.IPPool != nil }
-	hasIPPool := slices.ContainsFunc(slices.Collect(maps.Values(here)), isWrapped)
-	if !hasIPPool && !slices.ContainsFunc(slices.Collect(maps.Values(there)), isWrapped) {
-		return fmt.Errorf("neither side has an IPPool in namespace %s, so nothing tells the source from the target. Name the namespace that was moved with -n", source.Namespace)
-	}
-	for ref, t := range there {
-		if t.IPPool == nil {
-			continue
-		}
-		switch s := here[ref]; {
-		case s.Namespace == nil || s.IPPool == nil:
-			// A ledger stays a copy until the target is unpaused, which is the last step of a move.
-			hasClusters := len(source.clusters(func(facts.Cluster) bool { return true })) > 0
-			hasCopies := s.Namespace != nil && s.HasFencedClaims()
-			if !t.Ledger.IsForeign() && (t.Ledger.Holds() || t.PausedByClusterctl() && t.BoundCount() > 0 || hasCopies || hasClusters && t.BoundCount() > 0) {
-				return ErrSwapped
-			}
-		case s.Ledger.IsCopy() && s.Ledger.IPPoolUID == t.IPPool.UID && !t.Ledger.IsForeign():
-			return ErrSwapped
-		case t.Ledger.IsCopy() && (t.Ledger.IPPoolUID == s.IPPool.UID || s.Ledger.IsCopy()):
-		// GitOps may have made the target's ahead of the move.
-		case t.Ledger.IsForeign(), len(t.ClaimNames(func(c facts.Binding) bool { return c.Address != nil && !c.IsFenced() })) > 0:
-			return fmt.Errorf("both sides have %s, and the target's is no copy of the source's. Check --kubeconfig, --to-kubeconfig and -n", ref.Title())
-		}
-	}
-	return nil
+// lost returns the copies whose originals are gone from a Cluster that clusterctl still has paused on the source.
+func (m interruptedMove) lost() []Object {
+	paused := m.source.clusters(func(c facts.Cluster) bool { return c.PausedByClusterctl })
+	return filter(m.copies, func(o Object) bool {
+		return !m.onSource(o) && slices.ContainsFunc(paused, func(cluster Object) bool { return cluster.Name == o.partOf })
+	})
 }
 
 // hasBegunToDelete reports whether the source lacks something that clusterctl has taken. By then it has copied all that it listed.
-func hasBegunToDelete(source, target Side, originals []Object) bool {
-	here := source.shares()
-	for ref, t := range target.shares() {
-		s := here[ref]
-		gone := s.Namespace == nil || s.IPPool == nil
-		if t.IPPool != nil && gone && (t.Ledger.IsForeign() || len(originals) == 0) {
-			return true
-		}
-		if !gone && t.Ledger.IsCopy() && s.Ledger.State == stored.LedgerFrozen && (s.pool.Pool == nil || !s.Ledger.Own.Without(s.Own).IsEmpty()) {
-			return true
-		}
-	}
-	onTarget := target.has()
-	return slices.ContainsFunc(originals, func(o Object) bool { return stored.AnnotatedForMove(&o) && onTarget(o) })
-}
-
-// addressesHaveArrived reports whether the target has each IP that the source's claims have, under the same claim.
-func addressesHaveArrived(source, target Side) bool {
-	there := target.shares()
-	for ref, s := range source.shares() {
-		for _, claim := range s.Claims {
-			if t := there[ref]; claim.Address != nil && (t.Namespace == nil || !slices.ContainsFunc(t.Claims, func(c facts.Binding) bool {
-				return c.Name == claim.Name && c.Address != nil && c.Address.IP == claim.Address.IP
-			})) {
-				return false
+func (m interruptedMove) hasBegunToDelete() bool {
+	here := m.source.shares()
+	for ref, t := range m.target.shares() {
+		switch s := here[ref]; {
+		case !t.isWrapped():
+		case !s.isWrapped():
+			if t.Ledger.IsForeign() || len(m.originals) == 0 {
+				return true
+			}
+		case t.Ledger.IsCopy() && s.Ledger.State == stored.LedgerFrozen:
+			// The source may rightly lack what an earlier run has copied.
+			sameRun := s.Ledger.Written.Equal(t.Ledger.Written)
+			if s.pool.Pool == nil || !s.Ledger.Own.Without(s.Own).IsEmpty() || sameRun && len(m.lost()) > 0 {
+				return true
 			}
 		}
 	}
-	return true
+	return slices.ContainsFunc(m.originals, func(o Object) bool { return stored.AnnotatedForMove(&o) && m.onTarget(o) })
 }
 
-func stageBeforeDeletion(source Side, copies []Object) Stage {
-	shares := slices.Collect(maps.Values(source.shares()))
-	switch {
-	case slices.ContainsFunc(shares, func(s share) bool { return s.IsMoving() && s.StoredHold != nil && s.StoredHold.Blocked != "" }) && len(copies) == 0:
-		return Blocked
-	case len(copies) > 0:
-		return Copying
-	case len(source.clusters(func(c facts.Cluster) bool { return c.PausedByClusterctl })) > 0:
-		return Paused
-	default:
-		return NotStarted
+// uncopiedIPs returns the IPs of the source's claims that the target does not have under the same claim.
+func (m interruptedMove) uncopiedIPs() (ips []string) {
+	there := m.target.shares()
+	for ref, s := range m.source.shares() {
+		arrived := map[string]netip.Addr{}
+		if t := there[ref]; t.Namespace != nil {
+			for address := range t.Addresses {
+				arrived[address.Claim] = address.IP
+			}
+		}
+		for _, claim := range s.Claims {
+			if claim.Address != nil && arrived[claim.Name] != claim.Address.IP {
+				ips = append(ips, "IP "+claim.Address.IP.String())
+			}
+		}
 	}
+	slices.Sort(ips)
+	return ips
 }
 
-// checkAbort says why the copies cannot all be removed. others are the target's objects that the source lacks.
-func checkAbort(target Side, others []Object) error {
-	if len(others) > 0 {
+// checkAbort says why the copies cannot all be removed.
+func (m interruptedMove) checkAbort() error {
+	if others := filter(m.copies, func(o Object) bool { return !m.onSource(o) }); len(others) > 0 {
 		return fmt.Errorf("the source lacks what the target has: %s. Finish the move, or follow the runbook's manual steps to remove only the copies", prose.List(titles(others)))
 	}
-	for _, t := range target.shares() {
+	for _, t := range m.target.shares() {
 		// The copies may have taken the place of its reservations.
 		if t.pool.Pool != nil && !t.pool.Marker.Standby && (t.AddressCount() > 0 || t.Ledger.IsForeign()) {
 			return fmt.Errorf("the target's %s is no copy, and without the copies it could hand out their IPs. Finish the move, then move back", t.pool.Ref.Title())

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
@@ -32,6 +34,9 @@ type Object struct {
 	Shared bool
 	// Cluster is set for a Cluster.
 	Cluster *facts.Cluster
+
+	// partOf is set by moving, to the Cluster among the object's owners and theirs.
+	partOf string
 }
 
 // String returns the kind and the name.
@@ -58,6 +63,8 @@ type rank struct {
 	tier int
 	// height is the negative length of the longest chain of owners.
 	height int
+	// cluster names the Cluster that the object is or belongs to.
+	cluster string
 }
 
 const (
@@ -88,13 +95,14 @@ func (s Side) moving() []Object {
 			if !found || rankOf(owner) == nil {
 				return nil
 			}
+			r.cluster = cmp.Or(r.cluster, rankOf(owner).cluster)
 			if r.height = min(r.height, rankOf(owner).height-1); rankOf(owner).tier == classTier {
 				r.tier = classTier
 			}
 		}
 		switch {
 		case o.Cluster != nil:
-			r.tier = clusterTier
+			r.tier, r.cluster = clusterTier, o.Name
 		case o.isClass():
 			r.tier = classTier
 		case len(o.OwnerReferences) > 0, o.Moves, stored.HasMoveLabel(&o), stored.AnnotatedForMove(&o):
@@ -105,6 +113,9 @@ func (s Side) moving() []Object {
 		return r
 	}
 	moving := slices.DeleteFunc(slices.Clone(s.Objects), func(o Object) bool { return rankOf(o) == nil })
+	for i := range moving {
+		moving[i].partOf = ranks[moving[i].UID].cluster
+	}
 	slices.SortStableFunc(moving, func(a, b Object) int {
 		return cmp.Or(cmp.Compare(ranks[a.UID].tier, ranks[b.UID].tier), cmp.Compare(ranks[a.UID].height, ranks[b.UID].height))
 	})
@@ -129,6 +140,12 @@ func (s Side) copies() []Object {
 		o.Shared = o.Shared || o.isClass() && !stored.IsPaused(o)
 	}
 	return filter(s.moving(), func(o Object) bool { return !own[o.UID] })
+}
+
+// isSurelyCopy reports whether one of copies shows that clusterctl has written it. GitOps may have made any other.
+func isSurelyCopy(o Object) bool {
+	isPoolOrIPPool := stored.HasAnnotation(&o, ippoolv1.MarkerAnnotation) || stored.HasAnnotation(&o, ippoolv1.LedgerAnnotation)
+	return o.Cluster != nil && o.Cluster.PausedByClusterctl || o.isClass() || isPoolOrIPPool || stored.PausedByUs(&o) || stored.AnnotatedForMove(&o)
 }
 
 // isSecretOf reports whether a Secret without an owner moves with a Cluster because of its name.
@@ -184,6 +201,15 @@ func (s Side) shares() map[facts.Ref]share {
 		}
 	}
 	return shares
+}
+
+func (s Side) anyShare(test func(share) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(s.shares())), test)
+}
+
+// isWrapped is false for the zero value too.
+func (s share) isWrapped() bool {
+	return s.Namespace != nil && s.IPPool != nil
 }
 
 func filter(objects []Object, test func(Object) bool) []Object {

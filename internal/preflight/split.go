@@ -41,13 +41,13 @@ func PlanSplit(source, target facts.Facts, count int64) (Split, error) {
 	here, there := facts.NewIndex(source), facts.NewIndex(target)
 	s := Split{Arrived: taken(there)}
 	mark, resumed := strings.CutPrefix(source.Pool.Annotations[ippoolv1.SplitAnnotation], SplitMark(target.Pool, nil))
-	switch shared := free(here).Intersect(free(there).Union(s.Arrived)); {
+	switch shared := free(here).Intersect(free(there).Union(s.Arrived)).Union(free(there).Intersect(bound(here))); {
 	case here.Marker.Standby && !there.Marker.Standby:
 		return s, errors.New("the source's pool is a copy or has moved away, and the target's allocates. If the kubeconfigs are swapped, exchange them. Otherwise there is nothing to split")
 	case here.Marker.Standby:
 		return s, errors.New("neither side allocates from the pool. Finish the moves first: kubectl ippool recover")
 	case !there.Marker.Standby && len(shared) > 0:
-		return s, fmt.Errorf("both sides allocate already, and the source has these free too: %s. Add each to spec.excludedAddresses on one side", prose.List(shared.Strings()))
+		return s, fmt.Errorf("both sides allocate already, and one can hand out these IPs of the other: %s. Add each to spec.excludedAddresses on a side that does not use it", prose.List(shared.Strings()))
 	case !there.Marker.Standby:
 		return Split{Done: true}, nil
 	}
@@ -58,13 +58,11 @@ func PlanSplit(source, target facts.Facts, count int64) (Split, error) {
 			}
 		}
 	}
-	for _, ns := range here.Namespaces {
-		if i := slices.IndexFunc(ns.Claims, func(c facts.Binding) bool { return c.Address != nil && s.Arrived.Contains(c.Address.IP) }); i >= 0 {
-			return s, fmt.Errorf("%s is in use on both sides. Find out why with kubectl ippool who, and release it on one", ns.Claims[i].Address.IP)
-		}
+	if twice := bound(here).Intersect(s.Arrived); len(twice) > 0 {
+		return s, fmt.Errorf("these IPs are in use on both sides: %s. Find their claims with kubectl ippool who, and release each on one side", prose.List(twice.Strings()))
 	}
-	if !slices.ContainsFunc(there.Namespaces, func(ns *facts.Namespace) bool { return ns.Ledger.IsCopy() }) && !resumed {
-		return s, errors.New("no namespace that uses the pool has moved to the target. Move one first")
+	if !slices.ContainsFunc(there.Namespaces, func(ns *facts.Namespace) bool { return ns.Ledger.IsCopy() && ns.Ledger.PoolUID == source.Pool.UID }) && !resumed {
+		return s, errors.New("no namespace that uses the pool has moved from this source to this target. Check both kubeconfigs, or move one first")
 	}
 
 	if resumed {
@@ -90,6 +88,19 @@ func taken(x *facts.Index) iprange.Set {
 	}
 	for i := range x.Claims {
 		ips = append(ips, iprange.Single(stored.WantOf(x.Ref.String(), &x.Claims[i]).IP)...)
+	}
+	return iprange.Of(ips...)
+}
+
+// bound returns the IPs that claims have.
+func bound(x *facts.Index) iprange.Set {
+	var ips iprange.Set
+	for _, ns := range x.Namespaces {
+		for _, claim := range ns.Claims {
+			if claim.Address != nil {
+				ips = append(ips, iprange.Single(claim.Address.IP)...)
+			}
+		}
 	}
 	return iprange.Of(ips...)
 }

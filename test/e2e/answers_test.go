@@ -67,10 +67,12 @@ var _ = Describe("The plugin and the conditions tell the truth", Label("plugin")
 
 	It("about each IP that is taken, in order and with users' text as text", func() {
 		s := clusterSite(namespaced)
+		s.patch(s.poolObject(), `{"spec":{"addresses":["10.0.0.9-10.0.0.99"]}}`)
+		s.createOrphan("printer", "10.0.0.9")
+		s.awaitProvider()
 		s.allocate("007", pinnedTo("10.0.0.99"))
 		s.allocate("node", ownedByCluster)
 		s.allocate("leaving")
-		s.createOrphan("printer", "10.0.0.9")
 		s.setPaused(s.ippoolObject(), true)
 		s.expect(paused, isTrue(ippoolv1.PausedBySpecReason))
 		s.patch(s.claimObject("007"), `{"metadata":{"ownerReferences":[{"apiVersion":"example.com/v1","kind":"=1+1","name":"a,\"b","uid":"1"}]}}`)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os"
-	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -83,7 +82,7 @@ var _ = Describe("A slice with keepFree", capacity, func() {
 		t.expectLive(before)
 		grown := must(iprange.Parse(must(t.slice())...))
 		Expect(grown.Count()).To(BeNumerically(">=", 4+2))
-		class.expectTemplate(ippoolv1.SlicesReclaimedCondition, isFalse(ippoolv1.ReservedElsewhereReason, strings.Split(grown.String(), ",")...))
+		class.expectTemplate(ippoolv1.SlicesReclaimedCondition, isFalse(ippoolv1.ReservedElsewhereReason, grown.Strings()...))
 		Expect(must(iprange.Parse(must(class.launch("later").slice())...)).Intersect(grown)).To(BeEmpty())
 	})
 
@@ -109,6 +108,6 @@ var _ = Describe("A slice with keepFree", capacity, func() {
 		s.expect(upToDate, isFalse(ippoolv1.ExhaustedReason, "10.1.0.0/24", "subnet a", "Append a range"))
 		Expect(f.patchTemplate("subnets: [{name: a, from: [10.1.0.10-10.1.0.14, 10.1.0.99], prefix: 24}, {name: b, from: [10.2.0.0/24], prefix: 24}]")).To(Succeed())
 		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
-		Eventually(f.reserved).Should(Equal("10.1.0.10-10.1.0.14,10.1.0.99"))
+		Eventually(f.reserved).Should(Equal("10.1.0.10-10.1.0.14, 10.1.0.99"))
 	})
 })

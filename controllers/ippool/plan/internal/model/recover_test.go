@@ -20,7 +20,7 @@ func (s *side) read(namespace string) preflight.Side {
 		if o.Namespace != namespace {
 			continue
 		}
-		seen := preflight.Object{Kind: schema.GroupVersionKind{Kind: string(o.kind)}, ObjectMeta: o.ObjectMeta, Moves: o.kind == poolKind || o.kind == ippoolKind}
+		seen := preflight.Object{Kind: schema.GroupVersionKind{Group: "ipam.example.com", Kind: string(o.kind)}, ObjectMeta: o.ObjectMeta, Moves: o.kind == poolKind || o.kind == ippoolKind}
 		seen.OwnerReferences = nil
 		// An owner that is not there has no UID.
 		ownedBy := func(k key) {

@@ -1,0 +1,77 @@
+package preflight
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
+)
+
+// sideWith returns a namespace in a move. Its IPPool has the source's frozen ledger, and its Cluster owns the Machines.
+func sideWith(name string, kinds ...string) Side {
+	ref := facts.Ref{Group: "ipam.example.com", Kind: "Pool", Namespace: "prod", Name: "range"}
+	side, f := Side{Namespace: "prod"}, facts.Facts{Ref: ref, Pool: &facts.Pool{}}
+	for _, kind := range kinds {
+		o := Object{Kind: schema.GroupVersionKind{Group: "cluster.x-k8s.io", Kind: kind}, ObjectMeta: metav1.ObjectMeta{Namespace: "prod", Name: "a", UID: types.UID(name + kind)}}
+		switch kind {
+		case "Cluster":
+			o.Cluster = &facts.Cluster{Namespace: "prod", Name: "a", Paused: true, PausedByClusterctl: true}
+			f.Clusters = append(f.Clusters, *o.Cluster)
+		case "IPPool":
+			frozen := ledger.Ledger{IPPool: "a", IPPoolUID: "sourceIPPool", Pool: ref.String(), Held: true, Written: time.Unix(1e9, 0)}
+			o.Moves, o.Annotations = true, map[string]string{ippoolv1.LedgerAnnotation: frozen.Encode()}
+			f.IPPools = []facts.IPPool{{IPPool: &ippoolv1.IPPool{ObjectMeta: o.ObjectMeta}}}
+		case "IPPoolTemplate":
+			o.Moves = true
+		default:
+			o.OwnerReferences = []metav1.OwnerReference{{UID: types.UID(name + "Cluster")}}
+		}
+		side.Objects = append(side.Objects, o)
+	}
+	side.Pools = []facts.Facts{f}
+	return side
+}
+
+func described(way Way) (all []string) {
+	for _, s := range way.Steps {
+		all = append(all, string(s.Verb)+" "+string(s.Object.UID))
+	}
+	return all
+}
+
+func TestASourceThatHasLostAMachineIsNeverUnpaused(t *testing.T) {
+	g, target := NewWithT(t), sideWith("target", "Cluster", "IPPool", "Machine", "MachineSet")
+	r, err := Recover(sideWith("source", "Cluster", "IPPool", "MachineSet"), target)
+	g.Expect(r.Stage, err).To(Equal(Deleting))
+	g.Expect(described(r.Finish)).To(HaveExactElements("remove sourceMachineSet", "remove sourceIPPool", "remove sourceCluster", "unpause targetCluster"))
+	g.Expect(r.Abort.Refusal).To(HaveOccurred())
+
+	r, _ = Recover(sideWith("source", "Cluster", "IPPool", "MachineSet", "Late"), target)
+	g.Expect(r.Finish).To(And(HaveField("Steps", BeEmpty()), HaveField("Refusal", MatchError(ContainSubstring("Late a")))))
+}
+
+func TestSwappedSidesAreRefusedAtEveryStepOfAMove(t *testing.T) {
+	kinds := []string{"Cluster", "IPPool", "Machine"}
+	for _, order := range [][]string{kinds, {"IPPool", "Cluster", "Machine"}} {
+		for step := 1; step <= 2*len(order); step++ {
+			source, target := sideWith("source", order[:min(len(order), 2*len(order)-step)]...), sideWith("target", order[:min(step, len(order))]...)
+			g := NewWithT(t)
+			g.Expect(Recover(source, target)).Error().NotTo(HaveOccurred(), "step %d of %v", step, order)
+			g.Expect(Recover(target, source)).Error().To(MatchError(ContainSubstring("swapped")), "step %d of %v", step, order)
+		}
+	}
+}
+
+func TestATemplateThatGitOpsHasAppliedToBothSidesIsNoSignOfACopy(t *testing.T) {
+	r, err := Recover(sideWith("source", "Cluster", "IPPool", "IPPoolTemplate"), sideWith("target", "IPPoolTemplate"))
+	NewWithT(t).Expect(r.Stage, err).To(Equal(Paused))
+	NewWithT(t).Expect(slices.Concat(described(r.Abort), described(r.Finish))).To(HaveEach("unpause sourceCluster"))
+}

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/guard"
@@ -124,7 +125,7 @@ func (g *addressGuard) isPlain(ctx context.Context, a newAddress) bool {
 		return pool != nil && !pool.Wrapped
 	}
 	cached := g.synced() && (g.scope.Namespace == "" || g.scope.Namespace == namespace)
-	if !cached || pool == nil || a.isFromEarlierPool(pool) || facts.Withheld(pool).Contains(a.ip) || outlivesCluster(ctx, g.cache, pool) {
+	if !cached || pool == nil || a.isFromEarlierPool(pool) || withheld(pool).Contains(a.ip) || outlivesCluster(ctx, g.cache, pool) {
 		return false
 	}
 	if slices.ContainsFunc(g.claims.With(a.ip), func(c *ipamv1.IPAddressClaim) bool {
@@ -167,7 +168,7 @@ func (g *addressGuard) decide(ctx context.Context, a newAddress) (netip.Addr, er
 	if err != nil {
 		return a.ip, err
 	}
-	allocations.Withheld, allocations.Preallocated, allocations.Prefix = facts.Withheld(pool), pool.Preallocated, pool.AllocationPrefix
+	allocations.Withheld, allocations.Preallocated, allocations.Prefix = withheld(pool), pool.Preallocated, pool.AllocationPrefix
 	ip, err := guard.Decide(guard.Request{Claim: a.claim, Want: want, Fenced: stored.PausedByUs(claim), Choice: a.ip, Replaceable: pool.AddressesAreTheRecord}, allocations)
 	if err != nil {
 		// The address that is in the way may be this very one, from the provider's other worker.
@@ -180,6 +181,11 @@ func (g *addressGuard) decide(ctx context.Context, a newAddress) (netip.Addr, er
 		return ip, g.admitOnce(ctx, a, pool)
 	}
 	return ip, nil
+}
+
+// withheld adds the pool's own exclusions, since the provider may have picked by an older copy of the pool.
+func withheld(pool *provider.Pool) iprange.Set {
+	return facts.Withheld(pool).Union(pool.Excluded)
 }
 
 // outlivesCluster reports whether the pool was stamped for a Cluster that is gone. Its name is for the next Cluster's pool.

@@ -43,16 +43,13 @@ func (a *app) addresses(ctx context.Context, typed string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.checkNamespace(ctx); err != nil {
-		return err
-	}
 	a.showProgress("Reading the pools, claims and addresses")
 	inventory, err := c.readWith(ctx, observe.TakeInventory)
 	if err != nil {
 		return err
 	}
 	templates, err := c.poolTemplates(ctx)
-	if err != nil {
+	if err := cmp.Or(err, c.checkNamespace(ctx)); err != nil {
 		return err
 	}
 

@@ -104,15 +104,15 @@ func (a *app) snapshot(ctx context.Context) (*cluster, *observe.Snapshot, error)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := c.checkNamespace(ctx); err != nil {
-		return nil, nil, err
-	}
 	a.showProgress("Reading the pools, claims and addresses")
 	s, err := c.snapshot(ctx)
+	if err == nil {
+		err = c.checkNamespace(ctx)
+	}
 	return c, s, err
 }
 
-// checkNamespace keeps a misspelt namespace from passing for an empty one. Any other error shows in the next request.
+// checkNamespace keeps a misspelt namespace from passing for an empty one. Somebody who may not read namespaces gets no error.
 func (c *cluster) checkNamespace(ctx context.Context) error {
 	if c.namespace != "" && apierrors.IsNotFound(c.Get(ctx, client.ObjectKey{Name: c.namespace}, &corev1.Namespace{})) {
 		return fmt.Errorf("namespace %q does not exist: name another with -n", c.namespace)

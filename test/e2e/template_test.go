@@ -13,8 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	apitypes "k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	sigsyaml "sigs.k8s.io/yaml"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -164,6 +166,17 @@ var _ = Describe("An edit", Label("class"), func() {
 		Expect(s.allocations()).NotTo(ContainElement("10.0.0.2"))
 		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
 		Expect(exclusions()).To(ConsistOf("10.0.0.2", "10.0.0.3"))
+
+		By("picking an excluded IP, as a provider does whose cache is behind")
+		s.setPaused(s.ippoolObject(), true)
+		s.expect(paused, isTrue(ippoolv1.PausedBySpecReason))
+		s.awaitProvider()
+		s.request("stale")
+		address := s.addressObject("stale")
+		address.Spec = ipamv1.IPAddressSpec{ClaimRef: ipamv1.IPAddressClaimReference{Name: "stale"}, PoolRef: s.pool, Address: "10.0.0.3", Prefix: new(int32(16))}
+		Expect(controllerutil.SetControllerReference(get(s, s.claimObject("stale")), address, s.Scheme())).To(Succeed())
+		Expect(s.Create(ctx, address)).To(Succeed())
+		Expect(address.Spec.Address).To(Equal("10.0.0.9"))
 	})
 
 	It("never reaches the spec of a pool that something else manages", func() {

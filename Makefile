@@ -7,17 +7,16 @@ SHELL := bash
 # To debug a binary, build it with go build.
 export CGO_ENABLED ?= 0
 export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath -gcflags=all=-dwarf=false)
-RACE := CGO_ENABLED=1
-# With false, the end-to-end specs and their manager run without the race detector, which saves CPU.
-E2E_RACE ?= true
-ifeq ($(E2E_RACE),true)
+# With false, the tests and their manager run without the race detector, and nothing is compiled twice.
+RACE_DETECTOR ?= true
+ifeq ($(RACE_DETECTOR),true)
+GO_TEST := CGO_ENABLED=1 go test -race
 E2E_BUILD := build-race
 E2E_MANAGER := manager-race
-E2E_COMPILE := $(RACE) go test -race
 else
+GO_TEST := go test
 E2E_BUILD := build
 E2E_MANAGER := manager
-E2E_COMPILE := go test
 endif
 
 include test/tools/tools.mk test/tools/neighbours.mk
@@ -60,7 +59,7 @@ plugin: ## Build bin/kubectl-ippool
 .PHONY: build-race
 build-race:
 	@echo "==> Building the manager with the race detector (minutes, the first time)"
-	@$(RACE) go build -race -o bin/manager-race .
+	@CGO_ENABLED=1 go build -race -o bin/manager-race .
 
 include config/release/release.mk
 
@@ -74,14 +73,13 @@ test-all: test test-rest test-neighbours test-extras test-older ## Run all tests
 test-main:
 	@$(MAKE) --no-print-directory test-e2e LABELS=main
 
-# Serial specs take turns and mostly wait, so they run beside the others, in a lab of their own.
+# The Serial specs restart managers, which is quicker in a new lab than beside all that the others have left.
 REST := !main && !soak && !neighbour && !extra
 .PHONY: test-rest
 test-rest: test-alerts e2e-tools
 	@echo "==> Running the end-to-end specs"
-	@$(call run-specs,$(REST) && Serial,1) > bin/serial.log 2>&1 & serial=$$!; status=0; \
-	$(call run-specs,$(REST) && !Serial,$(E2E_PROCS)) || status=$$?; \
-	wait $$serial || status=$$?; cat bin/serial.log; exit $$status
+	@$(call run-specs,$(REST) && !Serial,$(E2E_PROCS))
+	@$(call run-specs,$(REST) && Serial,1)
 
 .PHONY: test-neighbours
 test-neighbours: neighbour-tools ## Run the specs with Metal3's IPAM and Flux
@@ -98,7 +96,7 @@ test-older: ## Run the ordinary moves with Cluster API v1.13 and the in-cluster 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests
 	@echo "==> Running the unit and property tests"
-	RAPID_SEED=$(SEED) $(RACE) go test -race . ./api/... ./controllers/... ./internal/... ./webhooks/... ./cmd/...
+	RAPID_SEED=$(SEED) $(GO_TEST) . ./api/... ./controllers/... ./internal/... ./webhooks/... ./cmd/...
 
 .PHONY: test-model
 test-model: ## Check the promises of a move in SCHEDULES random schedules of a model
@@ -119,7 +117,7 @@ endif
 .PHONY: e2e-tools
 e2e-tools: lab-tools provider-crds $(E2E_BUILD) local-release
 	@echo "==> Compiling the end-to-end specs"
-	@$(E2E_COMPILE) -c -o bin/e2e.test ./test/e2e
+	@$(GO_TEST) -c -o bin/e2e.test ./test/e2e
 
 # Runs the specs with the labels $1 in $2 processes.
 run-specs = $(call with-lab,$(E2E_MANAGER)) go tool ginkgo --procs=$2 --timeout=2h --fail-on-empty --label-filter='$1' $(GINKGO_ARGS) bin/e2e.test

@@ -102,11 +102,8 @@ func (r *recoverer) run(ctx context.Context) (err error) {
 		if proceed, err := r.ask(r.app, "Has clusterctl stopped, and are these steps to be taken?"); !proceed {
 			return err
 		}
-		// The operator may have stopped clusterctl only now.
-		if recovery, err = r.decide(ctx); err != nil {
+		if err := r.checkUnchanged(ctx, way); err != nil {
 			return err
-		} else if !slices.Equal(r.describe(way).Steps, r.describe(r.chosen(recovery)).Steps) {
-			return no("Nothing was changed, because the two sides are no longer as they were. Make sure that clusterctl has stopped, and run recover again.")
 		}
 		if err := r.take(ctx, way.Steps); err != nil {
 			return fmt.Errorf("%w; run recover again for the rest", err)
@@ -116,6 +113,18 @@ func (r *recoverer) run(ctx context.Context) (err error) {
 		return nil
 	}
 	return r.conclude(ctx, way)
+}
+
+// checkUnchanged is for an operator who has stopped clusterctl only when asked.
+func (r *recoverer) checkUnchanged(ctx context.Context, way preflight.Way) error {
+	if r.yes {
+		return nil
+	}
+	recovery, err := r.decide(ctx)
+	if err == nil && !slices.Equal(r.describe(way).Steps, r.describe(r.chosen(recovery)).Steps) {
+		return no("Nothing was changed, because the two sides are no longer as they were. Make sure that clusterctl has stopped, and run recover again.")
+	}
+	return err
 }
 
 func (r *recoverer) chosen(recovery preflight.Recovery) preflight.Way {

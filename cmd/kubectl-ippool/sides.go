@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -72,13 +71,9 @@ func (c *cluster) readSide(ctx context.Context, other *cluster) (preflight.Side,
 	for _, pool := range snapshot.Pools {
 		side.Pools = append(side.Pools, pool.Facts)
 	}
-	var crds apiextensionsv1.CustomResourceDefinitionList
-	if err := c.List(ctx, &crds, client.HasLabels{clusterctlv1.ClusterctlLabel}); err != nil {
-		return side, err
-	}
 	kinds := []preflight.Object{{Kind: corev1.SchemeGroupVersion.WithKind("Secret")}, {Kind: corev1.SchemeGroupVersion.WithKind("ConfigMap")}}
-	for i := range crds.Items {
-		if kind, served := provider.KindOf(&crds.Items[i]); served && !kind.ClusterScoped && kind.Group != clusterctlv1.GroupVersion.Group {
+	for i := range snapshot.CRDs {
+		if kind, served := provider.KindOf(&snapshot.CRDs[i]); served && kind.Discoverable && !kind.ClusterScoped && kind.Group != clusterctlv1.GroupVersion.Group {
 			isResourceSet := kind.GroupKind == schema.GroupKind{Group: addonsv1.GroupVersion.Group, Kind: "ClusterResourceSet"}
 			kinds = append(kinds, preflight.Object{Kind: kind.WithVersion(kind.Resource.Version), Moves: kind.Moves || kind.MovesHierarchy || isResourceSet})
 		}

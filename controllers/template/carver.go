@@ -10,6 +10,7 @@ import (
 
 	"go4.org/netipx"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -55,6 +56,10 @@ func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructu
 	request := ctrl.Request{NamespacedName: client.ObjectKeyFromObject(j.cluster)}
 	_, alsoStarved := c.waiting.Swap(request, struct{}{})
 
+	if err := c.checkRoomInCache(ctx, j, pool, find); err != nil {
+		return err
+	}
+
 	var slice iprange.Set
 	err := c.slices.update(ctx, func(all *stored.Slices) (err error) {
 		if slice, err = c.carve(ctx, j, pool, find, all); err != nil {
@@ -77,6 +82,20 @@ func (c *carver) write(ctx context.Context, j *job, pool *unstructured.Unstructu
 	if err == nil {
 		c.awaitCache(ctx, j, slice)
 	}
+	return err
+}
+
+// checkRoomInCache answers a Cluster that had found no room from the caches, since every change of any pool brings it back.
+// If they are behind, the event that they lack does so once more.
+func (c *carver) checkRoomInCache(ctx context.Context, j *job, pool *unstructured.Unstructured, find search) error {
+	if was := meta.FindStatusCondition(j.cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition); was == nil || was.Reason != ippoolv1.ExhaustedReason {
+		return nil
+	}
+	var templates ippoolv1.IPPoolTemplateList
+	if err := c.client.List(ctx, &templates, client.UnsafeDisableDeepCopy); err != nil {
+		return err
+	}
+	_, err := find(j.parsed.From.Without(takenOn(provider.Read(pool).Network, c.Pools.All(), templates.Items)), pool.DeepCopy())
 	return err
 }
 

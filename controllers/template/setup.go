@@ -154,9 +154,9 @@ func (r *templateReconciler) setup(mgr ctrl.Manager) error {
 			return []ctrl.Request{{NamespacedName: templateOf(ippool)}}
 		}), builder.WithPredicates(predicate.Funcs{UpdateFunc: sliceChanged})).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, enqueueDelayed(func(ctx context.Context, _ client.Object) []ctrl.Request { return r.templatesIn(ctx, "") })).
-		WatchesRawSource(poolEvents(r.Pools, func(ctx context.Context, _ *provider.Pool, moved bool, q queue) {
+		WatchesRawSource(poolEvents(r.Pools, func(ctx context.Context, pool *provider.Pool, moved bool, q queue) {
 			if moved {
-				for _, request := range r.templatesIn(ctx, "") {
+				for _, request := range r.templatesOn(ctx, pool.Network) {
 					q.AddAfter(request, countDelay)
 				}
 			}
@@ -195,7 +195,9 @@ func poolEvents(pools *provider.Pools, changed func(ctx context.Context, pool *p
 		pools.WaitForSync(ctx)
 		pools.Subscribe(func(before, after *provider.Pool) {
 			moved := before == nil || after == nil || before.Network != after.Network || !slices.Equal(before.Addresses, after.Addresses)
-			changed(ctx, cmp.Or(after, before), moved, q)
+			if changed(ctx, cmp.Or(after, before), moved, q); before != nil && after != nil && before.Network != after.Network {
+				changed(ctx, before, moved, q)
+			}
 		})
 		return nil
 	})
@@ -280,6 +282,12 @@ func (r *templateReconciler) templatesIn(ctx context.Context, namespace string) 
 	var templates ippoolv1.IPPoolTemplateList
 	err := r.client.List(ctx, &templates, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
 	return requestsFor(ctx, templates.Items, err)
+}
+
+func (r *templateReconciler) templatesOn(ctx context.Context, network string) []ctrl.Request {
+	var templates ippoolv1.IPPoolTemplateList
+	err := r.client.List(ctx, &templates, client.UnsafeDisableDeepCopy)
+	return requestsFor(ctx, slices.DeleteFunc(templates.Items, func(t ippoolv1.IPPoolTemplate) bool { return t.Spec.Metadata.Labels[ippoolv1.NetworkLabel] != network }), err)
 }
 
 func requestsFor[T any, P interface {

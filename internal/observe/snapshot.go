@@ -28,6 +28,7 @@ import (
 // Snapshot is the pools of one namespace, or of all, as the controller would see them. It needs no manager.
 type Snapshot struct {
 	Catalog *provider.Catalog
+	CRDs    []apiextensionsv1.CustomResourceDefinition
 	// Pools is in order. It has every cluster-scoped pool, and the pools that are named but do not exist.
 	Pools []Sighting
 	// Stranded are the claims that were stored with an IPPool or a template in their poolRef.
@@ -59,7 +60,7 @@ func takeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 	if err := reader.List(ctx, &crds); err != nil {
 		return nil, err
 	}
-	s := &Snapshot{Catalog: provider.FixedCatalog(crds.Items, extraGroups)}
+	s := &Snapshot{Catalog: provider.FixedCatalog(crds.Items, extraGroups), CRDs: crds.Items}
 	kinds, err := s.Catalog.PoolKinds(ctx)
 	if err != nil {
 		return nil, err

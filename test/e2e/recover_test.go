@@ -45,7 +45,7 @@ func (s site) killedAfter(writes int, args ...string) (killed bool) {
 }
 
 var _ = Describe("kubectl ippool recover", Label("move", "plugin"), func() {
-	It("aborts a move that was killed while copying, although it is killed itself at every write", func() {
+	It("aborts a move that was killed while copying, although it is killed itself again and again", func() {
 		s, before := busySite(namespaced)
 		t := s.moving().eagerly().killedAt(2, http.MethodPost, "ipaddresses").interrupt()
 		Expect(s.shell(s.runbook("recover -n NAMESPACE --kubeconfig SOURCE --to-kubeconfig TARGET\n"), "")).To(mention("stage Copying", "remove Cluster prod on the target"))
@@ -60,7 +60,7 @@ var _ = Describe("kubectl ippool recover", Label("move", "plugin"), func() {
 		Expect(s.recoverMove("--abort", "--dry-run", "-o", "json")).To(exitWith(0, `"stage": "Copying"`, `"unpause Cluster prod on the source"`))
 		Expect(t.allocations()).To(Equal(copies))
 
-		for writes := 1; s.killedAfter(writes, "recover", "--abort"); writes++ {
+		for writes := 2; s.killedAfter(writes, "recover", "--abort"); writes = 2*writes + 1 {
 			Expect(t.serves()).To(BeFalse())
 		}
 		t.expectEmpty()

@@ -144,14 +144,15 @@ func (r *redirect) target(ctx context.Context, named requestedPool, old *unstruc
 		return target, nil, err
 	}
 	chain, err := r.follow(ctx, first)
-	// A claim that exists keeps its pool, wherever new ones go.
-	if old != nil && slices.ContainsFunc(chain, func(p *ippoolv1.IPPool) bool { return observe.NamedPool(p) == poolRefOf(old) }) {
+	switch {
+	case old != nil && slices.ContainsFunc(chain, func(p *ippoolv1.IPPool) bool { return observe.NamedPool(p) == poolRefOf(old) }):
+		// A claim that exists keeps its pool, wherever new ones go.
 		return poolRefOf(old), nil, nil
-	} else if old != nil {
+	case old != nil:
 		stored, wraps := poolRefOf(old), first.Spec.ProviderRef
 		return target, nil, refusal(fmt.Sprintf("spec.poolRef is immutable: this claim is on %s %s, and IPPool %s wraps %s %s; create a new claim instead",
 			stored.Kind, stored.Name, named.Name, wraps.Kind, wraps.Name))
-	} else if err != nil {
+	case err != nil:
 		return target, nil, err
 	}
 

@@ -16,11 +16,11 @@ import (
 
 // These names were released, and so stay. This module's own code uses the ones that they stand for.
 
-// Snapshot is the pools of a namespace, and Sighting is one of them.
-type (
-	Snapshot = observe.Snapshot
-	Sighting = observe.Sighting
-)
+// Snapshot is the pools of a namespace.
+type Snapshot = observe.Snapshot
+
+// Sighting is one of those pools.
+type Sighting = observe.Sighting
 
 // TakeSnapshot forwards to observe.TakeSnapshot.
 func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client, namespace string, extraGroups []string) (*Snapshot, error) {

@@ -23,7 +23,7 @@ func movable(s *move.State, ippool *facts.IPPool, ns *facts.Namespace) metav1.Co
 		for _, loss := range losses {
 			sentences = append(sentences, loss.Message)
 		}
-		return isFalse(losses[0].Reason, append(sentences, consequence(s.Index, ns))...)
+		return isFalse(losses[0].Reason, append(sentences, consequence(ns))...)
 	}
 	if s.RunIsBlocked(ns) {
 		return isFalse(ippoolv1.MoveBlockedReason, blockedSentences(s, ns)...)
@@ -79,7 +79,7 @@ func WouldBlock(ippool *ippoolv1.IPPool) string {
 
 const nothingAtStake = "No address is at stake yet, so a move is not blocked."
 
-func consequence(x *facts.Index, ns *facts.Namespace) string {
+func consequence(ns *facts.Namespace) string {
 	switch {
 	case move.AllowsMove(ns.IPPool):
 		return "The " + ippoolv1.AllowMoveAnnotation + " annotation lets a move go ahead all the same."

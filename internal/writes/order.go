@@ -16,7 +16,7 @@ type Verb string
 const (
 	// PatchPool comes first, since the marker records each decision before anything else acts on it.
 	PatchPool       Verb = "patch pool"
-	PatchCredential Verb = "patch credential"
+	PatchCredential Verb = "patch credential" //nolint:gosec // It is no credential.
 	PatchClaim      Verb = "patch claim"
 	OwnAddress      Verb = "own address"
 	ReserveAddress  Verb = "reserve address"

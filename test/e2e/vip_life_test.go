@@ -105,7 +105,7 @@ var _ = Describe("A Cluster that gets its VIP from a template", Label("vip"), fu
 		f.add("prod")
 		f.awaitAddresses("prod")
 		f.awaitBuilt("prod")
-		letGo := f.addMachine("prod")
+		letGo := f.addMachine()
 
 		Expect(f.Delete(ctx, f.cluster("prod"), client.PropagationPolicy(propagation))).To(Succeed())
 		Eventually(stored(f.site, &clusterv1.Machine{ObjectMeta: f.named("prod-machine")})).Should(HaveField("DeletionTimestamp", Not(BeNil())))
@@ -184,7 +184,7 @@ var _ = Describe("A Cluster that gets its VIP from a template", Label("vip"), fu
 		f.setVariables("prod", onlyVIP)
 		Expect(get(f.site, before).Spec.Topology.Variables).To(HaveLen(1))
 		Expect(f.allocations()).To(HaveLen(2))
-		f.addMachine("prod")
+		f.addMachine()
 		Expect(f.Delete(ctx, f.claimObject("prod-ingress-0"))).To(MatchError(mention("has Machines")))
 	})
 

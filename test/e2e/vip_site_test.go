@@ -158,11 +158,11 @@ func (f fleet) followCluster(name, after string) {
 	f.shell(commandIn(meta.FindStatusCondition(get(f.site, f.cluster(name)).Status.Conditions, ippoolv1.IPPoolsReadyCondition).Message, after), "")
 }
 
-// addMachine gives a Cluster a Machine that stays until the returned function is called, even if it is deleted.
-func (f fleet) addMachine(cluster string) (letGo func()) {
+// addMachine gives Cluster prod a Machine that stays until the returned function is called, even if it is deleted.
+func (f fleet) addMachine() (letGo func()) {
 	GinkgoHelper()
-	machine := &clusterv1.Machine{ObjectMeta: f.named(cluster + "-machine"), Spec: clusterv1.MachineSpec{
-		ClusterName: cluster, Bootstrap: clusterv1.Bootstrap{DataSecretName: new("none")},
+	machine := &clusterv1.Machine{ObjectMeta: f.named("prod-machine"), Spec: clusterv1.MachineSpec{
+		ClusterName: "prod", Bootstrap: clusterv1.Bootstrap{DataSecretName: new("none")},
 		InfrastructureRef: clusterv1.ContractVersionedObjectReference{APIGroup: "infrastructure.cluster.x-k8s.io", Kind: "StandInMachine", Name: "none"},
 	}}
 	const hook = clusterv1.PreTerminateDeleteHookAnnotationPrefix + "/spec"

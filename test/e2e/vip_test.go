@@ -116,7 +116,7 @@ var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
 		f.add("prod")
 		f.awaitAddresses("prod")
 		f.awaitBuilt("prod")
-		f.addMachine("prod")
+		f.addMachine()
 
 		f.patch(ingress, `{"spec":{"count":2}}`)
 		Eventually(f.allocations).Should(HaveKeyWithValue("prod-ingress-1", "127.1.0.12"))
@@ -192,7 +192,7 @@ var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
 		f.setVariables("prod", `[{"name":"vip","value":"127.1.0.51"}]`)
 		Expect(f.awaitAddresses("prod")).To(haveVIP("127.1.0.51"))
 		f.awaitBuilt("prod")
-		f.addMachine("prod")
+		f.addMachine()
 
 		f.setVariables("prod", `[{"name":"vip","value":"localhost"}]`)
 		f.expectCluster("prod", isFalse(ippoolv1.AddressChangedReason, "spec.controlPlaneEndpoint has 127.1.0.51"))

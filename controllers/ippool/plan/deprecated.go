@@ -18,6 +18,8 @@ import (
 // These names were released, and so stay. This module's own code uses the ones that they stand for.
 
 // The types that Decide takes and returns.
+//
+//nolint:revive // Each is documented where it is defined.
 type (
 	Facts         = facts.Facts
 	Ref           = facts.Ref

@@ -100,6 +100,7 @@ var _ = Describe("A run of clusterctl", func() {
 		}
 	})
 
+	//nolint:staticcheck // It is about the deprecated annotation.
 	It("is not started by the pausing annotation of an earlier release", func() {
 		f, cluster := newFixture(false), &metav1.ObjectMeta{}
 		MarkPausing(cluster, f.Now).ApplyTo(cluster)

@@ -2,8 +2,9 @@ package stamp
 
 import (
 	"math/big"
-	"net/netip"
 	"slices"
+
+	"go4.org/netipx"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
@@ -42,23 +43,23 @@ func (t *Template) Capacity(own, taken iprange.Set) (all ippoolv1.AddressCounts,
 
 // countSlices returns how many slices of a size can be carved from free addresses, each within one subnet.
 func countSlices(free iprange.Set, prefix int, size int64) int64 {
-	sum, partial := new(big.Int), map[netip.Addr]int64{}
+	sum, partial := new(big.Int), map[netipx.IPRange]iprange.Set{}
+	fitting := func(hosts iprange.Set) *big.Int { return new(big.Int).Div(hosts.Size(), big.NewInt(size)) }
 	for _, r := range free {
 		first, last := subnetOf(r.From(), prefix), subnetOf(r.To(), prefix)
 		if !first.IsValid() {
 			return 0
 		}
-		partial[first.From()] += CountHosts(iprange.Of(r).Intersect(iprange.Of(first)), prefix)
-		if first == last {
+		if partial[first] = append(partial[first], r); first == last {
 			continue
 		}
-		partial[last.From()] += CountHosts(iprange.Of(r).Intersect(iprange.Of(last)), prefix)
+		partial[last] = append(partial[last], r)
 		between := iprange.Of(r).Without(iprange.Of(first, last)).Size()
 		between.Div(between, iprange.Of(first).Size())
-		sum.Add(sum, between.Mul(between, big.NewInt(hostsOf(first, prefix).Count()/size)))
+		sum.Add(sum, between.Mul(between, fitting(hostsOf(first, prefix))))
 	}
-	for _, hosts := range partial {
-		sum.Add(sum, big.NewInt(hosts/size))
+	for subnet, ranges := range partial {
+		sum.Add(sum, fitting(ranges.Intersect(hostsOf(subnet, prefix))))
 	}
 	return iprange.Capped(sum)
 }

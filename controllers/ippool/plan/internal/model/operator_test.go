@@ -49,6 +49,7 @@ func (w *world) operate(t *tenant, r *rand.Rand) {
 // move starts clusterctl. A source without block-move is first given time to catch up, and so is a cluster-scoped
 // pool that the namespace may be coming back to: the runbook says to wait for Ready.
 func (w *world) move(t *tenant) {
+	w.other(t.home).finishRemovals(t.namespace)
 	t.home.unpause(t.namespace)
 	ippool := t.home.get(ippoolIn(t.namespace))
 	if w.NoCluster {

@@ -57,6 +57,10 @@ func (w *world) recoverMove(t *tenant, abort bool) {
 	if err != nil || way.Refusal != nil {
 		return
 	}
+	// A stated limit: a pool that GitOps made on the target serves again once the move is called off.
+	if pool := r.to.facts(); abort && w.GitOps > 0 && len(pool.Addresses) == 0 && !facts.NewIndex(pool).Marker.Standby && !r.to.unused {
+		w.pastLimits = true
+	}
 	for _, step := range way.Steps {
 		s, k := r.from, key{kind(step.Object.Kind.Kind), t.namespace, step.Object.Name}
 		if step.OnTarget {
@@ -86,4 +90,13 @@ func (w *world) recoverMove(t *tenant, abort bool) {
 		return true
 	})
 	w.run = r
+}
+
+// finishRemovals is the runbook's first step by hand, on a target where recover --abort was killed.
+func (s *side) finishRemovals(namespace string) {
+	for _, o := range slices.Clone(s.objects) {
+		if o.Namespace == namespace && o.DeletionTimestamp != nil && o.has(clusterctlv1.DeleteForMoveAnnotation) {
+			s.change(o.key(), func(o *object) { o.Finalizers = nil })
+		}
+	}
 }

@@ -149,7 +149,7 @@ var _ = Describe("kubectl ippool split", Label("move", "plugin"), Serial, func()
 		for writes := 0; second.killedAfter(writes, split...); writes++ {
 			Expect(!arrived.serves() || !second.free().Overlaps(arrived.free())).To(BeTrue(), "after %d writes", writes)
 		}
-		Expect(second.shell(strings.ReplaceAll(second.runbook("ippool split"), "50", "3"), "")).To(mention("split already", "# For the source", "- 10.0.0.97-10.0.0.99", "# For the target"))
+		Expect(second.shell(strings.ReplaceAll(second.runbook("ippool split"), "--count 50", "--count 3"), "")).To(mention("split already", "# For the source", "- 10.0.0.97-10.0.0.99", "# For the target"))
 		Expect(get(second, second.poolObject())).NotTo(haveAnnotation(ippoolv1.SplitAnnotation))
 		Expect(arrived.free().String()).To(Equal("10.0.0.97-10.0.0.99"))
 		arrived.expectLive(firstIPs, secondIPs)

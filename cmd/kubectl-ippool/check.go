@@ -52,7 +52,6 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 	sides := map[string]*cluster{"source": c}
 	var target *observe.Snapshot
 	if isSet(to) {
-		*to.KubeConfig = cmp.Or(*to.KubeConfig, *a.kube.KubeConfig)
 		if sides["target"], target, err = a.readTarget(ctx, to, c); err != nil {
 			return fmt.Errorf("reading the target: %w", err)
 		}
@@ -109,7 +108,7 @@ func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) erro
 }
 
 func (a *app) readTarget(ctx context.Context, to *genericclioptions.ConfigFlags, source *cluster) (*cluster, *observe.Snapshot, error) {
-	c, err := a.connectTo(to)
+	c, err := a.connectTarget(to)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -134,12 +134,16 @@ func (c *cluster) named(pools []observe.Sighting, typed []string) ([]observe.Sig
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(pools, func(pool observe.Sighting) bool { return hasName(pool, name) }) {
-			return nil, fmt.Errorf("there is no IPPool or pool %q in %s: kubectl ippool status -A lists them", name, c.where())
+			return nil, c.errNoPool(name)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(pools), func(pool observe.Sighting) bool {
 		return len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return hasName(pool, name) })
 	}), nil
+}
+
+func (c *cluster) errNoPool(name string) error {
+	return fmt.Errorf("there is no IPPool or pool %q in %s: kubectl ippool status -A lists them", name, c.where())
 }
 
 func has(ctx context.Context, s *observe.Snapshot, kind schema.GroupKind) bool {

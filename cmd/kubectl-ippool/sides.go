@@ -34,16 +34,21 @@ func isSet(to *genericclioptions.ConfigFlags) bool {
 	return *to.KubeConfig != "" || *to.Context != ""
 }
 
+// connectTarget looks for the target's context in the source's kubeconfig if no other is given.
+func (a *app) connectTarget(to *genericclioptions.ConfigFlags) (*cluster, error) {
+	*to.KubeConfig = cmp.Or(*to.KubeConfig, *a.kube.KubeConfig)
+	return a.connectTo(to)
+}
+
 // connectBoth connects to the source and to the target, and makes sure that they are two management clusters.
 func (a *app) connectBoth(ctx context.Context, to *genericclioptions.ConfigFlags) (source, target *cluster, err error) {
 	if !isSet(to) {
 		return nil, nil, usage("--to-kubeconfig is missing: name the target of the move")
 	}
-	*to.KubeConfig = cmp.Or(*to.KubeConfig, *a.kube.KubeConfig)
 	if source, err = a.connect(); err != nil {
 		return nil, nil, err
 	}
-	if target, err = a.connectTo(to); err != nil {
+	if target, err = a.connectTarget(to); err != nil {
 		return nil, nil, fmt.Errorf("reading the target: %w", err)
 	}
 	// One cluster can have several addresses.

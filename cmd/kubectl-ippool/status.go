@@ -79,7 +79,7 @@ func (a *app) status(ctx context.Context, args []string) error {
 	name := cleanName(args[0])
 	pools = slices.DeleteFunc(pools, func(p poolStatus) bool { return p.IPPool != name && p.Pool != name })
 	if len(pools) == 0 {
-		return fmt.Errorf("there is no IPPool or pool %q in %s: kubectl ippool status -A lists them", name, c.where())
+		return c.errNoPool(name)
 	}
 	return show(a, pools, func() {
 		for _, pool := range pools {

@@ -10,9 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
-	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -33,16 +31,11 @@ func (r *clusterReconciler) keepFree(ctx context.Context, j *job, want stamp.Des
 		return atMost
 	}
 	had := j.pool.Addresses
-	if err := r.patchPool(ctx, j, stamp.Update{Live: liveOf(j.pool), StillInUse: excludingOf(j.pool)}, j.extension(want, 1, more)); err != nil {
+	if err := r.patchPool(ctx, j, stamp.Update{Live: liveOf(j.pool), StillInUse: stored.ExcludingOf(j.pool)}, j.extension(want, 1, more)); err != nil {
 		return err
 	}
 	r.recorder.Eventf(j.cluster, j.pool.Unstructured, corev1.EventTypeNormal, "PoolGrown", "Stamp", "Added %.900s to %s %s", j.pool.Addresses.Without(had), j.kind.Kind, j.name)
 	return atMost
-}
-
-func excludingOf(pool *provider.Pool) iprange.Set {
-	ips, _ := iprange.ParseList(pool.GetAnnotations()[ippoolv1.ExcludingAnnotation])
-	return ips
 }
 
 // demand counts the pool's claims, served or not, and its addresses without one. The provider's own counts lag behind a growth.

@@ -111,8 +111,7 @@ func (a *Allocations) LowestFree() netip.Addr {
 // Withheld returns the IPs that a stamped pool is to exclude once they are released, and those whose reuse grace
 // period has come through a move.
 func Withheld(pool metav1.Object) iprange.Set {
-	ips, _ := iprange.ParseList(pool.GetAnnotations()[ippoolv1.ExcludingAnnotation])
-	return ips.Union(stored.ReleasedOf(pool).IPs)
+	return stored.ExcludingOf(pool).Union(stored.ReleasedOf(pool).IPs)
 }
 
 // MovedFrom returns the namespace for whose departure an IPAddress keeps its IP taken, or nothing for any other address.

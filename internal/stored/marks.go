@@ -6,6 +6,7 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 )
 
 // HasAnnotation reports whether obj has the annotation, with any value.
@@ -54,4 +55,10 @@ func DeletedForMove(obj metav1.Object) bool {
 // DeletedForGood reports whether somebody other than clusterctl is deleting obj.
 func DeletedForGood(obj metav1.Object) bool {
 	return IsDeleting(obj) && !AnnotatedForMove(obj)
+}
+
+// ExcludingOf returns the IPs that a stamped pool is to exclude once they are released.
+func ExcludingOf(pool metav1.Object) iprange.Set {
+	ips, _ := iprange.ParseList(pool.GetAnnotations()[ippoolv1.ExcludingAnnotation])
+	return ips
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"os"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -84,6 +85,21 @@ var _ = Describe("A slice with keepFree", capacity, func() {
 		Expect(grown.Count()).To(BeNumerically(">=", 4+2))
 		class.expectTemplate(ippoolv1.SlicesReclaimedCondition, isFalse(ippoolv1.ReservedElsewhereReason, grown.Strings()...))
 		Expect(must(iprange.Parse(must(class.launch("later").slice())...)).Intersect(grown)).To(BeEmpty())
+	})
+
+	It("grows on neither side while it moves, and on the target afterwards", Label("move"), func() {
+		f := bareFleet(withCarve("from: [10.0.0.0/24], addressCount: 3, keepFree: 1, maxAddressCount: 8"))
+		s := f.launch("prod")
+		s.allocateMany("node", 2, ownedByCluster)
+		t := s.moving().eagerly().killedAt(1, http.MethodDelete, "ipaddresses").interrupt()
+
+		for _, side := range []site{s, t} {
+			Expect(f.on(side.Cluster).patchTemplate("keepFree: 3")).To(Succeed())
+			Consistently(side.sliceText).Should(Equal("10.0.0.2-10.0.0.4"))
+		}
+
+		s.finishByRecover()
+		Eventually(t.sliceText).Should(Equal("10.0.0.2-10.0.0.6"))
 	})
 
 	It("does not grow while it is paused, and says what to raise at its maximum and in a full subnet", func() {

@@ -58,7 +58,8 @@ func (w *world) recoverMove(t *tenant, abort bool) {
 		return
 	}
 	// A stated limit: a pool that GitOps made on the target serves again once the move is called off.
-	if pool := r.to.facts(); abort && w.GitOps > 0 && len(pool.Addresses) == 0 && !facts.NewIndex(pool).Marker.Standby && !r.to.unused {
+	reached := !r.to.unused || recovery.Stage == preflight.Copying
+	if pool := r.to.facts(); abort && w.GitOps > 0 && reached && len(pool.Addresses) == 0 && !facts.NewIndex(pool).Marker.Standby {
 		w.pastLimits = true
 	}
 	for _, step := range way.Steps {

@@ -264,7 +264,8 @@ func (r *releaser) listDependants(ctx context.Context, snapshot *observe.Snapsho
 	for _, pool := range snapshot.Pools {
 		for i := range pool.Claims {
 			claim := &pool.Claims[i]
-			if from := claim.Annotations[ippoolv1.RedirectedFromAnnotation]; from != "" && r.covers(claim) {
+			// A claim from an IPAddressClaimTemplate has no maker that would write it again.
+			if from := claim.Annotations[ippoolv1.RedirectedFromAnnotation]; from != "" && r.covers(claim) && claim.Labels[ippoolv1.ClaimTemplateLabel] == "" {
 				rows = append(rows, []string{claim.Namespace, cmp.Or(machineOf(ctx, snapshot, claim), "-"), claim.Name, plain(from), pool.Ref.Kind + " " + pool.Ref.Name})
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -59,7 +60,7 @@ func (r *templateReconciler) writeStatus(ctx context.Context, before *ippoolv1.I
 		after.Status.RoomForClusters = new(int64)
 		after.Status.Addresses, after.Status.Subnets, *after.Status.RoomForClusters = t.Capacity(iprange.Of(own...), taken)
 		if noRoom := countWithoutRoom(t, taken, waiting); noRoom > 0 {
-			ready = isFalse(ippoolv1.ExhaustedReason, fmt.Sprintf("spec.carve has no room for %d of the Clusters. Append a range to it, add a subnet, or delete a Cluster.", noRoom))
+			ready = isFalse(ippoolv1.ExhaustedReason, fmt.Sprintf("spec.carve has no room for %d of the Clusters. %s", noRoom, howToMakeRoom(t.Spec.Carve)))
 		}
 		set(ippoolv1.SlicesReclaimedCondition, r.reclaimed(ctx, t))
 	}
@@ -130,6 +131,13 @@ func countWithoutRoom(t *stamp.Template, taken iprange.Set, waiting []user) (noR
 		}
 	}
 	return noRoom
+}
+
+func howToMakeRoom(carve *ippoolv1.Carve) string {
+	if len(carve.From) == 0 && !slices.ContainsFunc(carve.Subnets, func(s ippoolv1.Subnet) bool { return !ptr.Deref(s.Closed, false) }) {
+		return "Every subnet is closed: add one, or set closed to false on one."
+	}
+	return "Append a range to it, add a subnet, or delete a Cluster."
 }
 
 // reclaimed returns the SlicesReclaimed condition. It names no pool of another namespace.

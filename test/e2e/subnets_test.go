@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -95,6 +96,18 @@ var _ = Describe("A template with subnets", capacity, func() {
 		s.expect(drained, isTrue(ippoolv1.DrainedReason))
 		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
 		Expect(f.launch("later").slice()).To(ConsistOf("10.1.0.9-10.1.0.16"))
+	})
+
+	It("says to open one when all are closed, and serves the waiting Cluster then", func() {
+		const subnet = "subnets: [{name: a, from: [10.1.0.0/24], prefix: 24, closed: %t}]"
+		f := bareFleet(withCarve("addressCount: 8, " + fmt.Sprintf(subnet, true)))
+		f.add("prod")
+		advice := isFalse(ippoolv1.ExhaustedReason, "Every subnet is closed", "set closed to false")
+		f.expectCluster("prod", advice)
+		f.expectTemplate(ready, advice)
+
+		Expect(f.patchTemplate(fmt.Sprintf(subnet, false))).To(Succeed())
+		f.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
 	})
 
 	It("gives a Cluster the IPv6 subnet that its variable names, however that is spelled", func() {

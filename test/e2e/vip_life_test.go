@@ -173,7 +173,9 @@ var _ = Describe("A Cluster that gets its VIP from a template", Label("vip"), fu
 		f.add("prod")
 		before := f.awaitAddresses("prod")
 		f.awaitBuilt("prod")
-		Expect(f.kubectl("release", "--dry-run")).To(exitWith(0, "copy their values", "spec.controlPlaneEndpoint, variable ingress, variable vip"))
+		released := f.kubectl("release", "--dry-run")
+		Expect(released).To(exitWith(0, "copy their values", "spec.controlPlaneEndpoint, variable ingress, variable vip"))
+		Expect(released.Stdout + released.Stderr).NotTo(ContainSubstring("depend on the redirect"))
 
 		f.annotate(f.classObject(), ippoolv1.ClaimsAnnotation, "")
 		f.expectCluster("prod", BeZero())

@@ -35,12 +35,15 @@ func (t *Template) Place(class *clusterv1.ClusterClass, cluster *clusterv1.Clust
 			}
 		}
 	}
+	if len(candidates) == 0 {
+		return want, nil, Problemf(ippoolv1.ExhaustedReason, "Every subnet is closed. Add one to spec.carve.subnets, or set closed to false on one.")
+	}
 	if len(t.Spec.Carve.Subnets) == 0 {
 		return want, nil, Problemf(ippoolv1.ExhaustedReason, "The pool needs %d more addresses in one /%d subnet, and spec.carve.from has no room for them. "+
 			"Append a range to it, add a subnet to spec.carve.subnets, delete a Cluster, or ask for fewer.", want.Count, t.Layout(want.Spec).Prefix)
 	}
 	return want, nil, Problemf(ippoolv1.ExhaustedReason, "The pool needs %d addresses, and no subnet that it may use has room for them (%s). "+
-		"Append a range to a subnet's from, add a subnet to spec.carve.subnets, delete a Cluster, or ask for fewer.", want.Count, namesOf(candidates))
+		"Append a range to the from of such a subnet, delete a Cluster in it, add a subnet to spec.carve.subnets, or ask for fewer.", want.Count, namesOf(candidates))
 }
 
 // RenderFor is Render for a pool that has a slice, and so is in a subnet already.

@@ -1,11 +1,14 @@
 package preflight
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
@@ -108,7 +111,10 @@ func (m interruptedMove) afterCopying() Recovery {
 	uncopied := append(titles(filter(m.originals, func(o Object) bool { return !m.onTarget(o) })), m.uncopiedIPs()...)
 	running := m.source.clusters(func(c facts.Cluster) bool { return !c.PausedByClusterctl && !c.Deleting })
 	lostMachines := slices.ContainsFunc(m.lost(), func(o Object) bool { return !strings.HasPrefix(o.Kind.Group, "ipam.") })
-	switch {
+	switch staying := m.stayingBehind(); {
+	case len(staying) > 0:
+		r.Finish.Refusal = fmt.Errorf("no run of clusterctl takes these along: %s. On the source, remove that owner reference, or label an address without an owner with %s=, and run recover again",
+			prose.List(staying), clusterctlv1.ClusterctlMoveLabel)
 	case (len(uncopied) > 0 || len(running) > 0) && lostMachines:
 		r.Finish.Refusal = fmt.Errorf("the source has changed since clusterctl listed it (%s), and has lost parts of its machines, which it would replace if it were unpaused. "+
 			"Copy to the target what it lacks, as the runbook shows for an IP that stayed behind, or delete that on the source", prose.List(append(uncopied, titles(running)...)))
@@ -185,6 +191,30 @@ func (m interruptedMove) uncopiedIPs() (ips []string) {
 	}
 	slices.Sort(ips)
 	return ips
+}
+
+// stayingBehind describes the claims and addresses that cannot move. They keep a namespaced pool from being deleted.
+// A cluster-scoped pool is not deleted, so there it is enough that the target has their IPs.
+func (m interruptedMove) stayingBehind() (staying []string) {
+	there := m.target.shares()
+	for ref, s := range m.source.shares() {
+		inTheWay := func(a *facts.Address) bool {
+			t := there[ref]
+			return !stored.IsDeleting(a) && t.isWrapped() && (!s.pool.Kind.ClusterScoped || !t.pool.Present.Contains(a.IP))
+		}
+		for _, claim := range s.Claims {
+			if claim.Address != nil && claim.Owners.Fate == facts.StaysBehind && !stored.IsDeleting(claim.Claim) && inTheWay(claim.Address) {
+				staying = append(staying, fmt.Sprintf("claim %s (%s, owner %s)", claim.Name, claim.Address.IP, claim.Owners.Culprit))
+			}
+		}
+		for a := range s.Addresses {
+			if loose := a.IsLoose() && slices.Contains(s.Orphans, a); (loose || a.Owners.Fate == facts.StaysBehind) && inTheWay(a) {
+				staying = append(staying, fmt.Sprintf("IPAddress %s (%s, owner %s)", a.Name, a.IP, cmp.Or(a.Owners.Culprit, "none")))
+			}
+		}
+	}
+	slices.Sort(staying)
+	return staying
 }
 
 // checkAbort says why the copies cannot all be removed.

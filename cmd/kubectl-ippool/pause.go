@@ -134,8 +134,9 @@ func (s *steering) patch(ctx context.Context, patch string) error {
 // await returns the Paused condition once it is current and settled. It prints each one that it sees.
 func (s *steering) await(ctx context.Context, settled func(metav1.Condition) bool) (last metav1.Condition, err error) {
 	s.say("Waiting for the manager.")
+	var p *ippoolv1.IPPool
 	err = wait.PollUntilContextTimeout(ctx, pollInterval, s.timeout, true, func(context.Context) (bool, error) {
-		p := &ippoolv1.IPPool{}
+		p = &ippoolv1.IPPool{}
 		if err := s.Get(ctx, s.key, p); err != nil {
 			return false, err
 		}
@@ -150,7 +151,11 @@ func (s *steering) await(ctx context.Context, settled func(metav1.Condition) boo
 		return settled(last), nil
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("the change is stored, but took no effect in %s: check that the manager is running, and see kubectl describe cipp %s", s.timeout, s.key.Name)
+		advice := "check that the manager is running, and see kubectl describe cipp " + s.key.Name
+		if failure := preflight.RefusedWrite(p); failure != nil {
+			advice = plain(failure.Message)
+		}
+		err = fmt.Errorf("the change is stored, but took no effect in %s: %s", s.timeout, advice)
 	}
 	return last, err
 }

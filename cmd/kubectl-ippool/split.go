@@ -72,7 +72,7 @@ func (s *splitter) run(ctx context.Context) (err error) {
 	if plan.Done {
 		s.say("%s is split already: no IP is free on both sides.", s.here.Ref.Title())
 	} else {
-		s.say("The target will keep the %d IPs that have arrived, and get %d free ones: %s. The source will exclude those, the target all others, and the target's hold will end.",
+		s.say("The target will keep the IPs that have arrived (%d), and get free ones (%d): %s. The source will exclude those, the target all others, and the target's hold will end.",
 			plan.Arrived.Count(), plan.Given.Count(), cmp.Or(prose.List(plan.Given.Strings()), "none"))
 		if proceed, err := s.ask(s.app, "Is the pool to be split?"); !proceed {
 			return err

@@ -19,6 +19,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/conditions"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/preflight"
 )
 
 // poolStatus is one pool as one namespace sees it.
@@ -34,6 +35,8 @@ type poolStatus struct {
 	Claims     []claimStatus          `json:"claims,omitempty"`
 	// WrappedElsewhere is true for a cluster-scoped pool that this namespace does not use, and that another wraps.
 	WrappedElsewhere bool `json:"wrappedElsewhere,omitempty"`
+	// Standby is true for a pool that is a copy or has moved away, and so allocates nothing here.
+	Standby bool `json:"standby,omitempty"`
 }
 
 type claimStatus struct {
@@ -113,12 +116,13 @@ func statusOf(pool observe.Sighting, within string) []poolStatus {
 	if unused {
 		namespaces = []string{pool.Ref.Namespace}
 	}
-	decided, waits := plan.Decide(pool.Facts), conditions.Waits(facts.NewIndex(pool.Facts))
+	index := facts.NewIndex(pool.Facts)
+	decided, waits := plan.Decide(pool.Facts), conditions.Waits(index)
 	var all []poolStatus
 	for _, namespace := range namespaces {
 		bare := poolStatus{
 			Namespace: namespace, Kind: pool.Ref.Kind, Pool: pool.Ref.Name, Addresses: pool.Counts(), Claims: claimsOf(pool, namespace, waits),
-			WrappedElsewhere: unused && len(pool.IPPools) > 0,
+			WrappedElsewhere: unused && len(pool.IPPools) > 0, Standby: index.Marker.Standby,
 		}
 		if pool.Concrete != nil {
 			bare.Ranges = pool.Concrete.Addresses.Strings()
@@ -127,6 +131,9 @@ func statusOf(pool observe.Sighting, within string) []poolStatus {
 		for _, e := range decided.IPPools {
 			if wrapped := bare; e.IPPool.Namespace == namespace {
 				wrapped.IPPool, wrapped.Conditions = e.IPPool.Name, e.Status.Conditions
+				if failure := preflight.RefusedWrite(e.IPPool); failure != nil {
+					meta.SetStatusCondition(&wrapped.Conditions, *failure)
+				}
 				all = append(all, wrapped)
 			}
 		}
@@ -192,6 +199,8 @@ func (a *app) state(p poolStatus) string {
 	switch drained := meta.FindStatusCondition(p.Conditions, ippoolv1.DrainedCondition); {
 	case p.WrappedElsewhere:
 		return "NotUsedHere"
+	case ready == nil && p.Standby:
+		return a.paint(yellow, ippoolv1.StandbyReason)
 	case ready == nil:
 		return a.paint(yellow, "NotWrapped")
 	case ready.Status != metav1.ConditionTrue && ready.Reason != ippoolv1.HeldReason:

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/cluster-api-ippool/ippool/controllers/iprange"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
@@ -55,15 +56,35 @@ func checkTarget(ctx context.Context, pool observe.Sighting, namespace string, t
 			report(used && len(lost) > 0, "SpecDiffers", "The target has %s with another spec, and clusterctl never updates it. Unless you split the range, make the two equal.",
 				[]string{pool.Ref.Name})
 		}
+		if other.Concrete != nil && pool.Kind.ClusterScoped {
+			report(true, "ExcludedOnTarget", "The target's pool excludes these IPs, and its provider would refuse every change to it once they arrive: %s. "+
+				"On the target, pause the pool with kubectl ippool pause, and then take them out of its spec.excludedAddresses. Resume it only after the move.",
+				ipsIn(pool, namespace).Intersect(other.Concrete.Excluded).Strings())
+		}
+		if other.Concrete != nil && len(pool.Concrete.Shares(other.Concrete)) > 0 {
+			report(used, "BothSidesAllocate", "The target allocates from this pool too, and both sides can hand out %s. Run kubectl ippool pause on the side that is not to have it.",
+				preflight.FreeOnBoth(pool.Facts, other.Facts).Strings())
+		}
 		clashes, leftovers, deleted := compareAddresses(pool, other, namespace)
 		const remove = " Remove them there with their finalizers, as the runbook's \"Removing the copies\" shows."
 		report(true, "AddressClash", "These addresses on the target contradict the source's: %s. Make sure that no machine there uses them."+remove, clashes)
 		report(false, "Leftovers", "The target already has these claims: %s. If you are finishing a move, or machines there use them, leave them."+
-			" Otherwise they are copies."+remove, leftovers)
+			" Otherwise they are copies: make sure that the target's Clusters are paused."+remove, leftovers)
 		report(true, "DeletedOnTarget", "These claims are being deleted on the target, so a move would release their IPs: %s."+remove, deleted)
 	}
 	report(used, "PoolClash", "On the target, the pool shares addresses with %s. Change the ranges, or label the pools with different networks.", overlapping)
 	return findings
+}
+
+// ipsIn returns the IPs that a pool has given out in a namespace.
+func ipsIn(pool observe.Sighting, namespace string) iprange.Set {
+	var ips iprange.Set
+	for i := range pool.Addresses {
+		if address := &pool.Addresses[i]; address.Namespace == namespace {
+			ips = append(ips, iprange.Single(address.IP)...)
+		}
+	}
+	return iprange.Of(ips...)
 }
 
 // checkFence reports a target whose manager would not be asked about the copy of a pool. Without webhooks, there is no manager to ask.

@@ -24,6 +24,8 @@ const (
 	excluded     = "excluded"
 	preallocated = "preallocated"
 	releasing    = "releasing"
+	// standby is for an IP that would be free, if another management cluster did not allocate from the pool.
+	standby = "standby"
 	// These two are for an IP in a template.
 	uncarved  = "uncarved"
 	movedAway = "moved away"
@@ -135,7 +137,10 @@ func holdersIn(ctx context.Context, snapshot *observe.Snapshot, pool observe.Sig
 		holders = append(holders, h)
 	}
 	if len(holders) == 0 && pool.Concrete != nil && (pool.Concrete.Addresses.Contains(ip) || pool.Concrete.Gateway == ip) {
+		marker, _ := stored.ReadMarker(pool.Ref.String(), pool.Concrete)
 		switch base.State = excluded; {
+		case pool.Concrete.Allocatable().Contains(ip) && marker.Standby:
+			base.State = standby
 		case pool.Concrete.Allocatable().Contains(ip):
 			base.State = free
 		case pool.Concrete.Gateway == ip:
@@ -175,6 +180,8 @@ func (a *app) printHolders(holders []holder) {
 		switch h.State {
 		case free:
 			a.printf("%s is %s in pool %s.\n", h.IP, a.paint(green, free), pool)
+		case standby:
+			a.printf("%s is in pool %s, which is a copy or has moved away. Ask the management cluster that allocates from it.\n", h.IP, pool)
 		case excluded:
 			if h.Role != "" {
 				a.printf("%s is %s, and so is %s from %s.\n", h.IP, h.Role, a.paint(yellow, excluded), pool)
@@ -191,7 +198,7 @@ func (a *app) printHolders(holders []holder) {
 			a.printf("%s is %s to claim %s in pool %s.\n", h.IP, a.paint(yellow, preallocated), h.Claim, pool)
 		case orphaned:
 			if h.MovedFrom != "" {
-				a.printf("%s has moved away with namespace %s. IPAddress %s keeps it reserved in pool %s.\n", h.IP, h.MovedFrom, h.Address, pool)
+				a.printf("%s has moved away with namespace %s. IPAddress %s/%s keeps it reserved in pool %s %s.\n", h.IP, h.MovedFrom, h.Namespace, h.Address, h.Kind, h.Pool)
 			} else {
 				a.printf("%s is reserved in pool %s, by an IPAddress that has no claim.\n", h.IP, pool)
 			}

@@ -84,6 +84,9 @@ func checkWrapped(x *facts.Index, ns *facts.Namespace) []Finding {
 	if conditions.WouldBlock(ns.IPPool.IPPool) != "" && !move.IsLoss(movable.Reason) {
 		findings = append(findings, unsafe(notProtectedReason, "The manager has yet to see that the pool has become movable, and would block the move. Wait for Movable."))
 	}
+	if failure := RefusedWrite(ns.IPPool.IPPool); failure != nil && x.Pool != nil {
+		findings = append(findings, unsafe(failure.Reason, "%s", failure.Message))
+	}
 	// What else is wrong follows from the move that has yet to be ended.
 	if paused := meta.FindStatusCondition(status.Conditions, ippoolv1.PausedCondition); paused.Reason == ippoolv1.MoveInterruptedReason {
 		return []Finding{unsafe(ippoolv1.HeldReason, "%s", paused.Message)}
@@ -99,6 +102,14 @@ func checkWrapped(x *facts.Index, ns *facts.Namespace) []Finding {
 		findings = append(findings, Finding{Unsafe: grave, Reason: ready.Reason, Message: ready.Message})
 	}
 	return findings
+}
+
+// RefusedWrite returns the IPPool's Ready condition if that has a failed request, which only the manager can know of.
+func RefusedWrite(ippool *ippoolv1.IPPool) *metav1.Condition {
+	if c := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.ReadyCondition); c != nil && c.Reason == ippoolv1.RequestFailedReason {
+		return c
+	}
+	return nil
 }
 
 func checkUnwrapped(x *facts.Index, ns *facts.Namespace) []Finding {

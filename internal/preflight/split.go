@@ -80,6 +80,15 @@ func PlanSplit(source, target facts.Facts, count int64) (Split, error) {
 	return s, nil
 }
 
+// FreeOnBoth returns the IPs that both sides would hand out, if neither is paused and the target has begun to.
+func FreeOnBoth(source, target facts.Facts) iprange.Set {
+	here, there := facts.NewIndex(source), facts.NewIndex(target)
+	if stored.IsPaused(source.Pool) || stored.IsPaused(target.Pool) || len(bound(there)) == 0 {
+		return nil
+	}
+	return free(here).Intersect(free(there))
+}
+
 // taken returns the IPs that an address has, or that a claim remembers or is pinned to.
 func taken(x *facts.Index) iprange.Set {
 	var ips iprange.Set

@@ -106,7 +106,10 @@ var _ = Describe("kubectl ippool check", Label("plugin"), func() {
 		rival := t
 		rival.pool = ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: namespaced, Name: "rival"}
 		rival.createPoolOf("10.0.0.99", 24)
-		Expect(check()).To(exitWith(3, "AddressClash", "squatter (10.0.0.10)", "Leftovers", "PoolClash", "/rival"))
+		Expect(check()).To(exitWith(3, "AddressClash", "squatter (10.0.0.10)", "Leftovers", "PoolClash", "/rival", "both sides can hand out 10.0.0.11-10.0.0.99"))
+		t.wrap()
+		Expect(t.kubectl("pause", t.ippool)).To(exitWith(0))
+		Expect(check()).To(HaveField("Stdout", Not(mention("BothSidesAllocate"))))
 
 		Expect(s.kubectl("check", "--to-kubeconfig", source.Kubeconfig)).To(exitWith(2, "it is the source"))
 		Expect(s.kubectl("check", "-n", "misspelt")).To(exitWith(1, `namespace "misspelt" does not exist`))

@@ -117,6 +117,7 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, s.namespace))).To(Succeed
 
 		Expect(s.Create(ctx, refused.ippoolObject())).To(Succeed())
 		refused.expect(ready, isFalse(ippoolv1.RequestFailedReason, "finalizers are against policy"))
+		Expect(s.kubectl("status", refused.ippool)).To(exitWith(0, ippoolv1.RequestFailedReason, "finalizers are against policy"))
 		Consistently(stored(s, s.ippoolObject())).Should(HaveField("ResourceVersion", version), "the other IPPool is left alone")
 		Eventually(s.series).Should(HaveKey("ippool_condition " + refused.ippool + " RequestFailed False Ready"))
 

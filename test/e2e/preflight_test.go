@@ -53,10 +53,17 @@ var _ = Describe("A claim whose owner clusterctl does not move", Label("move"), 
 	})
 
 	It("is left behind with the override, and the target names its IP", func() {
-		ip := s.awaitIP("tied")
+		ip, before := s.awaitIP("tied"), must(s.allocations())
 		s.annotate(s.ippoolObject(), ippoolv1.AllowMoveAnnotation, " True")
 		t := s.moving().eagerly().killedAt(1, http.MethodDelete, "inclusterippools").interrupt()
 		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "missing: "+ip))
+
+		By("ending the move as recover advises")
+		Expect(s.recoverMove("--finish", "--yes")).To(exitWith(3, "claim tied ("+ip+", owner ConfigMap load-balancer)", "remove that owner reference"))
+		s.patch(s.claimObject("tied"), `{"metadata":{"ownerReferences":null}}`)
+		Eventually(stored(s, s.claimObject("tied"))).Should(HaveField("Labels", HaveKey(clusterctlv1.ClusterctlMoveLabel)))
+		s.finishByRecover().expectLive(before)
+		s.expectEmpty()
 	})
 })
 

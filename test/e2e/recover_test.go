@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"maps"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -144,7 +146,7 @@ var _ = Describe("kubectl ippool split", Label("move", "plugin"), Serial, func()
 		Expect(run(arrived, split...)).To(exitWith(3, "swapped"))
 		Expect(run(second, "split", first.pool.Name, "--count", "90")).To(exitWith(3, "only 83 IPs are free", "Lower --count"))
 		Expect(run(second, "split", first.pool.Name, "--count=-1")).To(exitWith(2, "--count"))
-		Expect(run(second, append(split, "--dry-run")...)).To(exitWith(0, "keep the 5 IPs", "10.0.0.97-10.0.0.99"))
+		Expect(run(second, append(split, "--dry-run")...)).To(exitWith(0, "have arrived (5)", "10.0.0.97-10.0.0.99"))
 
 		for writes := 0; second.killedAfter(writes, split...); writes++ {
 			Expect(!arrived.serves() || !second.free().Overlaps(arrived.free())).To(BeTrue(), "after %d writes", writes)
@@ -155,6 +157,20 @@ var _ = Describe("kubectl ippool split", Label("move", "plugin"), Serial, func()
 		arrived.expectLive(firstIPs, secondIPs)
 		second.expectLive(secondIPs, firstIPs)
 		Expect(second.kubectl("addresses", "-A", "10.0.0.11").Stdout).To(MatchRegexp(`10.0.0.11 +moved away +` + first.namespace))
+
+		By("moving the other namespace after all, as check advises")
+		check := func() outcome { return run(second, "check") }
+		Expect(check()).To(exitWith(3, "ExcludedOnTarget", "kubectl ippool pause"))
+		Expect(arrived.kubectl("pause", arrived.ippool)).To(exitWith(0))
+		moving := must(iprange.Parse(slices.Collect(maps.Values(must(second.allocations())))...))
+		excluded := provider.Read(get(arrived, arrived.poolObject())).Excluded.Without(moving)
+		arrived.patch(arrived.poolObject(), `{"spec":{"excludedAddresses":["%s"]}}`, strings.Join(excluded.Strings(), `","`))
+		Expect(check()).To(exitWith(0))
+		secondIPs = must(second.allocations())
+		joined := second.moving().eagerly().complete()
+		Expect(arrived.kubectl("resume", arrived.ippool)).To(exitWith(0))
+		joined.expectLive(secondIPs, firstIPs)
+		second.expectNotServing()
 	})
 })
 

@@ -29,6 +29,8 @@ var _ = Describe("A cluster-scoped pool", Label("move"), Serial, func() {
 	It("stays paused on the source it left, although GitOps creates the IPPool again", func() {
 		s, before := busySite(global)
 		t := s.moving().eagerly().complete()
+		Eventually(func() string { return s.kubectl("status", s.pool.Name).Stdout }).Should(ContainSubstring(ippoolv1.StandbyReason))
+		Expect(s.kubectl("who", "10.0.0.50")).To(exitWith(0, s.pool.Name+", which is a copy or has moved away"))
 
 		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
 		s.createPool()

@@ -62,7 +62,7 @@ func whyPaused(s *move.State, ns *facts.Namespace) metav1.Condition {
 			sentences = append(sentences, override)
 		}
 		return isTrue(ippoolv1.ArrivingReason, sentences...)
-	case s.Next.Standby && !s.TakesOver(ns):
+	case s.Next.Standby && !s.TakesOver(ns) && (len(missing) > 0 || !hasArrived(s)):
 		return isTrue(ippoolv1.StandbyReason,
 			s.Ref.Title()+" is a copy or has moved away, so another management cluster may allocate from it.",
 			"It serves once its IPPool and addresses are moved here.", override)
@@ -87,6 +87,12 @@ func whyPaused(s *move.State, ns *facts.Namespace) metav1.Condition {
 	default:
 		return isTrue(ippoolv1.ResumingReason, "Waiting to see the pause leave "+s.Ref.Title()+".")
 	}
+}
+
+// hasArrived reports whether a move has brought all of the pool, so that only another namespace's hold keeps it on standby.
+func hasArrived(s *move.State) bool {
+	newest := s.NewestArrival()
+	return newest != nil && s.Phase(newest).IsHeld() && s.IsSatisfied(newest) && len(move.MissingInPool(s.Index, newest)) == 0
 }
 
 func movingSentence(ns *facts.Namespace) []string {

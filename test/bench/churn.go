@@ -2,12 +2,9 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
@@ -26,7 +23,8 @@ func (b *bench) churn(ctx context.Context) error {
 			if <-pace.C; i%2 == 0 {
 				err = p.seed(ctx, size+i, nth(size+i+1))
 			} else {
-				err = p.release(ctx, i)
+				// The provider releases a deleted claim although its Cluster does not exist.
+				err = p.Delete(ctx, &ipamv1.IPAddressClaim{ObjectMeta: p.named(p.claimKey(i).Name)})
 			}
 		}
 		if err != nil {
@@ -40,11 +38,4 @@ func (b *bench) churn(ctx context.Context) error {
 			"%.1f reconciles a second", grown("controller_runtime_reconcile_total", "ippool"))
 		return err
 	})
-}
-
-// release deletes a seeded claim and its address, in the steps that the provider would take.
-func (p pool) release(ctx context.Context, i int) error {
-	name, finalize := p.named(p.claimKey(i).Name), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))
-	claim, address := &ipamv1.IPAddressClaim{ObjectMeta: name}, &ipamv1.IPAddress{ObjectMeta: name}
-	return errors.Join(p.Delete(ctx, claim), p.Patch(ctx, address, finalize), p.Delete(ctx, address), p.Patch(ctx, claim, finalize))
 }

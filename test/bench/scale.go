@@ -65,11 +65,10 @@ func (b *bench) recordGrowth(how string, c [2]cost) {
 	b.record("Memory at ten times the claims, "+how, "%.1fx", c[1].peak/c[0].peak, 12, 10, "%.0f MiB against %.0f MiB", c[1].peak, c[0].peak)
 }
 
-// inOnePool runs a stage beside a large wrapped pool, whose addresses the provider does not see.
+// inOnePool runs a stage beside a large wrapped pool.
 func inOnePool(ctx context.Context, stage func(*lab.ManagementCluster, pool) error) error {
 	return alone(ctx, func(m *lab.ManagementCluster) error {
 		s, err := newSpace(ctx, m.Cluster, "one-pool")
-		// The provider reads v1beta1, and would count all of the pool's addresses again for each new one.
 		if err := errors.Join(err, dropVersion(ctx, m, "v1beta1", "ipaddressclaims", "ipaddresses")); err != nil {
 			return err
 		}

@@ -84,7 +84,7 @@ func (b *bench) claims(ctx context.Context) error {
 		for i, how := range []string{"on an unwrapped pool", "through an IPPool"} {
 			for _, p := range []float64{50, 99} {
 				ours, without := took[i].percentile(p), took[2].percentile(p)
-				b.record(fmt.Sprintf("Claim to address %s, p%.0f", how, p), "%.2fx", ours/without, 1.35, 1.05, "%.1f ms against %.1f ms without the manager", ours, without)
+				b.record(fmt.Sprintf("Claim to address %s, p%.0f", how, p), "%.2fx", ours/without, 1.25, 1.1, "%.1f ms against %.1f ms without the manager", ours, without)
 			}
 		}
 		return nil

@@ -44,7 +44,7 @@ func (b *bench) move(ctx context.Context) error {
 		took[side], writes = took[side]+seconds/2, writes+written/2
 	}
 	// Five seconds of it are clusterctl's wait before it looks for block-move again.
-	b.record("Move of 100 addresses", "%+.1f s", took[1]-took[0], 12, 6, "%.1f s against %.1f s, with %.0f writes of ours", took[1], took[0], writes)
+	b.record("Move of 100 addresses", "%+.1f s", took[1]-took[0], 8, 6, "%.1f s against %.1f s, with %.0f writes of ours", took[1], took[0], writes)
 	return nil
 }
 

@@ -93,16 +93,22 @@ func (w *world) startMove(t *tenant) {
 		}
 	}
 	r.then(func() bool {
-		// A stated limit: a pool that GitOps made is out of reach until the target's manager has run.
-		if r.to.unused {
-			w.settleManager(r.to)
-			r.to.unused = false
-		}
+		r.to.takeIntoUse()
 		r.to.syncProvider()
 		return true
 	})
 	r.pauseCluster(r.to, false)
 	r.then(r.finish)
+}
+
+// takeIntoUse is a stated limit: a pool that GitOps made is out of reach until the target's manager has run.
+func (s *side) takeIntoUse() bool {
+	if s.unused {
+		s.settleManager(s)
+		s.unused = false
+		s.syncProvider()
+	}
+	return true
 }
 
 // startRestore lines up --to-directory, the loss of the source, and a restore that skips what exists.

@@ -68,6 +68,9 @@ func (w *world) recoverMove(t *tenant, abort bool) {
 			s = r.to
 		}
 		if step.Verb == preflight.Unpause {
+			if step.OnTarget && !abort {
+				r.then(r.to.takeIntoUse)
+			}
 			r.pause(s, false)
 			continue
 		}
@@ -86,7 +89,7 @@ func (w *world) recoverMove(t *tenant, abort bool) {
 		case abort:
 			t.unfinished = false
 		case !way.MoveAgain:
-			return r.finish()
+			return r.to.takeIntoUse() && r.finish()
 		}
 		return true
 	})

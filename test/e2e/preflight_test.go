@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"net/http"
+	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -62,6 +63,8 @@ var _ = Describe("A claim whose owner clusterctl does not move", Label("move"), 
 		Expect(s.recoverMove("--finish", "--yes")).To(exitWith(3, "claim tied ("+ip+", owner ConfigMap load-balancer)", "remove that owner reference"))
 		s.patch(s.claimObject("tied"), `{"metadata":{"ownerReferences":null}}`)
 		Eventually(stored(s, s.claimObject("tied"))).Should(HaveField("Labels", HaveKey(clusterctlv1.ClusterctlMoveLabel)))
+		// clusterctl deletes the Cluster and the pool in either order. If the Cluster is still there, recover asks for this.
+		s.shell(strings.NewReplacer("CLAIM", "tied", "ADDRESS", "tied").Replace(s.runbook("patch --local")), "")
 		s.finishByRecover().expectLive(before)
 		s.expectEmpty()
 	})

@@ -19,6 +19,8 @@ const (
 	// While burstSize claims wait for their provider, the records of claims younger than burstDelay wait too.
 	burstSize  = 20
 	burstDelay = 2 * time.Minute
+	// burstTail is how much longer they wait for the last claims of a burst.
+	burstTail = 3 * time.Second
 )
 
 // backfill spreads out the records of a whole fleet's claims after an upgrade, and those of a burst. Each of those
@@ -35,10 +37,16 @@ func newBackfill() *backfill {
 
 // pace takes the writes out of a plan that must wait for the pool's turn, and has it made again then.
 func (b *backfill) pace(now time.Time, p *writes.Plan, pool *poolState) {
+	// longest is the most that a record waits before the plan is made again.
+	var longest time.Duration
 	if isInBurst(p.Waits) {
-		pool.lastBurst = now
+		pool.lastBurst, longest = now, burstDelay
+	} else if queued(p.Waits) > 0 {
+		longest = pool.lastBurst.Add(burstTail).Sub(now)
+	}
+	if longest > 0 {
 		p.Claims = slices.DeleteFunc(p.Claims, func(c writes.ClaimEdit) bool {
-			wait := c.Claim.CreationTimestamp.Add(burstDelay).Sub(now)
+			wait := min(c.Claim.CreationTimestamp.Add(burstDelay).Sub(now), longest)
 			if !c.CanWait || wait <= 0 {
 				return false
 			}
@@ -78,13 +86,16 @@ func (b *backfill) pace(now time.Time, p *writes.Plan, pool *poolState) {
 	})
 }
 
-// isInBurst reports whether many claims wait for nothing but their turn with the provider.
 func isInBurst(waits []facts.Wait) bool {
-	queued := 0
+	return queued(waits) >= burstSize
+}
+
+// queued counts the claims that wait for nothing but their turn with the provider.
+func queued(waits []facts.Wait) (count int) {
 	for _, w := range waits {
 		if w.Unexplained {
-			queued++
+			count++
 		}
 	}
-	return queued >= burstSize
+	return count
 }

@@ -57,6 +57,9 @@ func TestRecordsWaitForTheEndOfABurstButNotForEver(t *testing.T) {
 	g.Expect(paced(time.Second, starved, 100).Claims).To(HaveLen(51), "a full pool is no burst")
 	g.Expect(paced(time.Second, queued, burstSize)).To(And(
 		HaveField("Claims", ConsistOf(writes.ClaimEdit{Claim: claim})), HaveField("After", burstDelay-time.Second)), "what a move depends on never waits")
+	g.Expect(paced(2*time.Second, queued, 1)).To(And(
+		HaveField("Claims", HaveLen(1)), HaveField("After", burstTail-time.Second)), "the last claims of the burst go first too")
+	g.Expect(paced(time.Second+burstTail, queued, 1).Claims).To(HaveLen(backfillBatch+1), "a claim that is never served holds nothing up")
 	g.Expect(paced(time.Minute, queued, 0).Claims).To(HaveLen(backfillBatch + 1))
 	g.Expect(paced(burstDelay, queued, burstSize).Claims).To(HaveLen(backfillBatch + 1))
 }

@@ -23,8 +23,8 @@ import (
 
 const (
 	// A reconcile visits every claim of its pool. So the events of claims and addresses are gathered for gatherPerClaim
-	// for each claim, up to gatherLimit. That keeps the cost of one claim constant. Those that only change counts
-	// wait gatherBase longer.
+	// for each claim, up to gatherLimit. That keeps the cost of one claim constant. Those that are no step of a move,
+	// such as a new claim, wait gatherBase longer, and the whole gatherLimit in a burst, when the provider needs the API server most.
 	gatherBase     = 50 * time.Millisecond
 	gatherPerClaim = 200 * time.Microsecond
 	gatherLimit    = time.Second
@@ -47,12 +47,12 @@ type pacer struct {
 
 // soon queues a pool for an event that can be a step of a move. Only a large pool waits noticeably.
 func (p *pacer) soon(q queue, ref facts.Ref) {
-	enqueue(q, ref, p.gatherTime(ref), 0)
+	enqueue(q, ref, p.states.loadOf(ref).gatherTime(), 0)
 }
 
 // later queues a pool for an event that can wait.
 func (p *pacer) later(q queue, ref facts.Ref) {
-	enqueue(q, ref, gatherBase+p.gatherTime(ref), countsPriority)
+	enqueue(q, ref, p.states.loadOf(ref).countsGatherTime(), countsPriority)
 }
 
 // first queues a pool for a change to an IPPool's spec or pause.
@@ -60,8 +60,21 @@ func (*pacer) first(q queue, ref facts.Ref) {
 	enqueue(q, ref, 0, specPriority)
 }
 
-func (p *pacer) gatherTime(ref facts.Ref) time.Duration {
-	return min(time.Duration(p.states.claimCount(ref))*gatherPerClaim, gatherLimit)
+// load is how busy a pool was at its last reconcile.
+type load struct {
+	claims  int
+	inBurst bool
+}
+
+func (l load) gatherTime() time.Duration {
+	return min(time.Duration(l.claims)*gatherPerClaim, gatherLimit)
+}
+
+func (l load) countsGatherTime() time.Duration {
+	if l.inBurst {
+		return gatherLimit
+	}
+	return gatherBase + l.gatherTime()
 }
 
 // enqueue ignores the priority if the PriorityQueue feature gate is off.

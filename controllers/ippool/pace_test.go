@@ -62,3 +62,28 @@ func TestAnIPPoolThatWasReplacedUnseenQueuesBothOfItsPools(t *testing.T) {
 
 	NewWithT(t).Expect(q.Len()).To(Equal(2))
 }
+
+// delayRecorder is a stand-in for the work queue, which notes how long each pool is to wait.
+type delayRecorder struct {
+	queue
+	delays []time.Duration
+}
+
+func (d *delayRecorder) AddAfter(_ facts.Ref, delay time.Duration) {
+	d.delays = append(d.delays, delay)
+}
+
+func TestABurstDelaysCountsAndNoStepOfAMove(t *testing.T) {
+	g, p, ref := NewWithT(t), &pacer{states: newPoolStates()}, facts.Ref{Name: "pool"}
+	delays := func(l load) []time.Duration {
+		q := &delayRecorder{}
+		p.states.of(ref).load.Store(&l)
+		p.first(q, ref)
+		p.soon(q, ref)
+		p.later(q, ref)
+		return q.delays
+	}
+
+	g.Expect(delays(load{claims: 500})).To(Equal([]time.Duration{0, 100 * time.Millisecond, 150 * time.Millisecond}))
+	g.Expect(delays(load{claims: 500, inBurst: true})).To(Equal([]time.Duration{0, 100 * time.Millisecond, time.Second}))
+}

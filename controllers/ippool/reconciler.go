@@ -76,7 +76,7 @@ func (r *reconciler) Reconcile(ctx context.Context, ref facts.Ref) (ctrl.Result,
 		p = plan.Decide(o.Facts)
 	}
 
-	state.claims.Store(int64(len(o.Claims)))
+	state.load.Store(&load{claims: len(o.Claims), inBurst: isInBurst(p.Waits)})
 	readings := readingsOf(p)
 	defer state.readings.Store(&readings)
 	r.backfill.pace(o.Now, &p, state)

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/writes"
@@ -16,8 +17,8 @@ import (
 
 // poolState is all that the reconciler remembers about one pool. To lose it, as a crash does, costs only time.
 type poolState struct {
-	// claims is their number. The watches and the metrics read these three.
-	claims atomic.Int64
+	// load says how long to gather the pool's events. The watches and the metrics read these three.
+	load atomic.Pointer[load]
 	// attention is nil for a pool that is not wrapped. It heeds every Cluster from before the pool is observed
 	// until its plan is applied, so that no event is missed.
 	attention atomic.Pointer[writes.Attention]
@@ -98,13 +99,13 @@ func (p *poolStates) forget(ref facts.Ref) {
 	delete(p.byRef, ref)
 }
 
-func (p *poolStates) claimCount(ref facts.Ref) int64 {
+func (p *poolStates) loadOf(ref facts.Ref) load {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	if state := p.byRef[ref]; state != nil {
-		return state.claims.Load()
+		return ptr.Deref(state.load.Load(), load{})
 	}
-	return 0
+	return load{}
 }
 
 // all iterates under the lock, so the loop must not add or forget a state.

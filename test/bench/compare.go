@@ -49,8 +49,8 @@ func stop(pools ...timed) {
 	}
 }
 
-// withBaseline calls use with a pool in a management cluster that has neither the manager nor its webhooks.
-func withBaseline(ctx context.Context, use func(timed) error) error {
+// withoutManager calls use with a management cluster that has neither the manager nor its webhooks.
+func withoutManager(ctx context.Context, use func(*lab.ManagementCluster) error) error {
 	return inOwnCluster(ctx, func(m *lab.ManagementCluster) error {
 		ours := client.MatchingLabels{clusterv1.ProviderNameLabel: "ipam-ippool"}
 		err := errors.Join(m.KillManager(),
@@ -58,22 +58,19 @@ func withBaseline(ctx context.Context, use func(timed) error) error {
 		if err != nil {
 			return err
 		}
+		return use(m)
+	})
+}
+
+func (b *bench) claims(ctx context.Context) error {
+	return withoutManager(ctx, func(m *lab.ManagementCluster) error {
 		baseline, err := newTimed(ctx, m.Cluster, "baseline", false)
 		if err != nil {
 			return err
 		}
 		defer stop(baseline)
-		if err := quiet(ctx, m); err != nil {
-			return err
-		}
-		return use(baseline)
-	})
-}
-
-func (b *bench) claims(ctx context.Context) error {
-	return withBaseline(ctx, func(baseline timed) error {
 		pools, err := b.pair(ctx, "claims")
-		if err != nil {
+		if err := errors.Join(err, quiet(ctx, m)); err != nil {
 			return err
 		}
 		defer stop(pools...)
@@ -121,49 +118,4 @@ func takeTurns(ctx context.Context, pools []timed) ([]samples, error) {
 		}
 	}
 	return took, nil
-}
-
-// flood creates claims at once, and returns the time until all have addresses.
-func flood(ctx context.Context, p timed, from, to int) (time.Duration, error) {
-	var keys []client.ObjectKey
-	for i := from; i < to; i++ {
-		keys = append(keys, p.claimKey(i))
-	}
-	return p.addresses.measure(ctx, func() error { return each(ctx, from, to, func(i int) error { return p.claim(ctx, i) }) }, keys...)
-}
-
-func (b *bench) burst(ctx context.Context) error {
-	var plain time.Duration
-	err := withBaseline(ctx, func(baseline timed) (err error) {
-		plain, err = flood(ctx, baseline, 0, 500)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	p, err := newTimed(ctx, b.Source.Cluster, "burst", true)
-	if err != nil {
-		return err
-	}
-	defer stop(p)
-	run := func(from, to int) (seconds, writesPerClaim float64, err error) {
-		before, err := atRest(ctx, b.Source)
-		if err != nil {
-			return 0, 0, err
-		}
-		took, floodErr := flood(ctx, p, from, to)
-		after, err := atRest(ctx, b.Source)
-		return took.Seconds(), (after.writes() - before.writes()) / float64(to-from), errors.Join(floodErr, err)
-	}
-	wrapped, redirectedWrites, wrappedErr := run(0, 500)
-	p.ref = p.direct()
-	_, directWrites, err := run(500, 600)
-	if err := errors.Join(wrappedErr, err); err != nil {
-		return err
-	}
-	b.record("Burst of 500 claims", "%.2fx", wrapped/plain.Seconds(), 1.35, 1.05, "%.1f s against %.1f s without the manager", wrapped, plain.Seconds())
-	// Each claim gets its record, and a direct one its labels before that.
-	b.record("Writes per redirected claim", "%.2f", redirectedWrites, 1.2, 1.1, "in that burst")
-	b.record("Writes per direct claim", "%.2f", directWrites, 2.2, 2.1, "in a burst of 100 on the wrapped pool")
-	return nil
 }

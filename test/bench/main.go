@@ -25,7 +25,7 @@ type figure struct {
 }
 
 type bench struct {
-	// Lab is for the stages that compare with the provider.
+	// Lab is for the paired stages.
 	*lab.Lab
 	start   time.Time
 	figures []figure
@@ -47,9 +47,9 @@ func main() {
 	flag.Parse()
 	lab.Command(func(ctx context.Context) error {
 		b := &bench{start: time.Now()}
-		// The stages that compare with the provider share a lab, which is gone before each of the others starts its own.
-		paired := []stage{{"claims", b.claims}, {"burst", b.burst}, {"move", b.move}, {"departure", b.departure}, {"vips", b.vips}}
-		single := []stage{{"fleet", b.fleet}, {"one-pool", b.onePool}, {"churn", b.churn}, {"carve", b.carve}, {"subnets", b.subnets}}
+		// The paired stages share a lab, which is gone before each of the others starts its own management clusters.
+		paired := []stage{{"claims", b.claims}, {"move", b.move}, {"departure", b.departure}, {"vips", b.vips}}
+		single := []stage{{"burst", b.burst}, {"fleet", b.fleet}, {"one-pool", b.onePool}, {"churn", b.churn}, {"carve", b.carve}, {"subnets", b.subnets}}
 		if err := choose(*only, &paired, &single); err != nil {
 			return err
 		}

@@ -24,7 +24,7 @@ func (b *bench) move(ctx context.Context) error {
 	}
 	defer stop(pools...)
 	for _, p := range pools {
-		if _, err := flood(ctx, p, 0, 100); err != nil {
+		if _, err := flood(ctx, p, 100); err != nil {
 			return err
 		}
 	}

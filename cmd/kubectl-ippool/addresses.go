@@ -15,6 +15,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
 	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 const csvFormat = "csv"
@@ -59,7 +60,11 @@ func (a *app) addresses(ctx context.Context, typed string) error {
 		var prefix int
 		var allocatable, taken iprange.Set
 		if pool.Concrete != nil {
-			prefix, allocatable = pool.Concrete.AllocationPrefix, pool.Pool.Allocatable
+			prefix = pool.Concrete.AllocationPrefix
+			// Only the management cluster that allocates from a pool knows what is free in it.
+			if marker, _ := stored.ReadMarker(pool.Ref.String(), pool.Pool); !marker.Standby {
+				allocatable = pool.Pool.Allocatable
+			}
 		}
 		for _, row := range preflight.TakenIPs(pool.Facts, prefix) {
 			if taken = append(taken, row.Range...); c.namespace == "" || row.Namespace == c.namespace {

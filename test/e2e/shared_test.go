@@ -46,6 +46,10 @@ var _ = Describe("A cluster-scoped pool", Label("move"), Serial, func() {
 		By("deleting that IPPool, as the alert's runbook says")
 		s.remove(s.ippoolObject())
 		s.expectNotServing()
+
+		By("counting an IP that no other cluster-scoped pool has")
+		s.patch(s.poolObject(), `{"spec":{"addresses":["10.0.0.10-10.0.0.99","10.0.0.253"]}}`)
+		Expect(s.kubectl("addresses", "10.0.0.253")).To(exitWith(0, "and 0 are free"))
 	})
 
 	It("never allocates from the copy that the move of an unrelated namespace makes", func() {

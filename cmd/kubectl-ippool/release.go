@@ -95,15 +95,11 @@ func (r *releaser) run(ctx context.Context, names []string) error {
 			return err
 		}
 	}
+	snapshot.Pools = slices.DeleteFunc(snapshot.Pools, func(pool observe.Sighting) bool { return !chosen.Has(pool.Ref) })
 	for _, pool := range snapshot.Pools {
-		if chosen.Has(pool.Ref) {
-			if err := r.unmarkPool(ctx, pool, kept == 0 && len(names) == 0); err != nil {
-				return err
-			}
+		if err := r.unmarkPool(ctx, pool, kept == 0 && len(names) == 0); err != nil {
+			return err
 		}
-	}
-	if len(names) > 0 {
-		snapshot.Pools = slices.DeleteFunc(snapshot.Pools, func(pool observe.Sighting) bool { return !chosen.Has(pool.Ref) })
 	}
 	if r.listDependants(ctx, snapshot); len(names) == 0 {
 		if err := errors.Join(r.unmarkClusters(ctx), r.listClaimants(ctx)); err != nil {

@@ -27,7 +27,11 @@ const (
 
 // RunIsBlocked reports whether the run of clusterctl that may be waiting for the namespace must not go on.
 func (s *State) RunIsBlocked(ns *facts.Namespace) bool {
-	h := s.Hold(ns)
+	return BlocksRun(ns, s.Hold(ns))
+}
+
+// BlocksRun answers that for any hold of the namespace, which may be nil.
+func BlocksRun(ns *facts.Namespace, h *stored.Hold) bool {
 	return h != nil && h.Blocked != "" && ns.IPPool != nil && !AllowsMove(ns.IPPool)
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
@@ -85,7 +86,7 @@ func (m interruptedMove) beforeDeleting() Recovery {
 	switch {
 	case slices.ContainsFunc(filter(m.copies, m.source.lists()), isSurelyCopy):
 		r.Stage = Copying
-	case m.source.anyShare(func(s share) bool { return s.IsMoving() && s.StoredHold != nil && s.StoredHold.Blocked != "" }):
+	case m.source.anyShare(func(s share) bool { return s.IsMoving() && move.BlocksRun(s.Namespace, s.StoredHold) }):
 		r.Stage = Blocked
 	case len(m.source.clusters(func(c facts.Cluster) bool { return c.PausedByClusterctl })) > 0:
 		r.Stage = Paused

@@ -129,6 +129,15 @@ var _ = Describe("kubectl ippool recover", Label("move", "plugin"), func() {
 		Expect(get(s, &clusterv1.Cluster{ObjectMeta: s.named("prod")}).Spec.Paused).To(HaveValue(BeFalse()))
 		s.expectLive(before)
 	})
+
+	It("does not call a move blocked that allow-move has let through", func() {
+		s, _ := busySite(namespaced)
+		s.tieDown()
+		s.moving().killedAt(1, http.MethodGet, "ippools/"+s.ippool).interrupt()
+		Eventually(s.recoverMove).Should(exitWith(0, "stage Blocked"))
+		s.annotate(s.ippoolObject(), ippoolv1.AllowMoveAnnotation, "true")
+		Expect(s.recoverMove()).To(exitWith(0, "stage Paused"))
+	})
 })
 
 var _ = Describe("kubectl ippool split", Label("move", "plugin"), Serial, func() {

@@ -70,6 +70,26 @@ var _ = Describe("A claim whose owner clusterctl does not move", Label("move"), 
 	})
 })
 
+var _ = Describe("An address without a claim or an owner", Label("move"), func() {
+	It("is left behind with the override, and follows as recover advises", func() {
+		s, before := busySite(namespaced)
+		printer := s.createOrphan("printer", "10.0.0.50")
+		s.annotate(s.ippoolObject(), ippoolv1.AllowMoveAnnotation, "true")
+		s.expect(movable, isFalse(ippoolv1.AddressStaysBehindReason, "printer", "all the same"))
+		t := s.moving().eagerly().killedAt(1, http.MethodDelete, "inclusterippools").interrupt()
+		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "missing: 10.0.0.50"))
+
+		Expect(s.recoverMove("--finish", "--yes")).To(exitWith(3, "IPAddress printer (10.0.0.50, owner none)", "label an address"))
+		s.label(printer, clusterctlv1.ClusterctlMoveLabel)
+		Eventually(stored(s, printer)).Should(HaveField("OwnerReferences", HaveLen(1)))
+		s.shell(strings.NewReplacer("ipaddressclaims.ipam.cluster.x-k8s.io/CLAIM", "", "ADDRESS", "printer").Replace(s.runbook("patch --local")), "")
+		s.finishByRecover().expect(ready, isTrue(ippoolv1.OrphanedAddressesReason, "printer (10.0.0.50)"))
+		Expect(t.allocations()).To(Equal(before))
+		t.expectServing(before)
+		s.expectEmpty()
+	})
+})
+
 var _ = Describe("Movable", func() {
 	DescribeTable("judges an owner by whether clusterctl would take it", func(owner func(site) client.Object, verdict OmegaMatcher) {
 		s := clusterSite(namespaced)

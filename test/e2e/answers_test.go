@@ -10,8 +10,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -177,19 +175,8 @@ var _ = Describe("The plugin and the conditions tell the truth", Label("plugin")
 
 	It("in the metrics, while a status cannot be written", Serial, func() {
 		s := wrappedSite(namespaced)
-		Expect(s.ApplyYAML(ctx, "", fmt.Appendf(nil, `apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: %[1]s}
-spec:
-  matchConstraints:
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
-    resourceRules: [{apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [ippools/status]}]
-  validations: [{expression: "false"}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}`, s.namespace))).To(Succeed())
+		s.enforcePolicy(`{apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [ippools/status]}`,
+			`{expression: "false"}`)
 		Eventually(func() error { return s.Status().Update(ctx, get(s, s.ippoolObject()), client.DryRunAll) }).Should(MatchError(mention("ValidatingAdmissionPolicy")))
 
 		s.allocate("node")
@@ -197,7 +184,7 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, s.namespace))).To(Succeed
 		Eventually(stored(s, s.poolObject())).Should(bePaused())
 		Eventually(s.series).Should(HaveKeyWithValue("ippool_claims pool bound", 1.0))
 		Consistently(s.series).Should(HaveKey("ippool_condition pool NotPaused False Paused"))
-		s.remove(&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}})
+		s.liftPolicy()
 		Eventually(s.series).Should(HaveKey("ippool_condition pool PausedBySpec True Paused"))
 	})
 

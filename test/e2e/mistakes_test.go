@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -92,37 +90,27 @@ var _ = Describe("A mistake is named, and heals once it is fixed:", func() {
 
 	It("a policy that refuses the manager's writes", Serial, func() {
 		s := wrappedSite(namespaced)
-		refused := s
-		refused.ippool = "refused"
-		Expect(s.ApplyYAML(ctx, "", fmt.Appendf(nil, `apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata: {name: %[1]s}
-spec:
-  matchConstraints:
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
-    resourceRules: [{apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [ippools], resourceNames: [refused]}]
-  validations: [{expression: "!has(object.metadata.finalizers)", message: finalizers are against policy}]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata: {name: %[1]s}
-spec: {policyName: %[1]s, validationActions: [Deny]}`, s.namespace))).To(Succeed())
-		Eventually(func() error {
-			probe := refused.ippoolObject()
-			probe.Finalizers = []string{ippoolv1.Finalizer}
-			return s.Create(ctx, probe, client.DryRunAll)
-		}).Should(MatchError(ContainSubstring("against policy")))
+		refused := s.refuseFinalizers()
 		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Addresses.Total", Not(BeNil())))
 		version := get(s, s.ippoolObject()).ResourceVersion
 
 		Expect(s.Create(ctx, refused.ippoolObject())).To(Succeed())
 		refused.expect(ready, isFalse(ippoolv1.RequestFailedReason, "finalizers are against policy"))
 		Expect(s.kubectl("status", refused.ippool)).To(exitWith(0, ippoolv1.RequestFailedReason, "finalizers are against policy"))
+		Expect(s.kubectl("resume", refused.ippool, "--timeout=1s")).To(exitWith(1, "took no effect", "finalizers are against policy"))
 		Consistently(stored(s, s.ippoolObject())).Should(HaveField("ResourceVersion", version), "the other IPPool is left alone")
 		Eventually(s.series).Should(HaveKey("ippool_condition " + refused.ippool + " RequestFailed False Ready"))
 
-		s.remove(&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}})
+		s.liftPolicy()
 		refused.expect(ready, isFalse(ippoolv1.AlreadyWrappedReason))
+	})
+
+	It("such a policy to kubectl ippool check", Serial, func() {
+		s := unwrappedSite(namespaced).refuseFinalizers()
+		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
+		s.expect(ready, isFalse(ippoolv1.RequestFailedReason))
+		Expect(s.kubectl("check")).To(exitWith(3, "RequestFailed: ", "finalizers are against policy"))
+		s.liftPolicy()
 	})
 
 	It("a claim that was stored while the webhook was not installed", Serial, func() {
@@ -147,3 +135,18 @@ spec: {policyName: %[1]s, validationActions: [Deny]}`, s.namespace))).To(Succeed
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
 	})
 })
+
+// refuseFinalizers returns the site with another IPPool, to which a policy keeps the manager from adding its finalizer.
+func (s site) refuseFinalizers() site {
+	GinkgoHelper()
+	refused := s
+	refused.ippool = "refused"
+	s.enforcePolicy(`{apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [ippools], resourceNames: [refused]}`,
+		`{expression: "!has(object.metadata.finalizers)", message: finalizers are against policy}`)
+	Eventually(func() error {
+		probe := refused.ippoolObject()
+		probe.Finalizers = []string{ippoolv1.Finalizer}
+		return s.Create(ctx, probe, client.DryRunAll)
+	}).Should(MatchError(ContainSubstring("against policy")))
+	return refused
+}

@@ -15,7 +15,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
 	"github.com/cluster-api-ippool/ippool/internal/preflight"
-	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 const csvFormat = "csv"
@@ -62,7 +61,7 @@ func (a *app) addresses(ctx context.Context, typed string) error {
 		if pool.Concrete != nil {
 			prefix = pool.Concrete.AllocationPrefix
 			// Only the management cluster that allocates from a pool knows what is free in it.
-			if marker, _ := stored.ReadMarker(pool.Ref.String(), pool.Pool); !marker.Standby {
+			if !pool.IsOnStandby() {
 				allocatable = pool.Pool.Allocatable
 			}
 		}

@@ -122,7 +122,7 @@ func statusOf(pool observe.Sighting, within string) []poolStatus {
 	for _, namespace := range namespaces {
 		bare := poolStatus{
 			Namespace: namespace, Kind: pool.Ref.Kind, Pool: pool.Ref.Name, Addresses: pool.Counts(), Claims: claimsOf(pool, namespace, waits),
-			WrappedElsewhere: unused && len(pool.IPPools) > 0, Standby: index.Marker.Standby,
+			WrappedElsewhere: unused && len(pool.IPPools) > 0, Standby: pool.IsOnStandby(),
 		}
 		if pool.Concrete != nil {
 			bare.Ranges = pool.Concrete.Addresses.Strings()

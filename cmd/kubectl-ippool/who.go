@@ -137,9 +137,8 @@ func holdersIn(ctx context.Context, snapshot *observe.Snapshot, pool observe.Sig
 		holders = append(holders, h)
 	}
 	if len(holders) == 0 && pool.Concrete != nil && (pool.Concrete.Addresses.Contains(ip) || pool.Concrete.Gateway == ip) {
-		marker, _ := stored.ReadMarker(pool.Ref.String(), pool.Concrete)
 		switch base.State = excluded; {
-		case pool.Concrete.Allocatable().Contains(ip) && marker.Standby:
+		case pool.Concrete.Allocatable().Contains(ip) && pool.IsOnStandby():
 			base.State = standby
 		case pool.Concrete.Allocatable().Contains(ip):
 			base.State = free

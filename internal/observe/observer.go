@@ -69,6 +69,15 @@ type Sighting struct {
 	CRD      provider.Kind
 }
 
+// IsOnStandby reports whether the pool is a copy or has moved away, so that another management cluster may allocate from it.
+func (s Sighting) IsOnStandby() bool {
+	if s.Pool == nil {
+		return false
+	}
+	marker, _ := stored.ReadMarker(s.Ref.String(), s.Pool)
+	return marker.Standby
+}
+
 // Observation is the facts about a pool, and what it takes to write to it. Its objects belong to the store.
 type Observation struct {
 	Sighting

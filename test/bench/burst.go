@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -14,53 +15,81 @@ import (
 
 const (
 	burstSize = 500
-	// burstRounds is even, so that each side goes first as often as the other.
-	burstRounds = 6
+	// burstPairs is how often two clusters are compared before they change roles. It is odd, so that there is a middle ratio.
+	burstPairs = 3
 )
 
+// bursts is what has been measured with the manager in one of the two clusters.
+type bursts struct {
+	// ratios has one for each pair of bursts, with the manager against without, in ascending order.
+	ratios []float64
+	// writes is the manager's for each claim.
+	writes float64
+}
+
+// median leaves out a pair during which the host changed its speed.
+func (b bursts) median() float64 {
+	return b.ratios[burstPairs/2]
+}
+
 // burst compares two management clusters that differ only in the manager, and that have served the same number of claims.
+// Each has the manager for half of the time, so that it does not count if one of them is the slower by itself.
 func (b *bench) burst(ctx context.Context) error {
-	return withoutManager(ctx, func(plain *lab.ManagementCluster) error {
-		return inOwnCluster(ctx, func(ours *lab.ManagementCluster) error { return b.compareBursts(ctx, plain, ours) })
+	return inOwnCluster(ctx, func(first *lab.ManagementCluster) error {
+		return inOwnCluster(ctx, func(second *lab.ManagementCluster) error { return b.compareBursts(ctx, first, second) })
 	})
 }
 
-func (b *bench) compareBursts(ctx context.Context, plain, ours *lab.ManagementCluster) error {
-	var took [2]samples
-	var redirectedWrites float64
-	for round := range burstRounds {
-		for turn := range took {
-			side := (round + turn) % len(took)
-			m := []*lab.ManagementCluster{plain, ours}[side]
-			p, err := newTimed(ctx, m.Cluster, fmt.Sprint("burst-", round), m == ours)
-			if err != nil {
-				return err
-			}
-			d, writes, err := floodAtRest(ctx, p, burstSize, plain, ours)
-			if err != nil {
-				return err
-			}
-			took[side].add(d)
-			redirectedWrites += writes / burstRounds
+func (b *bench) compareBursts(ctx context.Context, clusters ...*lab.ManagementCluster) error {
+	var halves [2]bursts
+	for half := range halves {
+		plain, ours := clusters[half], clusters[1-half]
+		err := withoutManager(ctx, plain, func() (err error) {
+			halves[half], err = floodInPairs(ctx, half*burstPairs, plain, ours)
+			return err
+		})
+		if err != nil {
+			return err
 		}
 	}
-	p, err := newTimed(ctx, ours.Cluster, "direct", true)
+	p, err := newTimed(ctx, clusters[0].Cluster, "direct", true)
 	if err != nil {
 		return err
 	}
 	p.ref = p.direct()
-	_, directWrites, err := floodAtRest(ctx, p, 100, plain, ours)
+	_, directWrites, err := floodAtRest(ctx, p, 100, clusters[1], clusters[0])
 	if err != nil {
 		return err
 	}
-	// A busy host only ever slows a burst, at times by more than the manager does.
-	without, with := slices.Min(took[0]), slices.Min(took[1])
-	b.record("Burst of 500 claims", "%.2fx", with/without, 1.35, 1.05, "%.1f s against %.1f s without the manager; the slowest took %.1f s and %.1f s",
-		with/1000, without/1000, slices.Max(took[1])/1000, slices.Max(took[0])/1000)
+	b.record("Burst of 500 claims", "%.2fx", math.Sqrt(halves[0].median()*halves[1].median()), 1.35, 1.05,
+		"pairs of %.2f, and of %.2f with the manager in the other cluster", halves[0].ratios, halves[1].ratios)
 	// Each claim gets its record, and a direct one its labels before that.
-	b.record("Writes per redirected claim", "%.2f", redirectedWrites, 1.2, 1.1, "in those bursts")
+	b.record("Writes per redirected claim", "%.2f", (halves[0].writes+halves[1].writes)/2, 1.2, 1.1, "in those bursts")
 	b.record("Writes per direct claim", "%.2f", directWrites, 2.2, 2.1, "in a burst of 100 on a wrapped pool")
 	return nil
+}
+
+// floodInPairs gives each cluster burstPairs bursts, numbered from first. They take turns at going first.
+func floodInPairs(ctx context.Context, first int, plain, ours *lab.ManagementCluster) (measured bursts, err error) {
+	for pair := first; pair < first+burstPairs; pair++ {
+		var took [2]time.Duration
+		for turn := range took {
+			side := (pair + turn) % len(took)
+			m := []*lab.ManagementCluster{plain, ours}[side]
+			p, err := newTimed(ctx, m.Cluster, fmt.Sprint("burst-", pair), m == ours)
+			if err != nil {
+				return measured, err
+			}
+			var writes float64
+			if took[side], writes, err = floodAtRest(ctx, p, burstSize, plain, ours); err != nil {
+				return measured, err
+			}
+			measured.writes += writes / burstPairs
+		}
+		measured.ratios = append(measured.ratios, took[1].Seconds()/took[0].Seconds())
+	}
+	slices.Sort(measured.ratios)
+	return measured, nil
 }
 
 // floodAtRest floods a pool while both clusters are at rest. It also returns the manager's writes for each claim until it is at rest again.

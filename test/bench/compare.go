@@ -7,7 +7,7 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cluster-api-ippool/ippool/test/lab"
@@ -49,43 +49,55 @@ func stop(pools ...timed) {
 	}
 }
 
-// withoutManager calls use with a management cluster that has neither the manager nor its webhooks.
-func withoutManager(ctx context.Context, use func(*lab.ManagementCluster) error) error {
-	return inOwnCluster(ctx, func(m *lab.ManagementCluster) error {
-		ours := client.MatchingLabels{clusterv1.ProviderNameLabel: "ipam-ippool"}
-		err := errors.Join(m.KillManager(),
-			m.DeleteAllOf(ctx, &admissionv1.MutatingWebhookConfiguration{}, ours), m.DeleteAllOf(ctx, &admissionv1.ValidatingWebhookConfiguration{}, ours))
-		if err != nil {
-			return err
-		}
-		return use(m)
-	})
+// withoutManager calls use while a management cluster has neither the manager nor its webhooks.
+func withoutManager(ctx context.Context, m *lab.ManagementCluster, use func() error) error {
+	configurations := []client.Object{
+		&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-mutating-webhook-configuration"}},
+		&admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-validating-webhook-configuration"}},
+	}
+	errs := []error{m.KillManager()}
+	for _, c := range configurations {
+		errs = append(errs, m.Get(ctx, client.ObjectKeyFromObject(c), c), m.Delete(ctx, c))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return err
+	}
+	errs = []error{use()}
+	for _, c := range configurations {
+		c.SetResourceVersion("")
+		errs = append(errs, m.Create(ctx, c))
+	}
+	return errors.Join(append(errs, m.StartManager(ctx))...)
 }
 
 func (b *bench) claims(ctx context.Context) error {
-	return withoutManager(ctx, func(m *lab.ManagementCluster) error {
-		baseline, err := newTimed(ctx, m.Cluster, "baseline", false)
-		if err != nil {
-			return err
-		}
-		defer stop(baseline)
-		pools, err := b.pair(ctx, "claims")
-		if err := errors.Join(err, quiet(ctx, m)); err != nil {
-			return err
-		}
-		defer stop(pools...)
-		took, err := takeTurns(ctx, append(pools, baseline))
-		if err != nil {
-			return err
-		}
-		for i, how := range []string{"on an unwrapped pool", "through an IPPool"} {
-			for _, p := range []float64{50, 99} {
-				ours, without := took[i].percentile(p), took[2].percentile(p)
-				b.record(fmt.Sprintf("Claim to address %s, p%.0f", how, p), "%.2fx", ours/without, 1.25, 1.1, "%.1f ms against %.1f ms without the manager", ours, without)
-			}
-		}
-		return nil
+	return inOwnCluster(ctx, func(plain *lab.ManagementCluster) error {
+		return withoutManager(ctx, plain, func() error { return b.compareClaims(ctx, plain) })
 	})
+}
+
+func (b *bench) compareClaims(ctx context.Context, plain *lab.ManagementCluster) error {
+	baseline, err := newTimed(ctx, plain.Cluster, "baseline", false)
+	if err != nil {
+		return err
+	}
+	defer stop(baseline)
+	pools, err := b.pair(ctx, "claims")
+	if err := errors.Join(err, quiet(ctx, plain)); err != nil {
+		return err
+	}
+	defer stop(pools...)
+	took, err := takeTurns(ctx, append(pools, baseline))
+	if err != nil {
+		return err
+	}
+	for i, how := range []string{"on an unwrapped pool", "through an IPPool"} {
+		for _, p := range []float64{50, 99} {
+			ours, without := took[i].percentile(p), took[2].percentile(p)
+			b.record(fmt.Sprintf("Claim to address %s, p%.0f", how, p), "%.2fx", ours/without, 1.25, 1.1, "%.1f ms against %.1f ms without the manager", ours, without)
+		}
+	}
+	return nil
 }
 
 // takeTurns times single claims on each pool in turn, at a pace that the provider's rate limit does not slow.

@@ -22,14 +22,9 @@ const (
 // bursts is what has been measured with the manager in one of the two clusters.
 type bursts struct {
 	// ratios has one for each pair of bursts, with the manager against without, in ascending order.
-	ratios []float64
+	ratios samples
 	// writes is the manager's for each claim.
 	writes float64
-}
-
-// median leaves out a pair during which the host changed its speed.
-func (b bursts) median() float64 {
-	return b.ratios[burstPairs/2]
 }
 
 // burst compares two management clusters that differ only in the manager, and that have served the same number of claims.
@@ -61,7 +56,8 @@ func (b *bench) compareBursts(ctx context.Context, clusters ...*lab.ManagementCl
 	if err != nil {
 		return err
 	}
-	b.record("Burst of 500 claims", "%.2fx", math.Sqrt(halves[0].median()*halves[1].median()), 1.35, 1.05,
+	// A median leaves out a pair during which the host changed its speed.
+	b.record("Burst of 500 claims", "%.2fx", math.Sqrt(halves[0].ratios.percentile(50)*halves[1].ratios.percentile(50)), 1.35, 1.05,
 		"pairs of %.2f, and of %.2f with the manager in the other cluster", halves[0].ratios, halves[1].ratios)
 	// Each claim gets its record, and a direct one its labels before that.
 	b.record("Writes per redirected claim", "%.2f", (halves[0].writes+halves[1].writes)/2, 1.2, 1.1, "in those bursts")

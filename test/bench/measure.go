@@ -22,7 +22,7 @@ import (
 
 const patience = 5 * time.Minute
 
-// samples are durations in milliseconds.
+// samples are durations in milliseconds, or ratios of durations.
 type samples []float64
 
 func (s *samples) add(d time.Duration) {

@@ -48,6 +48,21 @@ func haveReplicas(all, available, current int) OmegaMatcher {
 	return And(count("Replicas", all), count("AvailableReplicas", available), count("UpToDateReplicas", current))
 }
 
+// finishRollout joins Nodes until the rollout is over, and waits until nothing of the old Machines is left. Their MachineSet
+// and their claims go only after the status says so. clusterctl would list them, and then stick on not finding them.
+func (s site) finishRollout() {
+	GinkgoHelper()
+	const n = standin.MachineCount
+	Eventually(s.joinNodes, "3m").Should(haveReplicas(n, n, n))
+	Eventually(func() ([]clusterv1.MachineSet, error) {
+		var sets clusterv1.MachineSetList
+		err := s.List(ctx, &sets, client.InNamespace(s.namespace))
+		return sets.Items, err
+	}).Should(HaveLen(1))
+	Eventually(s.allocations).Should(HaveLen(n))
+	Eventually(s.addresses).Should(HaveLen(n))
+}
+
 // sliceText returns the pool's addresses in one piece, however many steps they came in.
 func (s site) sliceText() (string, error) {
 	slice, err := s.slice()
@@ -73,8 +88,7 @@ var _ = Describe("A slice with keepFree", capacity, func() {
 		Eventually(s.joinNodes).Should(haveReplicas(4, 3, 1))
 
 		class.byTheBook("keepFree")
-		Eventually(s.joinNodes, "3m").Should(haveReplicas(3, 3, 3))
-		Eventually(s.addresses).Should(HaveLen(3))
+		s.finishRollout()
 		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
 		before := must(s.allocations())
 

@@ -46,6 +46,24 @@ func (s site) killedAfter(writes int, args ...string) (killed bool) {
 	return killed
 }
 
+// emptyMachineSet is what a rollout leaves, for a moment, of the old Machines.
+const emptyMachineSet = `apiVersion: cluster.x-k8s.io/v1beta2
+kind: MachineSet
+metadata: {name: old}
+spec:
+  clusterName: prod
+  replicas: 0
+  template:
+    spec:
+      clusterName: prod
+      bootstrap: {dataSecretName: none}
+      infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: StandInMachineTemplate, name: old}
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1
+kind: StandInMachineTemplate
+metadata: {name: old}
+spec: {template: {spec: {}}}`
+
 var _ = Describe("kubectl ippool recover", Label("move", "plugin"), func() {
 	It("aborts a move that was killed while copying, although it is killed itself again and again", func() {
 		s, before := busySite(namespaced)
@@ -100,6 +118,24 @@ var _ = Describe("kubectl ippool recover", Label("move", "plugin"), func() {
 		Expect(strings.Count(check.Stdout, "kubectl ippool recover")).To(Equal(1))
 
 		Expect(s.recoverMove()).To(exitWith(0, "another run of clusterctl"))
+		s.finishByRecover().expectLive(before)
+		s.expectEmpty()
+	})
+
+	It("finishes a move that stuck on a MachineSet which was deleted after clusterctl had listed it", func() {
+		s, before := busySite(namespaced)
+		Expect(s.ApplyYAML(ctx, s.namespace, []byte(emptyMachineSet))).To(Succeed())
+		old := &clusterv1.MachineSet{ObjectMeta: s.named("old")}
+		Eventually(stored(s, old)).Should(HaveField("Status.Replicas", Not(BeNil())))
+		Expect(s.shell("kubectl get machinesets.cluster.x-k8s.io -n "+s.namespace, "")).To(mention("old"))
+
+		output, err := s.moving().eagerly().
+			at(1, http.MethodPatch, "clusters", func() bool { s.remove(old); return true }).
+			killedAt(3, http.MethodGet, "machinesets/old").run()
+		Expect(err).To(MatchError(lab.ErrKilled), output)
+		Expect(output).To(mention(`\"old\" not found`))
+
+		Expect(s.recoverMove()).To(exitWith(0, "stage Copying"))
 		s.finishByRecover().expectLive(before)
 		s.expectEmpty()
 	})

@@ -6,12 +6,15 @@ package e2e
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
+	"github.com/onsi/ginkgo/v2/types"
 	. "github.com/onsi/gomega"
 
 	"github.com/cluster-api-ippool/ippool/test/lab"
@@ -67,6 +70,25 @@ var _ = ReportAfterSuite("logs", func(report Report) {
 		_, _ = os.Stdout.WriteString("The management clusters' logs are in " + running.Dir + "\n")
 	}
 })
+
+// Ginkgo's summary has only the places of the failures, and CI may keep only the end of the output.
+var _ = ReportAfterSuite("failures", func(report Report) {
+	for _, spec := range report.SpecReports.WithState(types.SpecStateFailureStates) {
+		fmt.Printf("%s\n%s\n", spec.FailureLocation(), gist(spec.FailureMessage()))
+	}
+})
+
+// gist returns the first lines of a failure's message, and those in which a program reports an error.
+func gist(message string) string {
+	const firstLines, width = 6, 400
+	var kept []string
+	for i, line := range strings.Split(message, "\n") {
+		if i < firstLines || strings.HasPrefix(line, "Error: ") {
+			kept = append(kept, fmt.Sprintf("  %.*s", width, line))
+		}
+	}
+	return strings.Join(kept, "\n")
+}
 
 // needsControllerManager skips a spec that relies on garbage collection if there is none, and fails it in CI.
 func needsControllerManager() {

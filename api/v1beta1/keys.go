@@ -92,6 +92,9 @@ const (
 	// LedgerAnnotation on an IPPool lists what must arrive before a copy of the pool may allocate.
 	LedgerAnnotation = "ippool.cluster.x-k8s.io/ledger"
 
+	// MoveAbortedLabel on an IPPool makes an admission policy refuse clusterctl's deletions in its namespace.
+	// Its value is MoveAborting or MoveAborted.
+	MoveAbortedLabel = "ippool.cluster.x-k8s.io/move-aborted"
 	// PoolLabel on a concrete pool lets admission recognise a copy of it.
 	PoolLabel = "ippool.cluster.x-k8s.io/pool"
 
@@ -126,12 +129,23 @@ const (
 	WokenAnnotation = "ippool.cluster.x-k8s.io/woken"
 )
 
+// The values of MoveAbortedLabel.
+const (
+	// MoveAborting is set by kubectl ippool recover while the namespace is still paused for the move.
+	MoveAborting = "pending"
+	// MoveAborted is set by the manager once the namespace serves again. It goes with block-move, in the next move.
+	MoveAborted = "true"
+)
+
 // ManagedValue is the value that the manager gives to keys it shares with others: Cluster API's paused annotation
 // and clusterctl's block-move annotation and move labels. It removes such a key only if it has this value.
 const ManagedValue = "ippool.cluster.x-k8s.io"
 
 // FieldManager is the field manager of the manager's writes.
 const FieldManager = "ippool-manager"
+
+// PluginFieldManager is that of the plugin's. It does not start with kubectl, because Flux removes what such managers have written.
+const PluginFieldManager = "ippool-plugin"
 
 // Allows reports whether obj opts in by AllowMoveAnnotation or AllowUpdateAnnotation, whichever key is given.
 func Allows(obj metav1.Object, key string) bool {

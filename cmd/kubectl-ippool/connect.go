@@ -29,11 +29,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/observe"
 )
 
-const (
-	dialTimeout = 10 * time.Second
-	// fieldManager does not start with kubectl, because Flux removes what such managers have written.
-	fieldManager = "ippool-plugin"
-)
+const dialTimeout = 10 * time.Second
 
 var (
 	claimKind  = ipamv1.GroupVersion.WithKind("IPAddressClaim").GroupKind()
@@ -83,7 +79,7 @@ func (a *app) connectTo(flags *genericclioptions.ConfigFlags) (*cluster, error) 
 		return nil, err
 	}
 	c, err := client.New(config, client.Options{Scheme: scheme})
-	return &cluster{Client: client.WithFieldOwner(c, fieldManager), config: config, groups: groups}, err
+	return &cluster{Client: client.WithFieldOwner(c, ippoolv1.PluginFieldManager), config: config, groups: groups}, err
 }
 
 // snapshot reads the pools, in a cluster that must have Cluster API.

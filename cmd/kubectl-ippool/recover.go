@@ -9,18 +9,19 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/util/retry"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/managedfields"
 	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/preflight"
 )
@@ -105,6 +106,9 @@ func (r *recoverer) run(ctx context.Context) (err error) {
 		if err := r.checkUnchanged(ctx, way); err != nil {
 			return err
 		}
+		if way, err = r.blockDeletions(ctx, way); err != nil {
+			return err
+		}
 		if err := r.take(ctx, way.Steps); err != nil {
 			return fmt.Errorf("%w; run recover again for the rest", err)
 		}
@@ -125,6 +129,61 @@ func (r *recoverer) checkUnchanged(ctx context.Context, way preflight.Way) error
 		return no("Nothing was changed, because the two sides are no longer as they were. Make sure that clusterctl has stopped, and run recover again.")
 	}
 	return err
+}
+
+// blockDeletions takes a way's first step if that is BlockDeletions, and returns the way as it is from there.
+// Until the source refuses, a clusterctl that is still running may have deleted anything.
+func (r *recoverer) blockDeletions(ctx context.Context, way preflight.Way) (preflight.Way, error) {
+	block := way.Steps[0]
+	if block.Verb != preflight.BlockDeletions {
+		return way, nil
+	}
+	if err := r.take(ctx, way.Steps[:1]); err != nil {
+		return way, err
+	}
+	if err := r.source.awaitRefusal(ctx, block.Object); err != nil {
+		return way, err
+	}
+	recovery, err := r.decide(ctx)
+	if err != nil {
+		return way, err
+	}
+	way = r.chosen(recovery)
+	if len(way.Steps) > 0 && way.Steps[0].Verb == preflight.BlockDeletions {
+		way.Steps = way.Steps[1:]
+		return way, nil
+	}
+	// If the label was there before, an earlier run may have removed copies.
+	if block.Object.Labels[ippoolv1.MoveAbortedLabel] == "" {
+		block.Verb = preflight.AllowDeletions
+		if err := r.take(ctx, []preflight.Step{block}); err != nil {
+			return way, err
+		}
+	}
+	return way, no("Nothing was changed, because the move has gone on to stage %s meanwhile. Let clusterctl finish or stop it, and run recover again.", recovery.Stage)
+}
+
+// awaitRefusal tries clusterctl's first request of a deletion as a dry run, until the admission policy refuses it.
+func (c *cluster) awaitRefusal(ctx context.Context, ippool preflight.Object) error {
+	annotate := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:""}}}`, clusterctlv1.DeleteForMoveAnnotation))
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, time.Minute, true, func(context.Context) (bool, error) {
+		err := c.Patch(ctx, metadataOf(ippool), annotate, client.DryRunAll, client.FieldOwner(managedfields.ClusterctlManager))
+		if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
+			return true, nil
+		}
+		return false, err
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errors.New("the source would let a running clusterctl delete the originals, so nothing was removed or unpaused: " +
+			"install the ValidatingAdmissionPolicy capi-ippool-aborted-move-source of this release there, and run recover again")
+	}
+	return err
+}
+
+func metadataOf(o preflight.Object) *metav1.PartialObjectMetadata {
+	obj := &metav1.PartialObjectMetadata{ObjectMeta: *o.ObjectMeta.DeepCopy()}
+	obj.SetGroupVersionKind(o.Kind)
+	return obj
 }
 
 func (r *recoverer) chosen(recovery preflight.Recovery) preflight.Way {
@@ -209,18 +268,18 @@ func (r *recoverer) print(report recoveryReport) {
 func (r *recoverer) take(ctx context.Context, steps []preflight.Step) error {
 	for i, s := range steps {
 		r.showProgress(fmt.Sprintf("Step %d of %d: %s", i+1, len(steps), describeStep(s)))
-		c, obj := r.source, &metav1.PartialObjectMetadata{ObjectMeta: s.Object.ObjectMeta}
-		if obj.SetGroupVersionKind(s.Object.Kind); s.OnTarget {
+		c, obj := r.source, metadataOf(s.Object)
+		if s.OnTarget {
 			c = r.target
 		}
 		var err error
 		switch {
 		case s.Verb == preflight.Remove:
 			err = c.removeForMove(ctx, obj)
-		case s.Object.Cluster != nil:
+		case s.Verb == preflight.Unpause && s.Object.Cluster != nil:
 			err = c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":false}}`)))
 		default:
-			err = c.edit(ctx, obj, metapatch.Edit{Annotations: metapatch.Changes{clusterv1.PausedAnnotation: nil}})
+			err = c.edit(ctx, obj, s.Edit())
 		}
 		if client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("could not %s: %w", describeStep(s), err)

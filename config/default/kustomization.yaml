@@ -15,6 +15,7 @@ resources:
 - ../rbac
 - ../manager
 - ../webhook
+- ../policy
 - ../certmanager
 
 # The certificate needs the Service's final name, and the webhook configurations the certificate's.
@@ -35,11 +36,20 @@ replacements:
     fieldPaths: [spec.issuerRef.name]
 - source: {kind: Certificate, name: webhook, fieldPath: metadata.namespace}
   targets:
-  - select: {group: admissionregistration.k8s.io}
+  - select: {group: admissionregistration.k8s.io, name: .*-webhook-configuration}
     fieldPaths: ["metadata.annotations.[cert-manager.io/inject-ca-from]"]
     options: {delimiter: /, index: 0}
 - source: {kind: Certificate, name: webhook, fieldPath: metadata.name}
   targets:
-  - select: {group: admissionregistration.k8s.io}
+  - select: {group: admissionregistration.k8s.io, name: .*-webhook-configuration}
     fieldPaths: ["metadata.annotations.[cert-manager.io/inject-ca-from]"]
     options: {delimiter: /, index: 1}
+
+# kustomize takes admission policies for namespaced, and gives them the namespace above.
+transformers:
+- |
+  apiVersion: builtin
+  kind: PatchTransformer
+  metadata: {name: cluster-scoped-policies}
+  target: {kind: ValidatingAdmissionPolicy.*}
+  patch: '[{"op": "remove", "path": "/metadata/namespace"}]'

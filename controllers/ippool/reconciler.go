@@ -118,6 +118,9 @@ func (r *reconciler) observe(ctx context.Context, ref facts.Ref, fresh bool) (*o
 		r.Forget(ref)
 		return nil, nil
 	}
+	if err := o.FindFirst(ctx, r.caches); err != nil {
+		return nil, err
+	}
 	switch {
 	case cached, fresh:
 	case o.Kind.ClusterScoped, o.Pool != nil && stored.IsPaused(o.Pool):

@@ -142,6 +142,9 @@ type Overlap struct {
 type IPPool struct {
 	*ippoolv1.IPPool
 	Owners Owners
+	// First is true if no IPPool of another pool in the namespace has a ledger and comes before it by name.
+	// It is only looked for while the pool is paused.
+	First bool
 	// BadRedirect says why its spec.redirectTo leads to no pool, if it does not.
 	BadRedirect *Problem
 }

@@ -155,6 +155,11 @@ func (ns *Namespace) IsMoving() bool {
 	return ns.PausedByClusterctl() || ns.IPPool != nil && stored.DeletedForMove(ns.IPPool)
 }
 
+// AnnouncesMove reports whether clusterctl may be at work. Without a Cluster, the IPPool's pause is the only sign of that.
+func (ns *Namespace) AnnouncesMove() bool {
+	return ns.PausedByClusterctl() || len(ns.Clusters) == 0 && ns.PausedBySpec()
+}
+
 // PausedBySpec reports whether the IPPool itself asks for a pause.
 func (ns *Namespace) PausedBySpec() bool {
 	return ns.IPPool != nil && asksForPause(ns.IPPool)

@@ -72,12 +72,13 @@ func KeepRecord(old, claim metav1.Object) metapatch.Edit {
 	return e.Done()
 }
 
-// FenceIPPool keeps the ledger when an update replaces the annotations. It also keeps the pause if clusterctl did that,
-// and block-move if anybody else did.
+// FenceIPPool keeps the ledger and the label of an aborted move when an update replaces the annotations. It also keeps
+// the pause if clusterctl did that, and block-move if anybody else did.
 func FenceIPPool(old, ippool metav1.Object) metapatch.Edit {
 	e := metapatch.For(ippool)
 	if dropped(old, ippool, ippoolv1.LedgerAnnotation) {
 		e.Annotations.Restore(old.GetAnnotations(), ippoolv1.LedgerAnnotation)
+		e.Labels.Restore(old.GetLabels(), ippoolv1.MoveAbortedLabel)
 		if stored.AnnotatedForMove(ippool) {
 			e.Annotations.Restore(old.GetAnnotations(), clusterv1.PausedAnnotation, ippoolv1.AllowMoveAnnotation)
 		} else if old.GetAnnotations()[clusterctlv1.BlockMoveAnnotation] == ippoolv1.ManagedValue {

@@ -38,9 +38,7 @@ func BlocksRun(ns *facts.Namespace, h *stored.Hold) bool {
 // judgeListing sets or clears the hold's Blocked.
 func judgeListing(s *State, ns *facts.Namespace) {
 	h := s.Hold(ns)
-	// Without a Cluster, the IPPool's pause is the only sign of a run.
-	running := ns.PausedByClusterctl() || len(ns.Clusters) == 0 && ns.PausedBySpec()
-	if h.Blocked = ""; ns.IPPool == nil || !running {
+	if h.Blocked = ""; ns.IPPool == nil || !ns.AnnouncesMove() {
 		return
 	}
 	// The hold may be a new one, in place of one that ended during the same run.

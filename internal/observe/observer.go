@@ -284,3 +284,21 @@ func MetaOf(obj metav1.Object) metav1.ObjectMeta {
 		OwnerReferences: obj.GetOwnerReferences(), DeletionTimestamp: obj.GetDeletionTimestamp(),
 	}
 }
+
+// FindFirst sets First on the IPPools of a paused pool.
+func (o *Observation) FindFirst(ctx context.Context, from Store) error {
+	if o.Pool == nil || !stored.IsPaused(o.Pool) {
+		return nil
+	}
+	for i := range o.IPPools {
+		ippool := &o.IPPools[i]
+		var all ippoolv1.IPPoolList
+		if err := from.List(ctx, &all, ippool.Namespace, ""); err != nil {
+			return err
+		}
+		ippool.First = !slices.ContainsFunc(all.Items, func(other ippoolv1.IPPool) bool {
+			return other.Name < ippool.Name && stored.HasAnnotation(&other, ippoolv1.LedgerAnnotation)
+		})
+	}
+	return nil
+}

@@ -31,6 +31,7 @@ const (
 	claimStaysReason      = "ClaimStaysBehind"
 	poolStaysReason       = "PoolStaysBehind"
 	bothAllocateReason    = "BothSidesAllocate"
+	moveAbortedReason     = "MoveAborted"
 	copiedUnwrappedReason = "CopiedUnwrapped"
 )
 
@@ -83,6 +84,9 @@ func checkWrapped(x *facts.Index, ns *facts.Namespace) []Finding {
 	}
 	if conditions.WouldBlock(ns.IPPool.IPPool) != "" && !move.IsLoss(movable.Reason) {
 		findings = append(findings, unsafe(notProtectedReason, "The manager has yet to see that the pool has become movable, and would block the move. Wait for Movable."))
+	}
+	if ns.IPPool.Labels[ippoolv1.MoveAbortedLabel] == ippoolv1.MoveAborting {
+		findings = append(findings, unsafe(moveAbortedReason, "A move was aborted, and clusterctl could delete nothing here. Before you move again, run kubectl ippool recover --finish."))
 	}
 	if failure := RefusedWrite(ns.IPPool.IPPool); failure != nil && x.Pool != nil {
 		findings = append(findings, unsafe(failure.Reason, "%s", failure.Message))

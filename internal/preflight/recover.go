@@ -8,10 +8,15 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/prose"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
@@ -38,6 +43,12 @@ const (
 	// Remove deletes an object as clusterctl does, so that no controller releases or destroys what it stands for.
 	Remove  Verb = "remove"
 	Unpause Verb = "unpause"
+	// BlockDeletions makes the source refuse the deletions of a clusterctl that is still running. It is a way's first
+	// step or none. The others may be taken only as Recover returns them once the source is seen to refuse.
+	BlockDeletions Verb = "block clusterctl's deletions by a label on"
+	AllowDeletions Verb = "allow clusterctl's deletions by unlabelling"
+	// Unannotate takes off the delete-for-move of an earlier move, with which clusterctl would get past the block.
+	Unannotate Verb = "take delete-for-move off"
 )
 
 // Step is one change to one object.
@@ -45,6 +56,22 @@ type Step struct {
 	Verb     Verb
 	OnTarget bool
 	Object   Object
+}
+
+// Edit returns the step's change to the object's metadata. A Cluster is unpaused in its spec instead.
+func (s Step) Edit() metapatch.Edit {
+	switch s.Verb {
+	case BlockDeletions:
+		return metapatch.Edit{Labels: metapatch.Changes{ippoolv1.MoveAbortedLabel: new(ippoolv1.MoveAborting)}}
+	case AllowDeletions:
+		return metapatch.Edit{Labels: metapatch.Changes{ippoolv1.MoveAbortedLabel: nil}}
+	case Unannotate:
+		return metapatch.Edit{Annotations: metapatch.Changes{clusterctlv1.DeleteForMoveAnnotation: nil}}
+	case Unpause:
+		return metapatch.Edit{Annotations: metapatch.Changes{clusterv1.PausedAnnotation: nil}}
+	default:
+		return metapatch.Edit{Annotations: metapatch.Changes{clusterctlv1.DeleteForMoveAnnotation: new("")}}
+	}
 }
 
 // Way is one way to end a move. After any part of its steps, Recover returns the rest.
@@ -62,7 +89,7 @@ type Recovery struct {
 	Finish, Abort Way
 }
 
-// Recover looks at both sides of a move that is no longer running. The error says why they are not that.
+// Recover looks at both sides of a move. The error says why they are not that.
 func Recover(source, target Side) (Recovery, error) {
 	if err := checkRoles(source, target); err != nil {
 		return Recovery{}, err
@@ -91,19 +118,48 @@ func (m interruptedMove) beforeDeleting() Recovery {
 	case len(m.source.clusters(func(c facts.Cluster) bool { return c.PausedByClusterctl })) > 0:
 		r.Stage = Paused
 	}
-	var unpause []Step
+	var block, unpause []Step
 	if r.Stage != NotStarted {
-		unpause = steps(Unpause, false, m.source.paused())
+		block, unpause = m.blockDeletions(), steps(Unpause, false, m.source.paused())
 	}
 	// clusterctl sticks on a copy whose removal was interrupted.
-	halfRemoved := filter(m.copies, func(o Object) bool { return stored.DeletedForMove(&o) && m.onSource(o) })
-	r.Finish = Way{Steps: append(steps(Remove, true, halfRemoved), unpause...), MoveAgain: true}
+	halfRemoved := steps(Remove, true, filter(m.copies, func(o Object) bool { return isHalfRemoved(o) && m.onSource(o) }))
+	r.Finish = Way{Steps: slices.Concat(block, halfRemoved, unpause), MoveAgain: true}
+	if len(unpause) == 0 {
+		// No unpausing will tell the manager that the next run is another.
+		r.Finish.Steps = append(halfRemoved, steps(AllowDeletions, false, m.source.where(isAborting))...)
+	}
 	if r.Stage != Copying {
-		r.Abort.Steps = unpause
+		r.Abort.Steps = append(block, unpause...)
 	} else if r.Abort.Refusal = m.checkAbort(); r.Abort.Refusal == nil {
-		r.Abort.Steps = slices.Concat(steps(Unpause, true, filter(m.target.paused(), isShared)), steps(Remove, true, m.copies), unpause)
+		r.Abort.Steps = slices.Concat(block, steps(Unpause, true, filter(m.target.paused(), isShared)), steps(Remove, true, m.copies), unpause)
 	}
 	return r
+}
+
+// blockDeletions returns nothing if the source has no IPPool to label.
+func (m interruptedMove) blockDeletions() []Step {
+	wrappers := sets.New[types.UID]()
+	for _, s := range m.source.shares() {
+		if s.isWrapped() {
+			wrappers.Insert(s.IPPool.UID)
+		}
+	}
+	ippools := m.source.where(func(o Object) bool { return wrappers.Has(o.UID) && m.onSource(o) })
+	if len(ippools) == 0 {
+		return nil
+	}
+	copied := m.target.lists()
+	stale := filter(m.originals, func(o Object) bool { return stored.AnnotatedForMove(&o) && !stored.IsDeleting(&o) && !copied(o) })
+	return append(steps(BlockDeletions, false, ippools[:1]), steps(Unannotate, false, stale)...)
+}
+
+func isAborting(o Object) bool {
+	return o.Labels[ippoolv1.MoveAbortedLabel] == ippoolv1.MoveAborting
+}
+
+func isHalfRemoved(o Object) bool {
+	return stored.DeletedForMove(&o)
 }
 
 // afterCopying is for a source from which clusterctl has begun to delete.
@@ -120,7 +176,7 @@ func (m interruptedMove) afterCopying() Recovery {
 		r.Finish.Refusal = fmt.Errorf("the source has changed since clusterctl listed it (%s), and has lost parts of its machines, which it would replace if it were unpaused. "+
 			"Copy to the target what it lacks, as the runbook shows for an IP that stayed behind, or delete that on the source", prose.List(append(uncopied, titles(running)...)))
 	case len(uncopied) > 0 || len(running) > 0:
-		halfRemoved := filter(m.originals, func(o Object) bool { return stored.DeletedForMove(&o) && m.onTarget(o) })
+		halfRemoved := filter(m.originals, func(o Object) bool { return isHalfRemoved(o) && m.onTarget(o) })
 		r.Finish = Way{Steps: append(steps(Remove, false, halfRemoved), steps(Unpause, false, m.source.paused())...), MoveAgain: true}
 	case len(m.originals) == 0 && m.target.anyShare(func(t share) bool { return t.IsMoving() && t.Ledger.IsCopy() && !t.Ledger.Own.Without(t.Own).IsEmpty() }):
 		r.Finish.Refusal = errors.New("the target lacks IPs of its ledger, and this source has nothing left to move. Check --kubeconfig. If it is right, follow the runbook's manual steps")
@@ -222,6 +278,9 @@ func (m interruptedMove) stayingBehind() (staying []string) {
 func (m interruptedMove) checkAbort() error {
 	if others := filter(m.copies, func(o Object) bool { return !m.onSource(o) }); len(others) > 0 {
 		return fmt.Errorf("the source lacks what the target has: %s. Finish the move, or follow the runbook's manual steps to remove only the copies", prose.List(titles(others)))
+	}
+	if len(m.blockDeletions()) == 0 {
+		return errors.New("the source has no IPPool, so nothing would keep a running clusterctl from deleting the originals. Finish the move, then move back")
 	}
 	for _, t := range m.target.shares() {
 		// The copies may have taken the place of its reservations.

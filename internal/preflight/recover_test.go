@@ -9,9 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
 )
 
@@ -73,5 +75,27 @@ func TestSwappedSidesAreRefusedAtEveryStepOfAMove(t *testing.T) {
 func TestATemplateThatGitOpsHasAppliedToBothSidesIsNoSignOfACopy(t *testing.T) {
 	r, err := Recover(sideWith("source", "Cluster", "IPPool", "IPPoolTemplate"), sideWith("target", "IPPoolTemplate"))
 	NewWithT(t).Expect(r.Stage, err).To(Equal(Paused))
-	NewWithT(t).Expect(slices.Concat(described(r.Abort), described(r.Finish))).To(HaveEach("unpause sourceCluster"))
+	NewWithT(t).Expect(slices.Concat(described(r.Abort), described(r.Finish))).To(HaveEach(BeElementOf(string(BlockDeletions)+" sourceIPPool", "unpause sourceCluster")))
+}
+
+func TestDeletionsAreBlockedBeforeAnythingIsRemovedOrUnpaused(t *testing.T) {
+	source := sideWith("source", "Cluster", "IPPool", "Machine", "MachineSet")
+	source.Objects[3].Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""}
+	block := []string{string(BlockDeletions) + " sourceIPPool", string(Unannotate) + " sourceMachineSet"}
+
+	target := sideWith("target", "Cluster", "IPPool")
+	pool := target.Pools[0]
+	pool.Pool.Annotations = map[string]string{ippoolv1.MarkerAnnotation: stored.StandbyMarker(pool.Ref.String(), "").Encode()}
+
+	r, err := Recover(source, target)
+
+	g := NewWithT(t)
+	g.Expect(described(r.Abort), err).To(Equal(append(block, "remove targetIPPool", "remove targetCluster", "unpause sourceCluster")))
+	g.Expect(described(r.Finish)).To(Equal(append(block, "unpause sourceCluster")))
+
+	// Once the annotation has been copied too, clusterctl may be about to delete the original.
+	copied := sideWith("target", "MachineSet").Objects[0]
+	copied.Annotations = source.Objects[3].Annotations
+	target.Objects = append(target.Objects, copied)
+	g.Expect(Recover(source, target)).To(HaveField("Abort.Refusal", HaveOccurred()))
 }

@@ -26,6 +26,7 @@ func (s step) markIPPool(ippool *facts.IPPool) metapatch.Edit {
 	case ns.IPPool != ippool:
 		e.Annotations.Remove(ippoolv1.LedgerAnnotation)
 		e.Annotations.Share(clusterctlv1.BlockMoveAnnotation, false)
+		e.Labels.Remove(ippoolv1.MoveAbortedLabel)
 	case s.Kind.Problem != nil && s.Kind.Problem.Reason == ippoolv1.RequestFailedReason:
 		// The pool may well exist, so its protection stays.
 	case s.Pool == nil:
@@ -33,9 +34,11 @@ func (s step) markIPPool(ippool *facts.IPPool) metapatch.Edit {
 			e.Annotations.Remove(ippoolv1.LedgerAnnotation)
 		}
 		e.Annotations.Share(clusterctlv1.BlockMoveAnnotation, false)
+		e.Labels.Set(ippoolv1.MoveAbortedLabel, s.abortLabel(ns, false))
 	default:
 		e.Annotations.Set(ippoolv1.LedgerAnnotation, s.nextLedger(ns))
 		e.Annotations.Share(clusterctlv1.BlockMoveAnnotation, s.WantsBlockMove(ns))
+		e.Labels.Set(ippoolv1.MoveAbortedLabel, s.abortLabel(ns, s.WantsBlockMove(ns)))
 		if phase == move.Ending && !stored.IsDeleting(ippool) {
 			e.Annotations.Remove(clusterctlv1.DeleteForMoveAnnotation)
 		}
@@ -47,6 +50,23 @@ func (s step) markIPPool(ippool *facts.IPPool) metapatch.Edit {
 	edit := e.Done()
 	edit.Finalizers = s.finalizers(ns, ippool)
 	return edit
+}
+
+// abortLabel returns the value of the label that keeps a clusterctl which was let through from deleting anything
+// once the namespace serves again, or nothing. The label stays until the next move is let through.
+func (s step) abortLabel(ns *facts.Namespace, blocksMove bool) string {
+	current, phase := ns.IPPool.Labels[ippoolv1.MoveAbortedLabel], s.Phase(ns)
+	// The IPPool's own pause lets no clusterctl through that has Clusters to pause.
+	rolledBack := ns.Ledger.State == stored.LedgerFrozen && (phase == move.Complete || phase == move.Ending) &&
+		(!s.Hold(ns).SpecOnly || len(ns.Clusters) == 0)
+	switch {
+	case current == ippoolv1.MoveAborting && ns.AnnouncesMove():
+		return current
+	case blocksMove && (current != "" || rolledBack && ns.IPPool.First):
+		return ippoolv1.MoveAborted
+	default:
+		return ""
+	}
 }
 
 // finalizers returns nil if they are to stay as they are.

@@ -137,7 +137,13 @@ var _ = Describe("The release", Label("production"), func() {
 		webhooks := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-mutating-webhook-configuration"}}
 		Expect(get(s, webhooks).Annotations).To(HaveKeyWithValue("cert-manager.io/inject-ca-from", "capi-ippool-system/capi-ippool-webhook"))
 
+		policy := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-aborted-move-source"}}
+		binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: policy.ObjectMeta}
+		Expect(get(s, binding).Spec.PolicyName).To(Equal(get(s, policy).Name))
+
 		clusterctl("delete", "--ipam", "ippool")
+		s.expectGone(policy)
+		s.expectGone(binding)
 		s.expectGone(deployment)
 		s.expectGone(webhooks)
 		Expect(s.has(&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ippools.cluster.x-k8s.io"}})).To(BeTrue())

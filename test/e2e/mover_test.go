@@ -103,16 +103,16 @@ func (m mover) run() (string, error) {
 		if req.Method != http.MethodGet && !m.bothMayServe && overlap == nil && m.serves() && m.destination().serves() && m.serves() {
 			overlap = fmt.Errorf("both sides could allocate before %s %s", req.Method, req.Path)
 		}
-		for _, hook := range m.hooks {
-			if !hook(req) {
-				return false
-			}
-		}
-		return true
+		return m.runHooks(req)
 	}})
 	Expect(overlap).NotTo(HaveOccurred())
 	Expect(renumbered()).To(BeEmpty(), "claims whose IP changed during the move")
 	return output, err
+}
+
+func (m mover) runHooks(req lab.Request) bool {
+	defer GinkgoRecover()
+	return !slices.ContainsFunc(m.hooks, func(hook func(lab.Request) bool) bool { return !hook(req) })
 }
 
 func runClusterctl(move lab.Move) (string, error) {

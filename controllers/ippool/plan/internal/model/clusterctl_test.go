@@ -137,6 +137,14 @@ func (r *run) then(step func() bool) {
 	r.steps = append(r.steps, step)
 }
 
+func (r *run) end() {
+	if w := r.from.world; w.run == r {
+		w.run = nil
+	} else if w.survivor == r {
+		w.survivor = nil
+	}
+}
+
 // isGlobal reports whether clusterctl never overwrites or deletes the object.
 func (r *run) isGlobal(o *object) bool {
 	return r.from.ClusterScoped && (o.kind == poolKind || o.kind == addressKind)
@@ -147,7 +155,7 @@ func (r *run) read(k key) *object {
 	o := r.from.get(k)
 	if o == nil {
 		r.from.log("clusterctl fails: %s is gone", k)
-		r.from.run = nil
+		r.end()
 	}
 	return o
 }
@@ -207,6 +215,11 @@ func (r *run) create(o object, overwrite bool) bool {
 	if existing != nil && !overwrite {
 		return true
 	}
+	if o.kind == clusterKind && existing == nil && !o.paused && !r.to.restoring && r.to.without != targetPolicy {
+		r.to.log("clusterctl fails: the policy refuses a Cluster that is not paused")
+		r.end()
+		return false
+	}
 	// A stated limit: a claim that is copied before the manager has labelled it passes the fence.
 	if _, labelled := o.Labels[ippoolv1.ClaimLabel]; o.kind == claimKind && !labelled && r.to.provider.seesPool && !r.to.provider.seesPause {
 		r.to.pastLimits = true
@@ -226,6 +239,10 @@ func (r *run) delete(k key) {
 		if stored == nil {
 			return true
 		}
+		ippool := s.get(ippoolIn(k.namespace))
+		if ippool != nil && ippool.Labels[ippoolv1.MoveAbortedLabel] != "" && !stored.has(clusterctlv1.DeleteForMoveAnnotation) && s.without != sourcePolicy {
+			return false
+		}
 		o := *stored
 		o.Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""}
 		return s.admit(o)
@@ -237,10 +254,13 @@ func (r *run) deleteAnnotated(s *side, k key) {
 	r.then(func() bool {
 		if k.kind == poolKind && len(s.all(addressKind)) > 0 {
 			s.log("clusterctl fails: the pool still has addresses")
-			s.run = nil
+			r.end()
 			return false
 		}
 		s.log("%s: clusterctl deletes %s", s.name, k)
+		if s.get(k) != nil {
+			s.checkNotLost(k)
+		}
 		s.delete(k)
 		return true
 	})
@@ -254,12 +274,21 @@ func (r *run) deleteAnnotated(s *side, k key) {
 func (r *run) finish() bool {
 	r.to.log("%s has moved to %s", r.namespace, r.to.name)
 	r.to.unpause(r.namespace)
-	r.home, r.unfinished, r.to.run = r.to, false, nil
+	r.home, r.unfinished = r.to, false
+	r.end()
 	return true
 }
 
 func (w *world) stepClusterctl() bool {
-	r := w.run
+	return w.run.step()
+}
+
+func (w *world) stepSurvivor() bool {
+	return w.survivor.step()
+}
+
+// step makes the next request of a run, which may be nil. A step may line up more.
+func (r *run) step() bool {
 	if r == nil || !r.steps[0]() {
 		return false
 	}

@@ -145,7 +145,7 @@ func (s *side) facts() facts.Facts {
 			if s.without == ledgerCheck {
 				blindLedger(ippool)
 			}
-			f.IPPools = append(f.IPPools, facts.IPPool{IPPool: ippool})
+			f.IPPools = append(f.IPPools, facts.IPPool{IPPool: ippool, First: true})
 		case claimKind:
 			claim := facts.Claim{ObjectMeta: o.ObjectMeta, Served: o.served, Cluster: "cluster", NamesCluster: o.named}
 			if o.tied {

@@ -44,7 +44,7 @@ func TestThePromisesHoldInEverySchedule(t *testing.T) {
 }
 
 func TestAPromiseBreaksWithoutAnyOneGuard(t *testing.T) {
-	for _, without := range []safeguard{poolFence, claimFence, blockMove, ledgerCheck, addressGuard, listingRule} {
+	for _, without := range []safeguard{poolFence, claimFence, blockMove, ledgerCheck, addressGuard, listingRule, sourcePolicy, targetPolicy} {
 		t.Run(string(without), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(1, 1))
 			for n := range 10000 {

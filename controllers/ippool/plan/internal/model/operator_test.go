@@ -13,7 +13,7 @@ import (
 
 // operate is an operator who keeps to the runbook.
 func (w *world) operate(t *tenant, r *rand.Rand) {
-	moving := w.run != nil && w.run.tenant == t
+	moving := w.run != nil && w.run.tenant == t || w.survivor != nil && w.survivor.tenant == t
 	switch n := r.IntN(38); {
 	case w.restoring && w.run != nil:
 	case n >= 30:
@@ -29,6 +29,10 @@ func (w *world) operate(t *tenant, r *rand.Rand) {
 	case n < 13 && w.run != nil:
 		w.log("clusterctl is killed")
 		w.run = nil
+	case n < 19 && moving && w.survivor == nil && !w.run.recovers && w.run.paused:
+		w.log("the operator forgets to stop clusterctl")
+		w.survivor, w.run = w.run, nil
+		w.recoverMove(t, true)
 	case n < 17 && !moving:
 		t.home.unpause(t.namespace)
 	case n < 18 && !moving && !t.unfinished:
@@ -39,6 +43,9 @@ func (w *world) operate(t *tenant, r *rand.Rand) {
 		w.mend(t)
 		w.settle()
 		w.startRestore(t, r.IntN(2) == 0)
+	case w.survivor != nil:
+		w.log("the operator stops the clusterctl that was forgotten")
+		w.survivor = nil
 	case n < 24 && t.unfinished:
 		w.recoverMove(t, r.IntN(2) == 0)
 	default:
@@ -52,6 +59,11 @@ func (w *world) move(t *tenant) {
 	w.other(t.home).finishRemovals(t.namespace)
 	t.home.unpause(t.namespace)
 	ippool := t.home.get(ippoolIn(t.namespace))
+	// check calls the move unsafe until the manager has seen the end of an abort.
+	if ippool != nil && ippool.Labels[ippoolv1.MoveAbortedLabel] == ippoolv1.MoveAborting {
+		w.settleManager(t.home)
+		ippool = t.home.get(ippoolIn(t.namespace))
+	}
 	if w.NoCluster {
 		t.home.change(ippoolIn(t.namespace), func(o *object) { o.paused = true })
 	}

@@ -63,6 +63,13 @@ func (w *world) checkOneSideServes() {
 	}
 }
 
+// checkNotLost is called when clusterctl or recover has deleted an object, which the other side must have.
+func (s *side) checkNotLost(k key) {
+	if _, wanted := s.inUse[k]; (wanted && s.inUse[k].IsValid() || k.kind == clusterKind || k.kind == ippoolKind) && s.other(s).get(k) == nil {
+		s.fail("promise of a whole move: %s is gone on both sides", k)
+	}
+}
+
 // checkExplained checks that a plan explains a pause in every IPPool's status.
 func (s *side) checkExplained(f facts.Facts, p writes.Plan) {
 	if f.Pool == nil || !metav1.HasAnnotation(f.Pool.ObjectMeta, clusterv1.PausedAnnotation) {

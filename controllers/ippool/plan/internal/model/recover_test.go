@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/preflight"
 )
 
@@ -48,52 +48,102 @@ func (s *side) read(namespace string) preflight.Side {
 // recoverMove lines up the requests of kubectl ippool recover, which can be killed like those of clusterctl.
 func (w *world) recoverMove(t *tenant, abort bool) {
 	r := &run{tenant: t, from: t.home, to: w.other(t.home), recovers: true}
-	recovery, err := preflight.Recover(r.from.read(t.namespace), r.to.read(t.namespace))
-	way := recovery.Finish
-	if abort {
-		way = recovery.Abort
-	}
-	w.log("recover (abort=%t) finds %s at stage %s: %v, %v", abort, t.namespace, recovery.Stage, err, way.Refusal)
-	if err != nil || way.Refusal != nil {
+	way, open := r.findWay(abort)
+	if !open {
 		return
 	}
+	w.run = r
+	if !blocksDeletions(way) {
+		r.take(way, abort)
+		return
+	}
+	block := way.Steps[0]
+	r.edit(r.from, block)
+	r.then(func() bool {
+		if way, _ := r.findWay(abort); blocksDeletions(way) {
+			way.Steps = way.Steps[1:]
+			r.take(way, abort)
+			return true
+		}
+		if block.Object.Labels[ippoolv1.MoveAbortedLabel] == "" {
+			block.Verb = preflight.AllowDeletions
+			r.edit(r.from, block)
+		}
+		r.then(func() bool { r.end(); return true })
+		return true
+	})
+}
+
+func blocksDeletions(way preflight.Way) bool {
+	return len(way.Steps) > 0 && way.Steps[0].Verb == preflight.BlockDeletions
+}
+
+func (r *run) findWay(abort bool) (way preflight.Way, open bool) {
+	w := r.from.world
+	recovery, err := preflight.Recover(r.from.read(r.namespace), r.to.read(r.namespace))
+	if way = recovery.Finish; abort {
+		way = recovery.Abort
+	}
+	w.log("recover (abort=%t) finds %s at stage %s: %v, %v", abort, r.namespace, recovery.Stage, err, way.Refusal)
+	if err != nil || way.Refusal != nil {
+		return way, false
+	}
 	// A stated limit: a pool that GitOps made on the target serves again once the move is called off.
-	reached := !r.to.unused || recovery.Stage == preflight.Copying
+	reached := !r.to.unused || recovery.Stage == preflight.Copying || w.survivor != nil
 	if pool := r.to.facts(); abort && w.GitOps > 0 && reached && len(pool.Addresses) == 0 && !facts.NewIndex(pool).Marker.Standby {
 		w.pastLimits = true
 	}
+	return way, true
+}
+
+func (r *run) keyOf(step preflight.Step) key {
+	return key{kind(step.Object.Kind.Kind), r.namespace, step.Object.Name}
+}
+
+func (r *run) edit(s *side, step preflight.Step) {
+	r.then(func() bool {
+		stored := s.get(r.keyOf(step))
+		if stored == nil {
+			return true
+		}
+		o := *stored
+		step.Edit().ApplyTo(&o)
+		s.log("%s: recover is to %s %s", s.name, step.Verb, o.key())
+		return s.admit(o)
+	})
+}
+
+// take lines up a way's steps.
+func (r *run) take(way preflight.Way, abort bool) {
 	for _, step := range way.Steps {
-		s, k := r.from, key{kind(step.Object.Kind.Kind), t.namespace, step.Object.Name}
+		s := r.from
 		if step.OnTarget {
 			s = r.to
 		}
-		if step.Verb == preflight.Unpause {
+		switch step.Verb {
+		case preflight.Unpause:
 			if step.OnTarget && !abort {
 				r.then(r.to.takeIntoUse)
 			}
 			r.pause(s, false)
-			continue
+		case preflight.Remove:
+			r.edit(s, step)
+			r.deleteAnnotated(s, r.keyOf(step))
+		default:
+			r.edit(s, step)
 		}
-		r.then(func() bool {
-			if s.get(k) == nil {
-				return true
-			}
-			o := *s.get(k)
-			metapatch.Edit{Annotations: metapatch.Changes{clusterctlv1.DeleteForMoveAnnotation: new("")}}.ApplyTo(&o)
-			return s.admit(o)
-		})
-		r.deleteAnnotated(s, k)
 	}
+	// A clusterctl that lives on may leave more copies.
+	survived := r.from.survivor != nil
 	r.then(func() bool {
-		switch w.run = nil; {
+		switch r.end(); {
 		case abort:
-			t.unfinished = false
+			r.unfinished = r.unfinished && survived
 		case !way.MoveAgain:
 			return r.to.takeIntoUse() && r.finish()
 		}
 		return true
 	})
-	w.run = r
 }
 
 // finishRemovals is the runbook's first step by hand, on a target where recover --abort was killed.

@@ -43,6 +43,8 @@ const (
 	ledgerCheck  safeguard = "the ledger check"
 	addressGuard safeguard = "the guard on addresses"
 	listingRule  safeguard = "the rule of the listing"
+	sourcePolicy safeguard = "the policy on the source of an aborted move"
+	targetPolicy safeguard = "the policy on the target of an aborted move"
 )
 
 // world is two management clusters, clusterctl and an operator.
@@ -54,9 +56,11 @@ type world struct {
 	order   *rand.Rand
 	uids    int
 
-	sides     [2]*side
-	tenants   []*tenant
-	run       *run
+	sides   [2]*side
+	tenants []*tenant
+	run     *run
+	// survivor is a run of clusterctl that was not stopped before recover began.
+	survivor  *run
 	restoring bool
 
 	// inUse has every claim that the operator has made and not deleted, with its IP once it has one.
@@ -153,6 +157,8 @@ func (w *world) act(r *rand.Rand) {
 	switch n := r.IntN(100); {
 	case n < 30:
 		repeat(s.stepManager)
+	case n < 42 && w.survivor != nil:
+		repeat(w.stepSurvivor)
 	case n < 55:
 		repeat(w.stepClusterctl)
 	case n < 67:
@@ -221,13 +227,14 @@ func (w *world) settle() {
 	}
 	w.exhaust(func() bool {
 		return slices.ContainsFunc(w.sides[:], (*side).managerWaits)
-	}, append(steps, w.stepClusterctl)...)
+	}, append(steps, w.stepClusterctl, w.stepSurvivor)...)
 }
 
 // windUp finishes every move that was begun, and checks where that ends.
 func (w *world) windUp() {
 	w.log("the operator finishes what was begun")
 	w.settle()
+	w.survivor = nil
 	// One namespace's pause can keep another's claim from getting back the address that its move waits for.
 	for range w.tenants {
 		for _, t := range w.tenants {

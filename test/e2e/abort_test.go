@@ -1,0 +1,136 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+
+	. "github.com/onsi/ginkgo/v2"
+	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/types"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cluster-api-ippool/ippool/test/lab"
+)
+
+// survive runs clusterctl, and suspends it for as long as meanwhile takes, at its first request that matches.
+// It is then left to go on until a policy refuses it, and its output is returned.
+func (m mover) survive(suspendAt func(lab.Request) bool, meanwhile func()) string {
+	GinkgoHelper()
+	m.awaitMovable()
+	var once sync.Once
+	m = m.eagerly()
+	m.hooks = append(m.hooks, func(req lab.Request) bool {
+		if suspendAt(req) {
+			once.Do(meanwhile)
+		}
+		return true
+	})
+	output, err := runClusterctl(lab.Move{
+		Namespace: m.namespace, From: source, To: target, Before: m.runHooks,
+		// It would try again for most of a minute.
+		OnLine: func(line string) bool { return !strings.Contains(line, "ValidatingAdmissionPolicy") },
+	})
+	Expect(err).To(MatchError(lab.ErrKilled), output)
+	return output
+}
+
+// beginsToDelete matches the request that annotates an address, which is the first kind to go.
+func beginsToDelete(req lab.Request) bool {
+	return req.Cluster == source && req.Is(http.MethodPatch, "ipaddresses")
+}
+
+var _ = Describe("A clusterctl that lives on through an abort", Label("move", "plugin"), func() {
+	abort := func(s site) func() {
+		return func() { Expect(s.recoverMove("--abort", "--yes")).To(exitWith(0, "is on the source")) }
+	}
+	expectWhole := func(s site, before lab.Allocations) {
+		GinkgoHelper()
+		Expect(get(s, s.clusterObject()).DeletionTimestamp).To(BeNil())
+		s.expectLive(before)
+		Expect(s.moving().destination().serves()).To(BeFalse())
+	}
+
+	It("deletes nothing on the source, and the next move is whole", mainJob, func() {
+		s, before := busySite(namespaced)
+
+		output := s.moving().survive(beginsToDelete, abort(s))
+
+		Expect(output).To(mention("the move of this namespace was aborted", "kubectl ippool recover"))
+		expectWhole(s, before)
+		s.on(target).expectEmpty()
+		Expect(s.kubectl("check")).To(exitWith(0))
+		s.moving().eagerly().complete().expectLive(before)
+	})
+
+	It("deletes nothing between the removal of the copies and the unpausing", func() {
+		s, before := busySite(namespaced)
+
+		s.moving().survive(beginsToDelete, func() {
+			Expect(s.killedAfter(12, "recover", "--abort")).To(BeTrue())
+			Expect(len(must(s.on(target).addresses()))).To(BeNumerically("<", len(before)))
+		})
+
+		abort(s)()
+		expectWhole(s, before)
+	})
+
+	It("deletes nothing on a source that was unpaused by hand, although its manager is down", Serial, func() {
+		s, before := busySite(namespaced)
+		var restart func(...string)
+
+		s.moving().survive(beginsToDelete, func() {
+			s.rollBack()
+			s.expectLive(before)
+			Eventually(func() error {
+				return s.Patch(ctx, s.clusterObject(), client.RawPatch(types.MergePatchType, fmt.Appendf(nil,
+					`{"metadata":{"annotations":{%q:""}}}`, clusterctlv1.DeleteForMoveAnnotation)), client.DryRunAll)
+			}).Should(MatchError(mention("was aborted")), "the API server has seen the label")
+			restart = withoutManager(running.Source)
+		})
+
+		restart()
+		expectWhole(s, before)
+	})
+
+	It("does not start the Cluster on the target as well", func() {
+		s, before := busySite(namespaced)
+		beginsToCopy := func(req lab.Request) bool {
+			return req.Cluster == target && strings.HasSuffix(req.Path, "/namespaces/"+s.namespace)
+		}
+
+		output := s.moving().survive(beginsToCopy, abort(s))
+
+		Expect(output).To(mention("spec.paused is not set"))
+		Expect(s.on(target).has(s.clusterObject())).To(BeFalse())
+		expectWhole(s, before)
+		abort(s)()
+		s.on(target).expectEmpty()
+	})
+
+	It("leaves everything on one side, if the two run at once", func() {
+		s, before := busySite(namespaced)
+		aborted := make(chan outcome, 1)
+		s.awaitMovable()
+		m := s.moving().eagerly().at(len(before), http.MethodPost, "ipaddressclaims", func() bool {
+			go func() {
+				defer GinkgoRecover()
+				aborted <- s.recoverMove("--abort", "--yes")
+			}()
+			return true
+		})
+
+		output, err := runClusterctl(lab.Move{Namespace: s.namespace, From: source, To: target, Before: m.runHooks, OnLine: func(line string) bool {
+			return !strings.Contains(line, "Retrying with backoff") || strings.Contains(line, "block-move")
+		}})
+
+		if out := <-aborted; out.Code == 0 {
+			Expect(err).To(HaveOccurred(), output)
+			expectWhole(s, before)
+		} else {
+			s.finishByRecover().expectLive(before)
+		}
+	})
+})

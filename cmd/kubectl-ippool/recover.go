@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -275,7 +276,7 @@ func (r *recoverer) take(ctx context.Context, steps []preflight.Step) error {
 		var err error
 		switch {
 		case s.Verb == preflight.Remove:
-			err = c.removeForMove(ctx, obj)
+			err = c.remove(ctx, s)
 		case s.Verb == preflight.Unpause && s.Object.Cluster != nil:
 			err = c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":false}}`)))
 		default:
@@ -292,18 +293,25 @@ func (c *cluster) edit(ctx context.Context, obj client.Object, e metapatch.Edit)
 	return c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, e.Patch(obj.GetUID(), "")))
 }
 
-// removeForMove makes clusterctl's three requests, but leaves the object its other annotations.
-func (c *cluster) removeForMove(ctx context.Context, obj *metav1.PartialObjectMetadata) error {
-	if err := c.edit(ctx, obj, metapatch.Edit{Annotations: metapatch.Changes{clusterctlv1.DeleteForMoveAnnotation: new("")}}); err != nil {
-		return err
+// remove takes a Remove step. It starts again if a controller has written to the object between the two requests, perhaps its finalizer.
+// The webhooks of pools and classes refuse too, for as long as their caches show users that are gone.
+func (c *cluster) remove(ctx context.Context, s preflight.Step) error {
+	patience := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.25, Jitter: 0.5, Steps: 28}
+	mayPass := func(err error) bool {
+		return apierrors.IsConflict(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
 	}
-	// The webhooks of pools and classes refuse for as long as their caches show users that are gone.
-	patience := wait.Backoff{Duration: pollInterval, Factor: 1.5, Steps: 13}
-	isRefusal := func(err error) bool { return strings.Contains(err.Error(), "denied the request") }
-	if err := retry.OnError(patience, isRefusal, func() error { return c.Delete(ctx, obj, client.Preconditions{UID: &obj.UID}) }); err != nil {
-		return err
+	var editErr error
+	err := retry.OnError(patience, mayPass, func() error {
+		obj := metadataOf(s.Object)
+		if editErr = c.edit(ctx, obj, s.Edit()); editErr != nil {
+			return nil
+		}
+		return c.Delete(ctx, obj, client.Preconditions{UID: &obj.UID, ResourceVersion: &obj.ResourceVersion})
+	})
+	if apierrors.IsConflict(err) {
+		return fmt.Errorf("its controller ignores the pause and keeps writing to it, so stop that controller: %w", err)
 	}
-	return c.edit(ctx, obj, metapatch.Edit{Finalizers: &[]string{}})
+	return cmp.Or(editErr, err)
 }
 
 // conclude waits for the manager of the side that has the namespace now, and says what is left to do.

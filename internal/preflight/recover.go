@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -40,7 +41,7 @@ type Verb string
 
 // The verbs.
 const (
-	// Remove deletes an object as clusterctl does, so that no controller releases or destroys what it stands for.
+	// Remove deletes an object so that no controller releases or destroys what it stands for. The deletion must be locked on the version that Edit gives.
 	Remove  Verb = "remove"
 	Unpause Verb = "unpause"
 	// BlockDeletions makes the source refuse the deletions of a clusterctl that is still running. It is a way's first
@@ -70,8 +71,28 @@ func (s Step) Edit() metapatch.Edit {
 	case Unpause:
 		return metapatch.Edit{Annotations: metapatch.Changes{clusterv1.PausedAnnotation: nil}}
 	default:
-		return metapatch.Edit{Annotations: metapatch.Changes{clusterctlv1.DeleteForMoveAnnotation: new("")}}
+		return disarm(s.Object)
 	}
+}
+
+// hostPausedAnnotation keeps Metal3's operator from deprovisioning a BareMetalHost.
+const hostPausedAnnotation = "baremetalhost.metal3.io/paused"
+
+// disarm returns the edit that comes before an object's deletion. A controller cleans up while its finalizer keeps
+// a deleted object, as the Helm add-on provider does by uninstalling a release. Without finalizers the object is gone at once.
+// The pause is for a controller that would put its finalizer back, or act on an object that is being deleted already.
+func disarm(o Object) metapatch.Edit {
+	edit := metapatch.Edit{Annotations: metapatch.Changes{clusterctlv1.DeleteForMoveAnnotation: new("")}, Finalizers: &[]string{}}
+	pauses := []string{clusterv1.PausedAnnotation}
+	if o.Kind.GroupKind() == (schema.GroupKind{Group: "metal3.io", Kind: "BareMetalHost"}) {
+		pauses = append(pauses, hostPausedAnnotation)
+	}
+	for _, key := range pauses {
+		if !stored.HasAnnotation(&o, key) {
+			edit.Annotations[key] = new(ippoolv1.PluginFieldManager)
+		}
+	}
+	return edit
 }
 
 // Way is one way to end a move. After any part of its steps, Recover returns the rest.
@@ -158,8 +179,9 @@ func isAborting(o Object) bool {
 	return o.Labels[ippoolv1.MoveAbortedLabel] == ippoolv1.MoveAborting
 }
 
+// isHalfRemoved reports whether clusterctl or an earlier Remove was cut off in the middle of the object.
 func isHalfRemoved(o Object) bool {
-	return stored.DeletedForMove(&o)
+	return stored.DeletedForMove(&o) || stored.AnnotatedForMove(&o) && o.Annotations[clusterv1.PausedAnnotation] == ippoolv1.PluginFieldManager
 }
 
 // afterCopying is for a source from which clusterctl has begun to delete.

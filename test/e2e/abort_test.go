@@ -3,16 +3,23 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/cluster-api-ippool/ippool/test/lab"
+	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
 // survive runs clusterctl, and suspends it for as long as meanwhile takes, at its first request that matches.
@@ -134,3 +141,78 @@ var _ = Describe("A clusterctl that lives on through an abort", Label("move", "p
 		}
 	})
 })
+
+// standInForCleanUp installs a kind that moves, and acts as its controller: it keeps its finalizer on every object, and
+// cleans up outside once one is deleted, unless that has the pause annotation. It returns where it has cleaned up.
+func (s site) standInForCleanUp(kind schema.GroupVersionKind, pause string) (cleanedUp func() []string) {
+	GinkgoHelper()
+	const finalizer = "example.com/clean-up"
+	var mu sync.Mutex
+	var sides []string
+	for name, side := range map[string]*lab.Cluster{"source": source, "target": target} {
+		crd := standin.CRD(kind)
+		crd.Labels = map[string]string{clusterctlv1.ClusterctlLabel: ""}
+		Expect(side.Create(ctx, crd)).To(Succeed())
+		DeferCleanup(s.on(side).remove, crd)
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(kind)
+		Eventually(side.List).WithArguments(ctx, list).Should(Succeed())
+		w := s.on(side).listAndWatch(list)
+		DeferCleanup(w.Stop)
+		go func() {
+			for event := range w.ResultChan() {
+				obj, ok := event.Object.(*unstructured.Unstructured)
+				if !ok || event.Type == watch.Deleted {
+					continue
+				}
+				if _, paused := obj.GetAnnotations()[pause]; obj.GetDeletionTimestamp() != nil && !paused {
+					mu.Lock()
+					sides = append(sides, name)
+					mu.Unlock()
+				} else if obj.GetDeletionTimestamp() == nil && controllerutil.AddFinalizer(obj, finalizer) {
+					_ = side.Update(ctx, obj)
+				}
+			}
+		}()
+		DeferCleanup(func() {
+			w.Stop()
+			Expect(side.List(ctx, list)).To(Succeed())
+			for i := range list.Items {
+				s.on(side).discard(&list.Items[i])
+			}
+		})
+	}
+	return func() []string {
+		mu.Lock()
+		defer mu.Unlock()
+		return slices.Clone(sides)
+	}
+}
+
+var _ = DescribeTable("What recover removes has no effect outside the management cluster", Label("move", "plugin"), Serial, func(kind schema.GroupVersionKind, pause string) {
+	s, before := busySite(namespaced)
+	cleanedUp := s.standInForCleanUp(kind, pause)
+	obj := &unstructured.Unstructured{}
+	obj.SetGroupVersionKind(kind)
+	obj.SetNamespace(s.namespace)
+	obj.SetName("outside")
+	Expect(controllerutil.SetOwnerReference(get(s, s.clusterObject()), obj, s.Scheme())).To(Succeed())
+	Expect(s.Create(ctx, obj)).To(Succeed())
+	Eventually(stored(s, obj)).Should(HaveField("GetFinalizers()", Not(BeEmpty())))
+
+	t := s.moving().eagerly().killedAt(2, http.MethodPost, "ipaddresses").interrupt()
+	Expect(t.has(obj)).To(BeTrue())
+	Expect(s.recoverMove("--abort", "--yes")).To(exitWith(0))
+	Expect(t.has(obj)).To(BeFalse())
+	s.expectLive(before)
+
+	s.moving().eagerly().killedAt(2, http.MethodDelete, "ipaddresses").interrupt()
+	s.finishByRecover().expectLive(before)
+	Expect(s.has(obj)).To(BeFalse())
+	Expect(get(t, obj).GetAnnotations()).To(BeEmpty())
+	Expect(cleanedUp()).To(BeEmpty())
+},
+	Entry("for a stand-in of the Helm add-on provider", schema.GroupVersionKind{Group: "addons.cluster.x-k8s.io", Version: "v1", Kind: "HelmReleaseProxy"}, clusterv1.PausedAnnotation),
+	Entry("for a stand-in of Metal3's operator", schema.GroupVersionKind{Group: "metal3.io", Version: "v1", Kind: "BareMetalHost"}, "baremetalhost.metal3.io/paused"),
+	Entry("for a stand-in that knows no pause", schema.GroupVersionKind{Group: "dns.example.com", Version: "v1", Kind: "Record"}, "none"),
+)

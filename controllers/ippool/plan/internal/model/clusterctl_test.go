@@ -247,27 +247,25 @@ func (r *run) delete(k key) {
 		o.Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""}
 		return s.admit(o)
 	})
-	r.deleteAnnotated(s, k)
-}
-
-func (r *run) deleteAnnotated(s *side, k key) {
-	r.then(func() bool {
-		if k.kind == poolKind && len(s.all(addressKind)) > 0 {
-			s.log("clusterctl fails: the pool still has addresses")
-			r.end()
-			return false
-		}
-		s.log("%s: clusterctl deletes %s", s.name, k)
-		if s.get(k) != nil {
-			s.checkNotLost(k)
-		}
-		s.delete(k)
-		return true
-	})
+	r.then(func() bool { return r.deleteAnnotated(s, k) })
 	r.then(func() bool {
 		s.change(k, func(o *object) { o.Finalizers = nil })
 		return true
 	})
+}
+
+func (r *run) deleteAnnotated(s *side, k key) bool {
+	if k.kind == poolKind && len(s.all(addressKind)) > 0 {
+		s.log("clusterctl fails: the pool still has addresses")
+		r.end()
+		return false
+	}
+	if s.get(k) != nil {
+		s.log("%s: clusterctl deletes %s", s.name, k)
+		s.checkNotLost(k)
+		s.delete(k)
+	}
+	return true
 }
 
 // finish is the operator's part once clusterctl has succeeded.

@@ -128,7 +128,11 @@ func (r *run) take(way preflight.Way, abort bool) {
 			r.pause(s, false)
 		case preflight.Remove:
 			r.edit(s, step)
-			r.deleteAnnotated(s, r.keyOf(step))
+			r.then(func() bool {
+				// The deletion is locked on the edit, which is made again if a finalizer has come back.
+				s.change(r.keyOf(step), func(o *object) { o.Finalizers = nil })
+				return r.deleteAnnotated(s, r.keyOf(step))
+			})
 		default:
 			r.edit(s, step)
 		}

@@ -40,6 +40,7 @@ const guardTimeout = 5 * time.Second
 // Most addresses pass by the caches alone. Any other is decided from the API server. Two requests are never given
 // one IP, because an in-cluster provider has one worker, and waits to see each address before it makes the next.
 type addressGuard struct {
+	client      client.Writer
 	cache, live client.Reader
 	catalog     *provider.Catalog
 	pools       *provider.Pools
@@ -52,6 +53,7 @@ type addressGuard struct {
 
 func newAddressGuard(mgr ctrl.Manager, o Options) (*addressGuard, error) {
 	g := &addressGuard{cache: mgr.GetCache(), live: o.Catalog.WithNative(mgr.GetAPIReader()), catalog: o.Catalog, pools: o.Pools, claims: observe.NewClaimIndex(), scope: o.Scope}
+	g.client = client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager)
 	g.admitted.recent = expiring.NewExpiring()
 	informer, err := mgr.GetCache().GetInformer(context.Background(), &ipamv1.IPAddressClaim{}, cache.BlockUntilSynced(false))
 	if err != nil {
@@ -90,13 +92,8 @@ func (g *addressGuard) Handle(ctx context.Context, req admission.Request) admiss
 	if err != nil {
 		return admission.Errored(http.StatusBadRequest, err)
 	}
-	claim, _, _ := unstructured.NestedString(o.new.Object, "spec", "claimRef", "name")
-	text, _, _ := unstructured.NestedString(o.new.Object, "spec", "address")
-	a := newAddress{Object: o.new, claim: client.ObjectKey{Namespace: req.Namespace, Name: claim}, pool: poolRefOf(o.new), ip: facts.ParseAddress(text)}
-	if native, ok := provider.ReadNative(o.new).(*ipamv1.IPAddress); ok {
-		a.Object, a.claim.Name, a.pool = native, native.Spec.ClaimRef.Name, native.Spec.PoolRef
-	}
-	if a.kind, err = g.catalog.Pool(ctx, schema.GroupKind{Group: a.pool.APIGroup, Kind: a.pool.Kind}); err != nil || !a.ip.IsValid() || g.isPlain(ctx, a) {
+	a, guarded := g.readAddress(ctx, o.new, req.Namespace)
+	if !guarded || g.isPlain(ctx, a) {
 		return admission.Allowed("")
 	}
 
@@ -109,6 +106,19 @@ func (g *addressGuard) Handle(ctx context.Context, req admission.Request) admiss
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	return o.patched(req)
+}
+
+// readAddress also reports whether the address has an IP and names a kind of pool.
+func (g *addressGuard) readAddress(ctx context.Context, obj *unstructured.Unstructured, namespace string) (newAddress, bool) {
+	claim, _, _ := unstructured.NestedString(obj.Object, "spec", "claimRef", "name")
+	text, _, _ := unstructured.NestedString(obj.Object, "spec", "address")
+	a := newAddress{Object: obj, claim: client.ObjectKey{Namespace: namespace, Name: claim}, pool: poolRefOf(obj), ip: facts.ParseAddress(text)}
+	if native, ok := provider.ReadNative(obj).(*ipamv1.IPAddress); ok {
+		a.Object, a.claim.Name, a.pool = native, native.Spec.ClaimRef.Name, native.Spec.PoolRef
+	}
+	var err error
+	a.kind, err = g.catalog.Pool(ctx, schema.GroupKind{Group: a.pool.APIGroup, Kind: a.pool.Kind})
+	return a, err == nil && a.ip.IsValid()
 }
 
 // isPlain reports whether there is nothing to decide, in a time that does not grow with the pool.

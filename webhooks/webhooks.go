@@ -54,6 +54,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	server.Register("/fence-record", &admission.Webhook{Handler: recordFence()})
 	server.Register("/fence-template", &admission.Webhook{Handler: templateFence()})
 	server.Register("/guard-address", &admission.Webhook{Handler: guard})
+	server.Register("/record-address", &admission.Webhook{Handler: admission.HandlerFunc(guard.record)})
 	server.Register("/adopt-address", &admission.Webhook{Handler: &adoption{catalog: o.Catalog, pools: o.Pools}})
 	server.Register("/verify-pin", &admission.Webhook{Handler: &pinVerifier{live: o.Catalog.WithNative(mgr.GetAPIReader()), catalog: o.Catalog, pools: o.Pools}})
 	server.Register("/head-start", &admission.Webhook{Handler: moveWarning(mgr.GetCache())})

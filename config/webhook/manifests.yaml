@@ -314,6 +314,28 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /record-address
+  failurePolicy: Ignore
+  matchPolicy: Equivalent
+  name: record-address.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - ipam.cluster.x-k8s.io
+    - ipam.metal3.io
+    apiVersions:
+    - '*'
+    operations:
+    - DELETE
+    resources:
+    - ipaddresses
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 6
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /validate-claim-template
   failurePolicy: Fail
   matchPolicy: Equivalent

@@ -153,6 +153,10 @@ webhooks:
       object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'].hasValue()
       && (oldObject == null || object.?spec.variables != oldObject.?spec.variables
       || object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/claims'])
+- name: record-address.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: not-moved
+    expression: "!oldObject.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()"
 - name: protect-claim.ippool.cluster.x-k8s.io
   objectSelector:
     matchExpressions:

@@ -24,7 +24,7 @@ import (
 const (
 	// A reconcile visits every claim of its pool. So the events of claims and addresses are gathered for gatherPerClaim
 	// for each claim, up to gatherLimit. That keeps the cost of one claim constant. Those that are no step of a move,
-	// such as a new claim, wait gatherBase longer, and the whole gatherLimit in a burst, when the provider needs the API server most.
+	// such as a new claim, wait gatherBase longer.
 	gatherBase     = 50 * time.Millisecond
 	gatherPerClaim = 200 * time.Microsecond
 	gatherLimit    = time.Second
@@ -62,8 +62,7 @@ func (*pacer) first(q queue, ref facts.Ref) {
 
 // load is how busy a pool was at its last reconcile.
 type load struct {
-	claims  int
-	inBurst bool
+	claims int
 }
 
 func (l load) gatherTime() time.Duration {
@@ -71,9 +70,6 @@ func (l load) gatherTime() time.Duration {
 }
 
 func (l load) countsGatherTime() time.Duration {
-	if l.inBurst {
-		return gatherLimit
-	}
 	return gatherBase + l.gatherTime()
 }
 

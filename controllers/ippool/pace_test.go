@@ -73,7 +73,7 @@ func (d *delayRecorder) AddAfter(_ facts.Ref, delay time.Duration) {
 	d.delays = append(d.delays, delay)
 }
 
-func TestABurstDelaysCountsAndNoStepOfAMove(t *testing.T) {
+func TestALargePoolGathersItsEventsButNoPause(t *testing.T) {
 	g, p, ref := NewWithT(t), &pacer{states: newPoolStates()}, facts.Ref{Name: "pool"}
 	delays := func(l load) []time.Duration {
 		q := &delayRecorder{}
@@ -85,5 +85,4 @@ func TestABurstDelaysCountsAndNoStepOfAMove(t *testing.T) {
 	}
 
 	g.Expect(delays(load{claims: 500})).To(Equal([]time.Duration{0, 100 * time.Millisecond, 150 * time.Millisecond}))
-	g.Expect(delays(load{claims: 500, inBurst: true})).To(Equal([]time.Duration{0, 100 * time.Millisecond, time.Second}))
 }

@@ -42,9 +42,8 @@ type reconciler struct {
 	recorder events.EventRecorder
 	history  history
 	states   *poolStates
-	// These three are shared by all pools.
+	// These two are shared by all pools.
 	pacer        *pacer
-	backfill     *backfill
 	addressLists *addressLists
 	// namespace is the manager's own.
 	namespace   string
@@ -76,10 +75,9 @@ func (r *reconciler) Reconcile(ctx context.Context, ref facts.Ref) (ctrl.Result,
 		p = plan.Decide(o.Facts)
 	}
 
-	state.load.Store(&load{claims: len(o.Claims), inBurst: isInBurst(p.Waits)})
+	state.load.Store(&load{claims: len(o.Claims)})
 	readings := readingsOf(p)
 	defer state.readings.Store(&readings)
-	r.backfill.pace(o.Now, &p, state)
 	r.pacer.putOffStatuses(o.Facts, &p, state)
 	if err := r.apply(ctx, o, p, state, readings); err != nil {
 		return ctrl.Result{}, err

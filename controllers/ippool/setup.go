@@ -56,7 +56,6 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	r := &reconciler{
 		Observer:     observe.NewObserver(options.Catalog, options.Scope, options.Pools.All(), cached, metadataClient),
 		namespace:    cmp.Or(options.Namespace, stored.DefaultNamespace),
-		backfill:     newBackfill(),
 		addressLists: &addressLists{live: live},
 		pools:        options.Pools,
 		client:       client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),

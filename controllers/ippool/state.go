@@ -30,10 +30,6 @@ type poolState struct {
 	replacedMu sync.Mutex
 	// countsWritten is when each namespace last got a status that changed nothing but counts.
 	countsWritten map[string]time.Time
-	// backfillTurn is when the pool may next write records for old claims, or zero if it has not asked.
-	backfillTurn time.Time
-	// lastBurst is the last time that a burst of claims waited for the provider.
-	lastBurst time.Time
 	// lastReasons has what each waiting claim was last told in an event.
 	lastReasons map[types.UID]string
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/iprange"
@@ -49,4 +50,11 @@ func WantOf(pool string, claim metav1.Object) Want {
 		return Want{IP: ip}
 	}
 	return Want{}
+}
+
+// LacksRecord reports whether a claim is to get the record of the IP in its address. That address's owner, if it has one,
+// may be a deleted claim of the same name. A claim that has missed its pin gets no record, so that the pin still counts.
+func LacksRecord(pool string, claim metav1.Object, owner types.UID, ip netip.Addr) bool {
+	want := WantOf(pool, claim)
+	return !IsDeleting(claim) && (owner == "" || owner == claim.GetUID()) && !want.Recorded && (!want.IsSet() || want.IP == ip)
 }

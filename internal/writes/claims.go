@@ -27,10 +27,9 @@ func (s step) markClaims() (edits []ClaimEdit) {
 				continue
 			}
 			if e := s.markClaim(ns, claim, leaving); !e.IsEmpty() {
-				onlyRecords := len(e.Labels) == 0 && len(e.Annotations) == 1 && e.Annotations[ippoolv1.RecordAnnotation] != nil
 				woken := e.Annotations[ippoolv1.WokenAnnotation] != nil
 				edits = append(edits, ClaimEdit{
-					Claim: claim.Claim, Edit: e, CanWait: onlyRecords && phase == move.Serving,
+					Claim: claim.Claim, Edit: e,
 					ClearStatus: s.Kind.RequestAnnotation != "" && woken && (claim.Failure != "" || claim.Served),
 				})
 			}
@@ -76,16 +75,14 @@ func (s step) wantsMoveLabel(ns *facts.Namespace, claim facts.Binding) bool {
 
 // markRecord gives a bound claim the record of its IP. The guard in admission then gives it that IP or none.
 func (s step) markRecord(e *metapatch.Editor, ns *facts.Namespace, claim facts.Binding) {
-	switch address, want := claim.Address, claim.Want; {
+	switch address := claim.Address; {
 	case stored.IsDeleting(claim.Claim):
 		// clusterctl would copy it as a live claim, which must not wait for an IP that it has given up.
 		if s.Hold(ns) != nil && address == nil && stored.DeletedForGood(claim.Claim) {
 			e.Annotations.Remove(ippoolv1.RecordAnnotation)
 		}
 	case address != nil:
-		// The address of a deleted claim of the same name may still be in the cache.
-		ours := address.ClaimUID == "" || address.ClaimUID == claim.UID
-		if ours && !want.Recorded && (!want.IsSet() || want.IP == address.IP) {
+		if stored.LacksRecord(s.Ref.String(), claim.Claim, address.ClaimUID, address.IP) {
 			e.Annotations.Put(ippoolv1.RecordAnnotation, stored.Record(s.Ref.String(), claim.Name, address.IP))
 		}
 	case s.isRenumbered(ns, claim):

@@ -55,8 +55,6 @@ type CredentialEdit struct {
 type ClaimEdit struct {
 	Claim *facts.Claim
 	Edit  metapatch.Edit
-	// CanWait is true if the edit only adds a record, and no move depends on it.
-	CanWait bool
 	// ClearStatus is true if the claim is then to lose its status, so that its provider tries again.
 	ClearStatus bool
 }

@@ -2,11 +2,14 @@ package e2e
 
 import (
 	"fmt"
+	"sync"
+	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -34,6 +37,45 @@ var _ = Describe("A claim whose IPAddress is deleted", Label("guard"), func() {
 		Entry("from a namespaced pool", mainJob, namespaced),
 		Entry("from a cluster-scoped pool, whose provider does not notice", Serial, global),
 	)
+
+	It("gets the same IP again in the middle of a burst", Serial, func() {
+		s := emptySite(namespaced)
+		s.createPoolOf("10.0.0.10-10.0.0.249", 24)
+		s.wrap()
+		var burst sync.WaitGroup
+		for i := range 220 {
+			burst.Go(func() {
+				defer GinkgoRecover()
+				s.request(fmt.Sprint("node-", i), viaIPPool)
+			})
+		}
+		burst.Wait()
+
+		By("losing the address that was made last, whose claim is the least likely to have its record")
+		w := s.listAndWatch(&ipamv1.IPAddressList{})
+		defer w.Stop()
+		var made watch.Event
+		Eventually(w.ResultChan()).WithPolling(time.Millisecond).Should(Receive(&made, HaveField("Type", watch.Added)))
+		lost := made.Object.(*ipamv1.IPAddress)
+		s.loseAddress(lost.Name)
+
+		Eventually(s.allocations).WithTimeout(3 * time.Minute).Should(HaveEach(Not(BeEmpty())))
+		Expect(s.allocations()).To(HaveKeyWithValue(lost.Name, lost.Spec.Address))
+		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+	})
+
+	It("gets the same IP again although no manager leads, and so none has written its record", Serial, func() {
+		s := clusterSite(namespaced)
+		withoutLeader()
+		before := s.fill(func() { s.allocate("node") })
+		s.awaitProvider()
+		Expect(get(s, s.claimObject("node"))).NotTo(haveAnnotation(ippoolv1.RecordAnnotation))
+
+		s.loseAddress("node")
+
+		Eventually(s.allocations).Should(HaveKeyWithValue("node", Not(BeEmpty())))
+		Expect(s.allocations()).To(Equal(before))
+	})
 
 	It("keeps its IP from other claims, and delays none of them", func() {
 		s := clusterSite(namespaced)

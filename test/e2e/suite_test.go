@@ -16,6 +16,9 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	"github.com/onsi/ginkgo/v2/types"
 	. "github.com/onsi/gomega"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
@@ -114,6 +117,25 @@ func withoutManager(m *lab.ManagementCluster) (restart func(flags ...string)) {
 	return func(flags ...string) {
 		GinkgoHelper()
 		Expect(m.StartManager(ctx, flags...)).To(Succeed())
+	}
+}
+
+// withoutLeader has the source's manager serve its webhooks and run no controller, until lead is called or the spec is over.
+func withoutLeader() (lead func()) {
+	GinkgoHelper()
+	lease := &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: lab.ManagerNamespace, Name: "ippool-manager"},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("another manager"), LeaseDurationSeconds: new(int32(3600))},
+	}
+	restart := withoutManager(running.Source)
+	Expect(client.IgnoreNotFound(source.Delete(ctx, lease))).To(Succeed())
+	Expect(source.Create(ctx, lease)).To(Succeed())
+	DeferCleanup(source.Delete, ctx, lease)
+	restart("--leader-elect")
+	return func() {
+		GinkgoHelper()
+		Expect(running.Source.KillManager()).To(Succeed())
+		restart()
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -59,21 +58,12 @@ func (s site) restoreInPlace(objects []unstructured.Unstructured) {
 var _ = Describe("What the first release stored", Label("production"), Serial, func() {
 	It("goes on in place, with every IP and reservation", func() {
 		By("running a manager that does not lead while the objects are put back")
-		lease := &coordinationv1.Lease{
-			ObjectMeta: metav1.ObjectMeta{Namespace: lab.ManagerNamespace, Name: "ippool-manager"},
-			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("the first release"), LeaseDurationSeconds: new(int32(3600))},
-		}
-		restart := withoutManager(running.Source)
-		Expect(client.IgnoreNotFound(source.Delete(ctx, lease))).To(Succeed())
-		Expect(source.Create(ctx, lease)).To(Succeed())
-		DeferCleanup(source.Delete, ctx, lease)
-		restart("--leader-elect")
+		lead := withoutLeader()
 		f := fleet{site: site{Cluster: source, namespace: "released-fleet"}, class: client.ObjectKey{Namespace: "released-fleet", Name: "bare"}}
 		Expect(f.EnsureNamespace(ctx, f.namespace)).To(Succeed())
 		f.createClass("nodes")
 		f.restoreInPlace(must(yaml.ToUnstructured(must(os.ReadFile(releasedData("objects.yaml"))))))
-		Expect(running.Source.KillManager()).To(Succeed())
-		restart()
+		lead()
 
 		By("keeping a stamped pool's IPs, and its template's reservations")
 		f.pool = ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: namespaced}

@@ -17,13 +17,6 @@ import (
 var _ = Describe("A claim's record", func() {
 	woken := func(c *Claim) string { return c.Annotations[ippoolv1.WokenAnnotation] }
 
-	It("can wait at rest, but is written before clusterctl is let through", func() {
-		f := newFixture(false)
-		delete(f.Claims[0].Annotations, ippoolv1.RecordAnnotation)
-		Expect(Decide(f.Facts).Claims).To(ConsistOf(HaveField("CanWait", true)))
-		Expect(Decide(f.pauseForMove(true).Facts).Claims).To(ConsistOf(HaveField("CanWait", false)))
-	})
-
 	It("is not taken from the address of a deleted namesake", func() {
 		f := newFixture(false)
 		f.allocate(home, "10.0.0.3")

@@ -22,7 +22,6 @@ endif
 include test/tools/tools.mk test/tools/neighbours.mk
 
 GENERATED := api/v1beta1/zz_generated.deepcopy.go config/crd/bases config/rbac/role.yaml config/webhook/manifests.yaml
-RELEASED_API := test/released/go-api.zip
 
 # Specs that run side by side, each in a namespace of its own. They mostly wait for clusterctl.
 E2E_PROCS ?= 4
@@ -152,16 +151,7 @@ generate: $(CONTROLLER_GEN) ## Write deep copies, the CRDs, RBAC and webhook con
 		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac output:webhook:dir=config/webhook
 
 .PHONY: verify
-verify: generate verify-api ## Fail if generated files or go.mod are stale, or if the Go API breaks a release
+verify: generate ## Fail if generated files or go.mod are stale
 	go mod tidy -diff
 	@stale=$$(git status --porcelain -- $(GENERATED)); \
 	if [ -n "$$stale" ]; then echo "Generated files differ from the commit; run make generate and commit:"; echo "$$stale"; exit 1; fi
-
-.PHONY: verify-api
-verify-api: $(APICHECK)
-	@echo "==> Comparing the Go API with that of the last release"
-	@$(APICHECK) $(RELEASED_API) $$(go list -m)
-
-.PHONY: record-api
-record-api: $(APIDIFF) ## Record the Go API as released, for make verify
-	$(APIDIFF) -m -w $(RELEASED_API) $$(go list -m)

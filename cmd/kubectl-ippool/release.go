@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,7 +21,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
@@ -102,7 +100,7 @@ func (r *releaser) run(ctx context.Context, names []string) error {
 		}
 	}
 	if r.listDependants(ctx, snapshot); len(names) == 0 {
-		if err := errors.Join(r.unmarkClusters(ctx), r.listClaimants(ctx)); err != nil {
+		if err := r.listClaimants(ctx); err != nil {
 			return err
 		}
 	}
@@ -218,22 +216,6 @@ func (r *releaser) unmarkPool(ctx context.Context, pool observe.Sighting, all bo
 			edit = metapatch.Edit{Finalizers: edit.Finalizers}
 		}
 		if err := r.unmark(ctx, obj, edit); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// unmarkClusters removes the pausing annotation, which an earlier release may have left on any Cluster.
-func (r *releaser) unmarkClusters(ctx context.Context) error {
-	clusters := &metav1.PartialObjectMetadataList{}
-	clusters.SetGroupVersionKind(clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind + "List"))
-	if err := r.List(ctx, clusters, client.InNamespace(r.namespace)); err != nil {
-		return err
-	}
-	for i := range clusters.Items {
-		//nolint:staticcheck // It is what takes the deprecated annotation off.
-		if err := r.unmark(ctx, &clusters.Items[i], plan.MarkPausing(&clusters.Items[i], time.Time{})); err != nil {
 			return err
 		}
 	}

@@ -37,9 +37,6 @@ type Facts struct {
 	Stranded []StrandedClaim
 	// Clusters covers the pool's namespace, or all namespaces for a cluster-scoped pool.
 	Clusters []Cluster
-
-	// Deprecated: Recall is ignored.
-	Recall *Recall
 }
 
 // Ref names a concrete pool. Namespace is empty for a cluster-scoped one.
@@ -204,8 +201,6 @@ type Cluster struct {
 	DeletedForMove bool
 	// PausedAt is when clusterctl paused it, by the API server's clock, or zero.
 	PausedAt time.Time
-	// Deprecated: PausingSince is ignored.
-	PausingSince time.Time
 }
 
 // Owners is what an object's owner references mean for a move.

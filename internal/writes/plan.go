@@ -40,9 +40,6 @@ type Plan struct {
 	After time.Duration
 	// Attention says for which Clusters to decide again.
 	Attention Attention
-
-	// Deprecated: Recall is empty.
-	Recall facts.Recall
 }
 
 // CredentialEdit is a change to an object that the pool needs.

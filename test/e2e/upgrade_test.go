@@ -86,9 +86,8 @@ var _ = Describe("What the first release stored", Label("production"), Serial, f
 		Eventually(left.addresses).Should(BeEmpty())
 		stays.expectLive(lab.Allocations{"vip": "10.0.0.12"}, must(left.reservations()))
 
-		By("ignoring a pausing annotation, which release removes")
-		Expect(stays.kubectl("release")).To(exitWith(0, "Cluster released-stays/prod released of ippool.cluster.x-k8s.io/pausing"))
-		Expect(marksOn(get(stays, stays.clusterObject()))).To(BeEmpty())
+		By("releasing that pool")
+		Expect(stays.kubectl("release")).To(exitWith(0))
 		stays.expectServing(must(left.reservations()))
 	})
 

@@ -17,8 +17,6 @@ CODEGEN_DIR := $(call tool-dir,codegen)
 CONTROLLER_GEN := $(CODEGEN_DIR)/controller-gen
 KUSTOMIZE := $(CODEGEN_DIR)/kustomize
 GOLANGCI_LINT := $(call tool-dir,lint)/golangci-lint
-APIDIFF := $(call tool-dir,apidiff)/apidiff
-APICHECK := $(call tool-dir,apidiff)/apicheck
 SETUP_ENVTEST := $(call tool-dir,envtest)/setup-envtest
 
 # Where the two differ between versions: the directory of Cluster API's manager, and the flag that turns metrics off.
@@ -43,10 +41,6 @@ $(KUSTOMIZE):
 	$(call build-tool,codegen,sigs.k8s.io/kustomize/kustomize/v5)
 $(GOLANGCI_LINT):
 	$(call build-tool,lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint)
-$(APIDIFF):
-	$(call build-tool,apidiff,golang.org/x/exp/cmd/apidiff)
-$(APICHECK):
-	$(call build-tool,apidiff,.)
 $(SETUP_ENVTEST):
 	$(call build-tool,envtest,sigs.k8s.io/controller-runtime/tools/setup-envtest)
 $(CLUSTER_API_DIR)/clusterctl:

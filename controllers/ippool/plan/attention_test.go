@@ -8,11 +8,13 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 var _ = Describe("In a namespace with many Clusters", func() {
-	cluster := func(n int) Cluster { return Cluster{Namespace: home, Name: fmt.Sprint("c", n)} }
+	cluster := func(n int) facts.Cluster { return facts.Cluster{Namespace: home, Name: fmt.Sprint("c", n)} }
 
 	It("a pool at rest heeds only the paused ones and those in its ledger", func() {
 		f := newFixture(false)
@@ -21,8 +23,8 @@ var _ = Describe("In a namespace with many Clusters", func() {
 		}
 		attention := Decide(f.settle().Facts).Attention
 		Expect(attention.Heeds(f.Clusters[0])).To(BeTrue())
-		Expect(attention.Heeds(Cluster{Namespace: home, Name: "new", Paused: true})).To(BeTrue())
-		Expect(attention.Heeds(Cluster{Namespace: home, Name: "new"})).To(BeFalse())
+		Expect(attention.Heeds(facts.Cluster{Namespace: home, Name: "new", Paused: true})).To(BeTrue())
+		Expect(attention.Heeds(facts.Cluster{Namespace: home, Name: "new"})).To(BeFalse())
 	})
 
 	It("no Cluster that goes unheeded changes a plan or the reason for a wait", func() {
@@ -48,8 +50,8 @@ var _ = Describe("In a namespace with many Clusters", func() {
 				mishaps[r.IntN(len(mishaps))]()
 			}
 
-			before, waits := Decide(f.Facts), Waits(f.Facts)
-			if i := slices.IndexFunc(f.Clusters, func(c Cluster) bool { return c.Name == other.Name }); i >= 0 {
+			before, waits := Decide(f.Facts), conditions.Waits(facts.NewIndex(f.Facts))
+			if i := slices.IndexFunc(f.Clusters, func(c facts.Cluster) bool { return c.Name == other.Name }); i >= 0 {
 				other, f.Clusters = f.Clusters[i], slices.Delete(slices.Clone(f.Clusters), i, i+1)
 			} else {
 				f.Clusters = append(f.Clusters, other)
@@ -57,7 +59,7 @@ var _ = Describe("In a namespace with many Clusters", func() {
 			if !before.Attention.Heeds(other) {
 				unheeded++
 				Expect(Decide(f.Facts)).To(Equal(before), "seed %d", seed)
-				Expect(Waits(f.Facts)).To(Equal(waits), "seed %d", seed)
+				Expect(conditions.Waits(facts.NewIndex(f.Facts))).To(Equal(waits), "seed %d", seed)
 			}
 		}
 		Expect(unheeded).To(BeNumerically(">", 30))

@@ -17,6 +17,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/metapatch"
 	"github.com/cluster-api-ippool/ippool/internal/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
 	"github.com/cluster-api-ippool/ippool/internal/writes"
@@ -60,7 +61,7 @@ func (s *story) then(what string, change func()) {
 }
 
 func describe(w writes.Write) (text string) {
-	for _, changes := range []Changes{w.Edit.Labels, w.Edit.Annotations} {
+	for _, changes := range []metapatch.Changes{w.Edit.Labels, w.Edit.Annotations} {
 		for _, key := range slices.Sorted(maps.Keys(changes)) {
 			switch value := changes[key]; {
 			case value == nil:
@@ -102,9 +103,9 @@ var _ = DescribeTable("The steps of a story are those in testdata", func(name st
 		s.then("clusterctl unpauses the Cluster on the target.", func() { s.pauseForMove(false) })
 	}),
 	Entry(nil, "blocked", false, func(s *story) {
-		s.then("A claim gets an owner that does not move.", func() { s.Claims[0].Owners.Fate = StaysBehind })
+		s.then("A claim gets an owner that does not move.", func() { s.Claims[0].Owners.Fate = facts.StaysBehind })
 		s.then("clusterctl pauses the Cluster.", func() { s.pauseForMove(true) })
-		s.then("The operator removes that owner while clusterctl waits.", func() { s.Claims[0].Owners.Fate = NeedsLabel })
+		s.then("The operator removes that owner while clusterctl waits.", func() { s.Claims[0].Owners.Fate = facts.NeedsLabel })
 		s.then("The operator stops clusterctl and unpauses the Cluster.", func() { s.pauseForMove(false) })
 	}),
 	Entry(nil, "override", false, func(s *story) {

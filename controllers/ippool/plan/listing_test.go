@@ -11,14 +11,15 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 var _ = Describe("A run of clusterctl", func() {
 	type change = func(*fixture)
-	tie := func(f *fixture) { f.Claims[0].Owners.Fate = StaysBehind }
-	untie := func(f *fixture) { f.Claims[0].Owners.Fate = Carried }
+	tie := func(f *fixture) { f.Claims[0].Owners.Fate = facts.StaysBehind }
+	untie := func(f *fixture) { f.Claims[0].Owners.Fate = facts.Carried }
 	nothing := func(*fixture) {}
 	// expectBlocked follows the advice too.
 	expectBlocked := func(f *fixture) {
@@ -43,7 +44,7 @@ var _ = Describe("A run of clusterctl", func() {
 		}
 	},
 		Entry("an owner stays behind", tie, untie),
-		Entry("an address's owner stays behind", func(f *fixture) { f.Addresses[0].Owners.Fate = StaysBehind }, func(f *fixture) { f.Addresses[0].Owners.Fate = Carried }),
+		Entry("an address's owner stays behind", func(f *fixture) { f.Addresses[0].Owners.Fate = facts.StaysBehind }, func(f *fixture) { f.Addresses[0].Owners.Fate = facts.Carried }),
 		Entry("a CRD is hidden", func(f *fixture) { f.Kind.Undiscoverable = []string{"pools.ipam"} }, func(f *fixture) { f.Kind.Undiscoverable = nil }),
 		Entry("the provider ignores pauses", func(f *fixture) { f.Pool.IgnoresPause = "it does" }, func(f *fixture) { f.Pool.IgnoresPause = "" }),
 		Entry("an address has no claim and no owner", func(f *fixture) { f.Claims, f.Addresses[0].OwnerReferences = f.Claims[1:], nil },
@@ -61,9 +62,9 @@ var _ = Describe("A run of clusterctl", func() {
 		Entry("a claim to label", func(f *fixture) { f.allocate(home, "10.0.0.3") }, nothing),
 		Entry("a restored address to give an owner", func(f *fixture) { f.Addresses[0].OwnerReferences = nil }, nothing),
 		Entry("a pool to label", func(f *fixture) { f.Kind.MovesHierarchy = false }, nothing),
-		Entry("a new IP", nothing, func(f *fixture) { f.allocate(home, "10.0.0.3"); f.Claims[2].Owners.Fate = Carried }),
+		Entry("a new IP", nothing, func(f *fixture) { f.allocate(home, "10.0.0.3"); f.Claims[2].Owners.Fate = facts.Carried }),
 		Entry("a newly labelled CRD", nothing, func(f *fixture) { f.Kind.DiscoverableSince = f.Now }),
-		Entry("a newly labelled owner", nothing, func(f *fixture) { f.Claims[0].Owners = Owners{Fate: Carried, LabelledAt: f.Now} }),
+		Entry("a newly labelled owner", nothing, func(f *fixture) { f.Claims[0].Owners = facts.Owners{Fate: facts.Carried, LabelledAt: f.Now} }),
 	)
 
 	It("stays blocked through an override, and goes ahead by allow-move", func() {
@@ -86,7 +87,7 @@ var _ = Describe("A run of clusterctl", func() {
 	It("is not let through by kubectl replace on the IPPool", func() {
 		f := newFixture(false)
 		replaced := metav1.ObjectMeta{}
-		FenceIPPool(f.ippool(), &replaced).ApplyTo(&replaced)
+		move.FenceIPPool(f.ippool(), &replaced).ApplyTo(&replaced)
 		Expect(replaced).To(blockMove)
 	})
 
@@ -98,16 +99,6 @@ var _ = Describe("A run of clusterctl", func() {
 			Expect(p.FreezesAsOf).To(Or(BeZero(), Equal(f.Clusters[0].PausedAt.Add(move.ProviderLag))))
 			f.Now = f.Now.Add(p.After)
 		}
-	})
-
-	//nolint:staticcheck // It is about the deprecated annotation.
-	It("is not started by the pausing annotation of an earlier release", func() {
-		f, cluster := newFixture(false), &metav1.ObjectMeta{}
-		MarkPausing(cluster, f.Now).ApplyTo(cluster)
-		f.Clusters[0].PausingSince = PausingSince(cluster)
-		Expect(f.Clusters[0].IsPausing(f.Now)).To(BeTrue())
-		_, changed := f.step()
-		Expect(changed).To(BeFalse())
 	})
 })
 

@@ -16,6 +16,8 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
@@ -49,7 +51,7 @@ var _ = Describe("At rest", func() {
 
 	It("only claims that no owner carries get the move label, and somebody else's is never removed", func() {
 		f := newFixture(false)
-		f.Claims[0].Owners.Fate = Carried
+		f.Claims[0].Owners.Fate = facts.Carried
 		f.request(home).Labels = map[string]string{clusterctlv1.ClusterctlMoveLabel: ""}
 		f.settle()
 		Expect(f.Claims[0].Labels).NotTo(HaveKey(clusterctlv1.ClusterctlMoveLabel))
@@ -63,7 +65,7 @@ var _ = Describe("At rest", func() {
 	It("a ledger names a bounded number of Clusters", func() {
 		f := newFixture(false)
 		for i := range 1000 {
-			f.Clusters = append(f.Clusters, Cluster{Namespace: home, Name: string(rune('一' + i))})
+			f.Clusters = append(f.Clusters, facts.Cluster{Namespace: home, Name: string(rune('一' + i))})
 		}
 		Expect(f.settle().ledger().Clusters).To(HaveLen(writes.MaxClusters))
 	})
@@ -71,10 +73,10 @@ var _ = Describe("At rest", func() {
 	It("a full list of Clusters changes only when one on it goes", func() {
 		f := newFixture(false)
 		for i := range 2 * writes.MaxClusters {
-			f.Clusters = append(f.Clusters, Cluster{Namespace: home, Name: string(rune('一' + i))})
+			f.Clusters = append(f.Clusters, facts.Cluster{Namespace: home, Name: string(rune('一' + i))})
 		}
 		named := f.settle().ledger().Clusters
-		f.Clusters = append(f.Clusters, Cluster{Namespace: home, Name: "a"})
+		f.Clusters = append(f.Clusters, facts.Cluster{Namespace: home, Name: "a"})
 		Expect(f.settle().ledger().Clusters).To(Equal(named))
 
 		f.Clusters[0].Deleting = true
@@ -90,14 +92,14 @@ var _ = Describe("At rest", func() {
 	It("the IPPool with the ledger keeps the pool, even against an older one", func() {
 		f := newFixture(false)
 		f.ippool().CreationTimestamp = metav1.NewTime(f.Now)
-		f.IPPools = append(f.IPPools, IPPool{IPPool: &ippoolv1.IPPool{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "a", UID: "a"}}})
+		f.IPPools = append(f.IPPools, facts.IPPool{IPPool: &ippoolv1.IPPool{ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "a", UID: "a"}}})
 		Expect(f.settle().condition(ippoolv1.ReadyCondition).Status).To(Equal(metav1.ConditionTrue))
 		Expect(f.IPPools[1].ObjectMeta).NotTo(blockMove)
 	})
 
 	It("a pool that cannot be read keeps its protection", func() {
 		f := newFixture(false)
-		f.Pool, f.Kind.Problem = nil, &Problem{Reason: ippoolv1.RequestFailedReason}
+		f.Pool, f.Kind.Problem = nil, &facts.Problem{Reason: ippoolv1.RequestFailedReason}
 		Expect(f.settle().ippool().ObjectMeta).To(blockMove)
 	})
 })
@@ -127,14 +129,14 @@ var _ = Describe("A departure", func() {
 		f := newFixture(true)
 		backup := f.Pool.DeepCopy()
 		f.pauseForMove(true).settle()
-		FencePool(f.Ref, f.Pool, backup).ApplyTo(backup)
+		move.FencePool(f.Ref, f.Pool, backup).ApplyTo(backup)
 		Expect(backup.Annotations).To(Equal(f.Pool.Annotations))
 	})
 
 	It("by spec.paused has no gap when the IPPool is replaced by another paused one", func() {
 		f := newFixture(false)
 		f.ippool().Spec.Paused = new(true)
-		f.settle().IPPools = append(f.IPPools, IPPool{IPPool: &ippoolv1.IPPool{
+		f.settle().IPPools = append(f.IPPools, facts.IPPool{IPPool: &ippoolv1.IPPool{
 			ObjectMeta: metav1.ObjectMeta{Namespace: home, Name: "heir", UID: "heir"}, Spec: f.ippool().Spec,
 		}})
 		f.delete(f.ippool())
@@ -160,11 +162,11 @@ var _ = Describe("A departure", func() {
 		Expect(f.settle().condition(ippoolv1.MovableCondition).Reason).To(Equal(reason))
 		Expect(stored.HasAnnotation(f.pauseForMove(true).settle().ippool(), clusterctlv1.BlockMoveAnnotation)).To(Equal(blocked))
 	},
-		Entry("a claim stays behind", func(f *fixture) { f.Claims[0].Owners.Fate = StaysBehind }, ippoolv1.OwnerStaysBehindReason, true),
-		Entry("the pool stays behind", func(f *fixture) { f.Pool.Owners.Fate = StaysBehind }, ippoolv1.OwnerStaysBehindReason, true),
-		Entry("a claim without an address stays behind", func(f *fixture) { f.request(home).Owners.Fate = StaysBehind }, ippoolv1.MovableReason, false),
+		Entry("a claim stays behind", func(f *fixture) { f.Claims[0].Owners.Fate = facts.StaysBehind }, ippoolv1.OwnerStaysBehindReason, true),
+		Entry("the pool stays behind", func(f *fixture) { f.Pool.Owners.Fate = facts.StaysBehind }, ippoolv1.OwnerStaysBehindReason, true),
+		Entry("a claim without an address stays behind", func(f *fixture) { f.request(home).Owners.Fate = facts.StaysBehind }, ippoolv1.MovableReason, false),
 		Entry("an address has no claim and no owner", func(f *fixture) { f.Claims, f.Addresses[0].OwnerReferences = nil, nil }, ippoolv1.AddressStaysBehindReason, true),
-		Entry("an owner cannot be read", func(f *fixture) { f.Claims[0].Owners.Fate = Unknown }, ippoolv1.OwnerUnreadableReason, false),
+		Entry("an owner cannot be read", func(f *fixture) { f.Claims[0].Owners.Fate = facts.Unknown }, ippoolv1.OwnerUnreadableReason, false),
 		Entry("clusterctl cannot see a CRD", func(f *fixture) { f.Kind.Undiscoverable = []string{"pools.ipam"} }, ippoolv1.CRDNotDiscoverableReason, true),
 		Entry("the provider ignores pauses", func(f *fixture) { f.Pool.IgnoresPause = "it does" }, ippoolv1.ProviderIgnoresPauseReason, true),
 		Entry("the provider ignores pauses, but the pool is empty", func(f *fixture) {
@@ -338,7 +340,7 @@ func disarray(r *rand.Rand) *fixture {
 	f.settle()
 	mishaps := []func(){
 		func() { f.allocate("secret", "10.0.0.1") },
-		func() { f.request("secret").Owners = Owners{Fate: StaysBehind, Culprit: "secret"} },
+		func() { f.request("secret").Owners = facts.Owners{Fate: facts.StaysBehind, Culprit: "secret"} },
 		func() { f.request(home); f.Pool.Free = new(int64(0)) },
 		func() { f.Clusters[1].Paused, f.Clusters[1].PausedByClusterctl = true, true },
 		func() { f.IPPools[1].Spec.Paused = new(true) },

@@ -11,11 +11,12 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 var _ = Describe("A claim's record", func() {
-	woken := func(c *Claim) string { return c.Annotations[ippoolv1.WokenAnnotation] }
+	woken := func(c *facts.Claim) string { return c.Annotations[ippoolv1.WokenAnnotation] }
 
 	It("is not taken from the address of a deleted namesake", func() {
 		f := newFixture(false)
@@ -71,13 +72,13 @@ var _ = Describe("The addresses that a cluster-scoped pool leaves on the source"
 	leave := func(f *fixture) *fixture {
 		f.pauseForMove(true).settle()
 		f.IPPools, f.Clusters = f.IPPools[1:], f.Clusters[1:]
-		f.Claims = slices.DeleteFunc(f.Claims, func(c Claim) bool { return c.Namespace == home })
+		f.Claims = slices.DeleteFunc(f.Claims, func(c facts.Claim) bool { return c.Namespace == home })
 		return f.settle()
 	}
 
 	It("are not deleted if allow-move let something stay behind", func() {
 		f := newFixture(true)
-		f.Claims[0].Owners.Fate, f.ippool().Annotations[ippoolv1.AllowMoveAnnotation] = StaysBehind, "true"
+		f.Claims[0].Owners.Fate, f.ippool().Annotations[ippoolv1.AllowMoveAnnotation] = facts.StaysBehind, "true"
 		Expect(leave(f).Addresses).To(HaveLen(2))
 	})
 
@@ -103,7 +104,7 @@ var _ = Describe("The addresses that a cluster-scoped pool leaves on the source"
 		ippool, claims := f.ippool().DeepCopy(), slices.Clone(f.Claims)
 		ippool.UID = "back"
 		leave(f)
-		f.IPPools = append([]IPPool{{IPPool: ippool}}, f.IPPools...)
+		f.IPPools = append([]facts.IPPool{{IPPool: ippool}}, f.IPPools...)
 		f.Claims = claims[:1]
 		Expect(f.settle().Addresses).To(HaveLen(2))
 
@@ -120,8 +121,8 @@ var _ = Describe("The addresses that a cluster-scoped pool leaves on the source"
 		Expect(leave(f).Addresses).To(And(HaveLen(2), HaveEach(HaveField("Namespace", "manager"))))
 
 		ippool.UID = "back"
-		f.IPPools, f.Claims, f.Addresses = append([]IPPool{{IPPool: ippool}}, f.IPPools...), claims, append(f.Addresses, addresses...)
-		f.Clusters = append([]Cluster{{Namespace: home, Name: "cluster-home"}}, f.Clusters...)
+		f.IPPools, f.Claims, f.Addresses = append([]facts.IPPool{{IPPool: ippool}}, f.IPPools...), claims, append(f.Addresses, addresses...)
+		f.Clusters = append([]facts.Cluster{{Namespace: home, Name: "cluster-home"}}, f.Clusters...)
 		Expect(f.pauseForMove(true).settle().Addresses).To(HaveLen(4), "the return could still be called off")
 		Expect(f.condition(ippoolv1.ReadyCondition).Reason).To(Equal(ippoolv1.HeldReason))
 		Expect(f.pauseForMove(false).settle().Addresses).To(And(HaveLen(2), HaveEach(HaveField("Namespace", home))))

@@ -8,6 +8,7 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/move"
 )
 
@@ -15,7 +16,7 @@ var _ = Describe("A release that is under way when a move begins", func() {
 	// releasing returns a held pool whose first claim has been deleted with its owner, ten seconds into a grace period of sixty.
 	releasing := func(clusterScoped bool) *fixture {
 		f := newFixture(clusterScoped)
-		f.Pool.ReuseGracePeriod, f.Claims[0].Owners.Fate = time.Minute, StaysBehind
+		f.Pool.ReuseGracePeriod, f.Claims[0].Owners.Fate = time.Minute, facts.StaysBehind
 		f.delete(&f.Claims[0]).Now = f.Now.Add(10 * time.Second)
 		f.pauseForMove(true)
 		for range 4 {
@@ -43,13 +44,13 @@ var _ = Describe("A release that is under way when a move begins", func() {
 		f.IPPools = nil
 		Expect(Decide(f.Facts)).To(finishes)
 
-		f.Claims[0].Owners.Fate = Carried
+		f.Claims[0].Owners.Fate = facts.Carried
 		Expect(Decide(f.Facts).FinalizeClaims).To(BeEmpty())
 	})
 
 	It("blocks the move if the provider has records of its own", func() {
 		f := newFixture(false)
-		f.Kind.AddressesAreTheRecord, f.Claims[0].Owners.Fate = false, StaysBehind
+		f.Kind.AddressesAreTheRecord, f.Claims[0].Owners.Fate = false, facts.StaysBehind
 		Expect(f.delete(&f.Claims[0]).settle().condition(ippoolv1.MovableCondition)).To(because(ippoolv1.OwnerStaysBehindReason, "claim-home-0"))
 	})
 

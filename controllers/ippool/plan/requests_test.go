@@ -8,12 +8,14 @@ import (
 	. "github.com/onsi/gomega"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 var _ = Describe("With a provider that takes requests and gives up on a claim", func() {
 	const key = "wanted"
-	requesting := func() (*fixture, *Claim) {
+	requesting := func() (*fixture, *facts.Claim) {
 		f := newFixture(false)
 		f.Kind.AddressesAreTheRecord, f.Kind.RequestAnnotation = false, key
 		f.request(home)
@@ -28,7 +30,7 @@ var _ = Describe("With a provider that takes requests and gives up on a claim", 
 		Expect(Decide(f.Facts).Claims).To(BeEmpty(), "the provider has yet to answer, and has been woken once")
 		f.Pool.Free, claim.Failure = new(int64(0)), "no room"
 		Expect(Decide(f.Facts).Claims).To(BeEmpty())
-		Expect(Waits(f.Facts)).To(ConsistOf(HaveField("Why", HaveSuffix("The provider says: no room"))))
+		Expect(conditions.Waits(facts.NewIndex(f.Facts))).To(ConsistOf(HaveField("Why", HaveSuffix("The provider says: no room"))))
 
 		f.Pool.Free = new(int64(1))
 		first, _ := f.step()

@@ -4,14 +4,16 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 var _ = Describe("Managers with a scope", func() {
-	blue, green := Scope{WatchFilter: "blue"}, Scope{WatchFilter: "green"}
-	isTheirs := func(f *fixture, scope Scope) bool {
-		facts := f.Facts
-		facts.Scope = scope
-		return facts.IsOurs()
+	blue, green := stored.Scope{WatchFilter: "blue"}, stored.Scope{WatchFilter: "green"}
+	isTheirs := func(f *fixture, scope stored.Scope) bool {
+		seen := f.Facts
+		seen.Scope = scope
+		return seen.IsOurs()
 	}
 
 	It("all look after a marked pool until one has taken it on, and that one until another has", func() {
@@ -30,8 +32,8 @@ var _ = Describe("Managers with a scope", func() {
 	It("do not fight over a pool that is in the scope of both", func() {
 		f := newFixture(true)
 		f.addNamespace("away")
-		f.Scope = Scope{Namespace: home}
-		f.settle().Scope = Scope{Namespace: "away"}
+		f.Scope = stored.Scope{Namespace: home}
+		f.settle().Scope = stored.Scope{Namespace: "away"}
 		Expect(Decide(f.Facts).Pool.IsEmpty()).To(BeTrue())
 	})
 })

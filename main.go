@@ -164,7 +164,7 @@ func run(ctx context.Context, o *options) error {
 	}); err != nil {
 		return err
 	}
-	if err := webhooks.Setup(mgr, webhooks.Options{Catalog: catalog, Pools: pools, Templates: templates, Scope: o.scope, ExtendFence: len(groups) > 0}); err != nil {
+	if err := webhooks.Setup(mgr, webhooks.Options{Catalog: catalog, Pools: pools, Templates: templates, ExtendFence: len(groups) > 0}); err != nil {
 		return err
 	}
 
@@ -206,7 +206,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 		return nil, fmt.Errorf("reading the TLS flags: %w", err)
 	}
 	o.webhook.TLSOpts = tlsOptions
-	cacheOptions := observe.CacheOptions(o.scope)
+	cacheOptions := observe.CacheOptions()
 	cacheOptions.SyncPeriod = &o.syncPeriod
 	if o.leaseNamespace == "" {
 		rules := clientcmd.NewDefaultClientConfigLoadingRules()

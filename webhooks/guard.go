@@ -44,15 +44,14 @@ type addressGuard struct {
 	cache, live client.Reader
 	catalog     *provider.Catalog
 	pools       *provider.Pools
-	// claims has those in the namespace of scope, or in all, once it has synced.
+	// claims has them all, once it has synced.
 	claims   *observe.IPIndex[*ipamv1.IPAddressClaim]
 	synced   func() bool
-	scope    stored.Scope
 	admitted admissions
 }
 
 func newAddressGuard(mgr ctrl.Manager, o Options) (*addressGuard, error) {
-	g := &addressGuard{cache: mgr.GetCache(), live: o.Catalog.WithNative(mgr.GetAPIReader()), catalog: o.Catalog, pools: o.Pools, claims: observe.NewClaimIndex(), scope: o.Scope}
+	g := &addressGuard{cache: mgr.GetCache(), live: o.Catalog.WithNative(mgr.GetAPIReader()), catalog: o.Catalog, pools: o.Pools, claims: observe.NewClaimIndex()}
 	g.client = client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager)
 	g.admitted.recent = expiring.NewExpiring()
 	informer, err := mgr.GetCache().GetInformer(context.Background(), &ipamv1.IPAddressClaim{}, cache.BlockUntilSynced(false))
@@ -134,8 +133,7 @@ func (g *addressGuard) isPlain(ctx context.Context, a newAddress) bool {
 	if a.hasNativeKinds() {
 		return pool != nil && !pool.Wrapped
 	}
-	cached := g.synced() && (g.scope.Namespace == "" || g.scope.Namespace == namespace)
-	if !cached || pool == nil || a.isFromEarlierPool(pool) || withheld(pool).Contains(a.ip) || outlivesCluster(ctx, g.cache, pool) {
+	if !g.synced() || pool == nil || a.isFromEarlierPool(pool) || withheld(pool).Contains(a.ip) || outlivesCluster(ctx, g.cache, pool) {
 		return false
 	}
 	if slices.ContainsFunc(g.claims.With(a.ip), func(c *ipamv1.IPAddressClaim) bool {

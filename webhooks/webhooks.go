@@ -19,7 +19,6 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
-	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // Options configure the webhooks.
@@ -28,8 +27,6 @@ type Options struct {
 	Pools   *provider.Pools
 	// Templates is true if the template controllers run.
 	Templates bool
-	// Scope is that of the manager's cache.
-	Scope stored.Scope
 	// ExtendFence is true if the catalog has kinds beyond the two IPAM groups. The scheme must then have webhook configurations.
 	ExtendFence bool
 }

@@ -137,7 +137,7 @@ var patchOptions = metav1.PatchOptions{FieldManager: ippoolv1.FieldManager}
 func (a applier) patchPool(ctx context.Context, w writes.Write) error {
 	pool, err := a.pools.Client(a.o.CRD, a.o.Ref.Namespace).Patch(ctx, a.o.Ref.Name, types.MergePatchType, w.Patch(), patchOptions)
 	if err == nil {
-		a.state.noteWrite(w.Object, pool)
+		a.state.noteWrite(pool)
 	}
 	return err
 }
@@ -146,7 +146,7 @@ func (a applier) patchIPPool(ctx context.Context, ippool *ippoolOutcome, w write
 	patched := &ippoolv1.IPPool{ObjectMeta: nameOf(w.Object)}
 	err := a.client.Patch(ctx, patched, client.RawPatch(types.MergePatchType, w.Patch()))
 	if err == nil {
-		a.state.noteWrite(w.Object, patched)
+		a.state.noteWrite(patched)
 		ippool.IPPool = patched
 	}
 	return err

@@ -36,7 +36,8 @@ func (a applier) writeClaim(ctx context.Context, c *facts.Claim, w writes.Write)
 	if err := a.client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, w.Patch())); err != nil {
 		return err
 	}
-	if a.state.noteWrite(c, claim); !w.ClearStatus {
+	a.state.noteWrite(claim)
+	if !w.ClearStatus {
 		return nil
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":null}`, claim.GetResourceVersion())

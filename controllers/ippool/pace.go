@@ -2,8 +2,6 @@ package ippool
 
 import (
 	"context"
-	"slices"
-	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -16,9 +14,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/requeue"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
-	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
 const (
@@ -28,10 +24,6 @@ const (
 	gatherBase     = 50 * time.Millisecond
 	gatherPerClaim = 200 * time.Microsecond
 	gatherLimit    = time.Second
-	// Likewise for the least time between two writes of a status that change nothing but counts.
-	countsBase     = time.Second
-	countsPerClaim = 50 * time.Millisecond
-	countsLimit    = 10 * time.Second
 	// countsPriority is below that of pauses and moves, and above that of a resync.
 	countsPriority = handler.LowPriority / 2
 	// specPriority puts one IPPool's pause ahead of an event that concerns a whole namespace.
@@ -41,18 +33,17 @@ const (
 // pacer puts pauses and moves ahead of counting. It delays no write that a promise depends on
 // by more than about gatherLimit, and none at all that follows from a pause.
 type pacer struct {
-	queue  atomic.Pointer[queue]
 	states *poolStates
 }
 
 // soon queues a pool for an event that can be a step of a move. Only a large pool waits noticeably.
 func (p *pacer) soon(q queue, ref facts.Ref) {
-	enqueue(q, ref, p.states.loadOf(ref).gatherTime(), 0)
+	enqueue(q, ref, p.gatherTime(ref), 0)
 }
 
 // later queues a pool for an event that can wait.
 func (p *pacer) later(q queue, ref facts.Ref) {
-	enqueue(q, ref, p.states.loadOf(ref).countsGatherTime(), countsPriority)
+	enqueue(q, ref, gatherBase+p.gatherTime(ref), countsPriority)
 }
 
 // first queues a pool for a change to an IPPool's spec or pause.
@@ -60,17 +51,8 @@ func (*pacer) first(q queue, ref facts.Ref) {
 	enqueue(q, ref, 0, specPriority)
 }
 
-// load is how busy a pool was at its last reconcile.
-type load struct {
-	claims int
-}
-
-func (l load) gatherTime() time.Duration {
-	return min(time.Duration(l.claims)*gatherPerClaim, gatherLimit)
-}
-
-func (l load) countsGatherTime() time.Duration {
-	return gatherBase + l.gatherTime()
+func (p *pacer) gatherTime(ref facts.Ref) time.Duration {
+	return min(time.Duration(p.states.claimsOf(ref))*gatherPerClaim, gatherLimit)
 }
 
 // enqueue ignores the priority if the PriorityQueue feature gate is off.
@@ -121,52 +103,4 @@ func onlyStatusDiffers(a, b metav1.Object) bool {
 	before.ResourceVersion, before.Generation, before.Finalizers = after.ResourceVersion, a.GetGeneration(), a.GetFinalizers()
 	after.Generation, after.Finalizers = b.GetGeneration(), b.GetFinalizers()
 	return equality.Semantic.DeepEqual(before, after)
-}
-
-// putOffStatuses takes the statuses out of a plan that can wait, and has it made again when they are due.
-func (p *pacer) putOffStatuses(f facts.Facts, decided *writes.Plan, state *poolState) {
-	var due time.Duration
-	for i, step := range decided.IPPools {
-		if wait := p.statusWait(f, *decided, step, state); wait > 0 {
-			decided.IPPools[i].Status, due = step.IPPool.Status, requeue.Sooner(due, wait)
-		}
-	}
-	decided.After = requeue.Sooner(decided.After, due)
-}
-
-// statusWait returns how long the write of a status is to be put off, or zero.
-func (p *pacer) statusWait(f facts.Facts, decided writes.Plan, step writes.IPPoolEdit, state *poolState) time.Duration {
-	before, after := step.IPPool.Status, step.Status
-	if equality.Semantic.DeepEqual(before, after) {
-		return 0
-	}
-	// The next step follows at once, and would only replace this status.
-	if !decided.Pool.IsEmpty() {
-		return time.Second
-	}
-	// While other pools wait to be paused or let through, a hold's steps come before the reports on them.
-	q, paused := p.queue.Load(), f.Pool != nil && stored.IsPaused(f.Pool)
-	if paused && (!step.Edit.IsEmpty() || decided.After > 0) && q != nil && (*q).Len() > 0 {
-		return time.Second
-	}
-	var interval time.Duration
-	switch before.Addresses, before.Claims = after.Addresses, after.Claims; {
-	case equality.Semantic.DeepEqual(before, after):
-		interval = min(countsBase+time.Duration(len(f.Claims))*countsPerClaim, countsLimit)
-	case paused && slices.EqualFunc(before.Conditions, after.Conditions, sameButForMessage):
-		// The messages of a hold count what has arrived.
-		interval = countsBase
-	default:
-		return 0
-	}
-	written := state.countsWritten
-	if wait := written[step.IPPool.Namespace].Add(interval).Sub(f.Now); wait > 0 {
-		return wait
-	}
-	written[step.IPPool.Namespace] = f.Now
-	return 0
-}
-
-func sameButForMessage(a, b metav1.Condition) bool {
-	return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.ObservedGeneration == b.ObservedGeneration
 }

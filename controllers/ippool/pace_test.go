@@ -10,32 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/conditions"
 	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
-
-func TestAHoldsProgressIsWrittenOnceASecondAndANewReasonAtOnce(t *testing.T) {
-	g, p := NewWithT(t), &pacer{}
-	state := newPoolStates().of(facts.Ref{})
-	o := facts.Facts{Now: time.Unix(1e9, 0), Pool: &facts.Pool{}}
-	o.Pool.Annotations = map[string]string{clusterv1.PausedAnnotation: ""}
-	status := func(reason, message string) ippoolv1.IPPoolStatus {
-		return ippoolv1.IPPoolStatus{Conditions: []metav1.Condition{{Type: ippoolv1.PausedCondition, Reason: reason, Message: message}}}
-	}
-	wait := func(next ippoolv1.IPPoolStatus) time.Duration {
-		return p.statusWait(o, writes.Plan{}, writes.IPPoolEdit{IPPool: &ippoolv1.IPPool{Status: status(ippoolv1.ArrivingReason, "1 of 9")}, Status: next}, state)
-	}
-
-	g.Expect(wait(status(ippoolv1.ArrivingReason, "2 of 9"))).To(BeZero())
-	g.Expect(wait(status(ippoolv1.ArrivingReason, "3 of 9"))).To(Equal(time.Second))
-	g.Expect(wait(status(ippoolv1.ResumingReason, ""))).To(BeZero())
-}
 
 func TestAClaimGetsNoEventWhileClusterctlMovesItsNamespace(t *testing.T) {
 	recorder := events.NewFakeRecorder(3)
@@ -75,14 +56,14 @@ func (d *delayRecorder) AddAfter(_ facts.Ref, delay time.Duration) {
 
 func TestALargePoolGathersItsEventsButNoPause(t *testing.T) {
 	g, p, ref := NewWithT(t), &pacer{states: newPoolStates()}, facts.Ref{Name: "pool"}
-	delays := func(l load) []time.Duration {
+	delays := func(claims int64) []time.Duration {
 		q := &delayRecorder{}
-		p.states.of(ref).load.Store(&l)
+		p.states.of(ref).claims.Store(claims)
 		p.first(q, ref)
 		p.soon(q, ref)
 		p.later(q, ref)
 		return q.delays
 	}
 
-	g.Expect(delays(load{claims: 500})).To(Equal([]time.Duration{0, 100 * time.Millisecond, 150 * time.Millisecond}))
+	g.Expect(delays(500)).To(Equal([]time.Duration{0, 100 * time.Millisecond, 150 * time.Millisecond}))
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/observe"
 	"github.com/cluster-api-ippool/ippool/internal/requeue"
-	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
@@ -33,18 +32,14 @@ const cacheLag = 50 * time.Millisecond
 
 type reconciler struct {
 	*observe.Observer
-	pools  *provider.Pools
-	client client.Client
-	caches observe.Caches
-	// unscoped is nil without --namespace.
-	unscoped func() (client.Reader, error)
+	pools    *provider.Pools
+	client   client.Client
+	caches   observe.Caches
 	live     client.Reader
 	recorder events.EventRecorder
 	history  history
 	states   *poolStates
-	// These two are shared by all pools.
-	pacer        *pacer
-	addressLists *addressLists
+	pacer    *pacer
 	// namespace is the manager's own.
 	namespace   string
 	keepsSlices bool
@@ -64,21 +59,16 @@ func (r *reconciler) Reconcile(ctx context.Context, ref facts.Ref) (ctrl.Result,
 	}
 
 	p := plan.Decide(o.Facts)
-	if wait := r.addressLists.wait(ref, p.FreezesAsOf); wait > 0 && !p.Irreversible {
-		// The pool's own write comes first and needs no list, so its pause does not wait.
-		return ctrl.Result{RequeueAfter: wait}, r.apply(ctx, o, writes.Plan{Pool: p.Pool}, state, readingsOf(p))
-	}
-	if p.Irreversible || !p.FreezesAsOf.IsZero() && !r.addressLists.confirm(ctx, o, p.FreezesAsOf) {
+	if p.Irreversible {
 		if o, err = r.observe(ctx, ref, true); err != nil || o == nil {
 			return ctrl.Result{}, err
 		}
 		p = plan.Decide(o.Facts)
 	}
 
-	state.load.Store(&load{claims: len(o.Claims)})
+	state.claims.Store(int64(len(o.Claims)))
 	readings := readingsOf(p)
 	defer state.readings.Store(&readings)
-	r.pacer.putOffStatuses(o.Facts, &p, state)
 	if err := r.apply(ctx, o, p, state, readings); err != nil {
 		return ctrl.Result{}, err
 	}
@@ -96,17 +86,10 @@ func (r *reconciler) Reconcile(ctx context.Context, ref facts.Ref) (ctrl.Result,
 // observe gathers the facts about a pool, from the API server if they must be fresh.
 // It returns nil if the pool is none of this manager's business.
 func (r *reconciler) observe(ctx context.Context, ref facts.Ref, fresh bool) (*observe.Observation, error) {
-	// With --namespace, the caches have the claims and addresses of that namespace only.
-	cached := r.Scope.Namespace == "" || r.Scope.Namespace == ref.Namespace
-	live := observe.Server{Pools: r.pools, Reader: r.live}
-	if cached {
-		live.Stranded = r.caches
-	}
 	var from observe.Store = r.caches
 	if fresh {
-		from = live
+		from = observe.Server{Pools: r.pools, Reader: r.live, Stranded: r.caches}
 	}
-
 	o, err := r.ReadPool(ctx, from, ref)
 	if err != nil {
 		return nil, err
@@ -118,18 +101,6 @@ func (r *reconciler) observe(ctx context.Context, ref facts.Ref, fresh bool) (*o
 	}
 	if err := o.FindFirst(ctx, r.caches); err != nil {
 		return nil, err
-	}
-	switch {
-	case cached, fresh:
-	case o.Kind.ClusterScoped, o.Pool != nil && stored.IsPaused(o.Pool):
-		// Other namespaces use this pool, or a hold waits for what comes and goes there.
-		all := r.caches
-		if all.Users, err = r.unscoped(); err != nil {
-			return nil, err
-		}
-		from = all
-	default:
-		from = live
 	}
 	return o, r.ReadUsers(ctx, from, o)
 }

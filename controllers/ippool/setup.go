@@ -54,18 +54,17 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	live := options.Catalog.WithNative(mgr.GetAPIReader())
 	states := newPoolStates()
 	r := &reconciler{
-		Observer:     observe.NewObserver(options.Catalog, options.Scope, options.Pools.All(), cached, metadataClient),
-		namespace:    cmp.Or(options.Namespace, stored.DefaultNamespace),
-		addressLists: &addressLists{live: live},
-		pools:        options.Pools,
-		client:       client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
-		caches:       observe.Caches{Pools: options.Pools, Reader: mgr.GetCache()},
-		live:         live,
-		recorder:     mgr.GetEventRecorder(ippoolv1.FieldManager),
-		states:       states,
-		pacer:        &pacer{states: states},
-		keepsSlices:  options.Templates,
-		history:      history{log: mgr.GetLogger().WithName("history")},
+		Observer:    observe.NewObserver(options.Catalog, options.Scope, options.Pools.All(), cached, metadataClient),
+		namespace:   cmp.Or(options.Namespace, stored.DefaultNamespace),
+		pools:       options.Pools,
+		client:      client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
+		caches:      observe.Caches{Pools: options.Pools, Reader: mgr.GetCache()},
+		live:        live,
+		recorder:    mgr.GetEventRecorder(ippoolv1.FieldManager),
+		states:      states,
+		pacer:       &pacer{states: states},
+		keepsSlices: options.Templates,
+		history:     history{log: mgr.GetLogger().WithName("history")},
 	}
 	if err := metrics.Registry.Register(&gauges{states: states}); err != nil {
 		return fmt.Errorf("registering the metrics of pools: %w", err)
@@ -98,7 +97,6 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, r.crdLabelHandler()).
 		WatchesRawSource(source.TypedFunc[facts.Ref](func(ctx context.Context, q queue) error {
 			r.pools.WaitForSync(ctx)
-			r.pacer.queue.Store(&q)
 			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(ctx, before, after, q) })
 			r.pools.SubscribeNative(func(before, after client.Object) { r.nativeChanged(ctx, before, after, q) })
 			return nil
@@ -109,9 +107,5 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		}
 		b = b.Watches(obj, r.pacer.handler(r.poolOf))
 	}
-	c, err := b.Build(r)
-	if err == nil && options.Scope.Namespace != "" {
-		r.unscoped, err = r.unscopedCache(ctx, mgr, c)
-	}
-	return err
+	return b.Complete(r)
 }

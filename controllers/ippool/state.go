@@ -2,14 +2,13 @@ package ippool
 
 import (
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/cluster-api-ippool/ippool/internal/facts"
 	"github.com/cluster-api-ippool/ippool/internal/writes"
@@ -17,54 +16,44 @@ import (
 
 // poolState is all that the reconciler remembers about one pool. To lose it, as a crash does, costs only time.
 type poolState struct {
-	// load says how long to gather the pool's events. The watches and the metrics read these three.
-	load atomic.Pointer[load]
+	// claims is their number at the last reconcile. The watches and the metrics read these three.
+	claims atomic.Int64
 	// attention is nil for a pool that is not wrapped. It heeds every Cluster from before the pool is observed
 	// until its plan is applied, so that no event is missed.
 	attention atomic.Pointer[writes.Attention]
 	readings  atomic.Pointer[[]reading]
 
-	// replaced has the versions of objects that our own writes replaced, until the caches no longer show them.
-	// Each step counts on the steps before it, so none may be decided from such a version.
-	replaced   sets.Set[version]
-	replacedMu sync.Mutex
-	// countsWritten is when each namespace last got a status that changed nothing but counts.
-	countsWritten map[string]time.Time
+	// written has the versions that our own writes gave objects, until the caches show them.
+	// Each step counts on the steps before it, so none may be decided from an older version.
+	written   map[types.UID]string
+	writtenMu sync.Mutex
+
 	// lastReasons has what each waiting claim was last told in an event.
 	lastReasons map[types.UID]string
 }
 
-type version struct {
-	uid             types.UID
-	resourceVersion string
+func (s *poolState) noteWrite(obj metav1.Object) {
+	s.writtenMu.Lock()
+	defer s.writtenMu.Unlock()
+	s.written[obj.GetUID()] = obj.GetResourceVersion()
 }
 
-func versionOf(obj metav1.Object) version {
-	return version{uid: obj.GetUID(), resourceVersion: obj.GetResourceVersion()}
-}
-
-func (s *poolState) noteWrite(before, after metav1.Object) {
-	s.replacedMu.Lock()
-	defer s.replacedMu.Unlock()
-	if versionOf(before) != versionOf(after) {
-		s.replaced.Insert(versionOf(before))
-	}
-}
-
-// isAheadOf reports whether the facts include a replaced version. Once they do not, it forgets the writes.
+// isAheadOf reports whether the facts have an object from before our write to it. Once they do not, it forgets the writes.
 func (s *poolState) isAheadOf(f facts.Facts) bool {
-	if len(s.replaced) == 0 {
-		return false
+	isOld := func(obj metav1.Object) bool {
+		version, written := s.written[obj.GetUID()]
+		if !written {
+			return false
+		}
+		order, err := resourceversion.CompareResourceVersion(obj.GetResourceVersion(), version)
+		return err == nil && order < 0
 	}
-	stale := f.Pool != nil && s.replaced.Has(versionOf(f.Pool))
-	for _, ippool := range f.IPPools {
-		stale = stale || s.replaced.Has(versionOf(ippool))
-	}
-	for i := range f.Claims {
-		stale = stale || s.replaced.Has(versionOf(&f.Claims[i]))
+	stale := f.Pool != nil && isOld(f.Pool) || slices.ContainsFunc(f.IPPools, func(p facts.IPPool) bool { return isOld(p) })
+	for i := 0; i < len(f.Claims) && !stale; i++ {
+		stale = isOld(&f.Claims[i])
 	}
 	if !stale {
-		s.replaced = sets.New[version]()
+		s.written = map[types.UID]string{}
 	}
 	return stale
 }
@@ -84,7 +73,7 @@ func (p *poolStates) of(ref facts.Ref) *poolState {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.byRef[ref] == nil {
-		p.byRef[ref] = &poolState{replaced: sets.New[version](), countsWritten: map[string]time.Time{}}
+		p.byRef[ref] = &poolState{written: map[types.UID]string{}}
 	}
 	return p.byRef[ref]
 }
@@ -95,13 +84,13 @@ func (p *poolStates) forget(ref facts.Ref) {
 	delete(p.byRef, ref)
 }
 
-func (p *poolStates) loadOf(ref facts.Ref) load {
+func (p *poolStates) claimsOf(ref facts.Ref) int64 {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	if state := p.byRef[ref]; state != nil {
-		return ptr.Deref(state.load.Load(), load{})
+		return state.claims.Load()
 	}
-	return load{}
+	return 0
 }
 
 // all iterates under the lock, so the loop must not add or forget a state.

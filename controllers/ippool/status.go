@@ -28,7 +28,7 @@ func (a applier) writeStatus(ctx context.Context, before *ippoolv1.IPPool, statu
 	if err := a.client.Status().Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
 		return fmt.Errorf("writing the status of IPPool %s: %w", before.Name, err)
 	}
-	a.state.noteWrite(before, after)
+	a.state.noteWrite(after)
 	a.ippools[before.UID].IPPool = after
 
 	for _, c := range status.Conditions {

@@ -136,8 +136,9 @@ func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Po
 // networkChanged queues the pools that have one of the pool's IPs, whatever their ranges.
 func (r *reconciler) networkChanged(ctx context.Context, ref facts.Ref, q queue) {
 	var addresses ipamv1.IPAddressList
-	// With --namespace, other namespaces are not cached, and so have no known duplicates.
-	_ = r.caches.List(ctx, &addresses, ref.Namespace, ref.String())
+	if err := r.caches.List(ctx, &addresses, ref.Namespace, ref.String()); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPAddresses")
+	}
 	for i := range addresses.Items {
 		for _, pool := range r.PoolsWithSameIP(ctx, &addresses.Items[i]) {
 			r.pacer.later(q, observe.RefOf(pool))

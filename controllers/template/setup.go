@@ -88,7 +88,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	if err != nil || options.WithoutPoolTemplates {
 		return err
 	}
-	return (&templateReconciler{shared: s, statusWritten: map[client.ObjectKey]time.Time{}}).setup(mgr)
+	return (&templateReconciler{shared: s}).setup(mgr)
 }
 
 func controllerOptions(workers int) controller.Options {

@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,16 +25,7 @@ import (
 // templateReconciler looks after templates: their owners, their reservations and their status.
 type templateReconciler struct {
 	*shared
-	// statusWritten is when each template's status was last worked out. The templateReconciler has one worker.
-	statusWritten map[client.ObjectKey]time.Time
 }
-
-// A status takes a look at every pool. So it is renewed at most once in statusPerPool for each of the template's pools,
-// up to statusLimit, unless the spec has changed.
-const (
-	statusPerPool = 2 * time.Millisecond
-	statusLimit   = 10 * time.Second
-)
 
 // Reconcile looks after one template, or after the IPPools of one that is gone.
 func (r *templateReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
@@ -47,7 +37,7 @@ func (r *templateReconciler) Reconcile(ctx context.Context, req ctrl.Request) (c
 	err := r.client.Get(ctx, req.NamespacedName, template)
 	switch {
 	case apierrors.IsNotFound(err):
-		r.forget(req.NamespacedName)
+		forgetMetrics(req.NamespacedName)
 		if err := r.freeInBackup(ctx, req.NamespacedName, ippools.Items); err != nil {
 			return retried(err)
 		}
@@ -55,7 +45,7 @@ func (r *templateReconciler) Reconcile(ctx context.Context, req ctrl.Request) (c
 	case err != nil:
 		return ctrl.Result{}, err
 	case !r.Scope.Covers(template):
-		r.forget(req.NamespacedName)
+		forgetMetrics(req.NamespacedName)
 		// The template may have left the scope after it stamped them, and no other manager may have taken it on.
 		if !slices.ContainsFunc(ippools.Items, func(ippool ippoolv1.IPPool) bool { return awaitsUs(&ippool) && r.Scope.Covers(&ippool) }) {
 			return ctrl.Result{}, nil
@@ -79,22 +69,11 @@ func (r *templateReconciler) Reconcile(ctx context.Context, req ctrl.Request) (c
 	if !r.Scope.Covers(template) {
 		return result, err
 	}
-	wait := min(time.Duration(len(ippools.Items))*statusPerPool, statusLimit) - time.Since(r.statusWritten[req.NamespacedName])
-	if wait <= 0 || template.Status.ObservedGeneration != template.Generation {
-		err = errors.Join(err, r.writeStatus(ctx, template, classes.Items, ippools.Items))
-		r.statusWritten[req.NamespacedName] = time.Now()
-	} else {
-		result = util.LowestNonZeroResult(result, ctrl.Result{RequeueAfter: wait})
-	}
+	err = errors.Join(err, r.writeStatus(ctx, template, classes.Items, ippools.Items))
 	if err != nil {
 		return retried(err)
 	}
 	return result, nil
-}
-
-func (r *templateReconciler) forget(template client.ObjectKey) {
-	delete(r.statusWritten, template)
-	forgetMetrics(template)
 }
 
 func retried(err error) (ctrl.Result, error) {

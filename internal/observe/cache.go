@@ -13,7 +13,6 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
@@ -22,15 +21,10 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
-// CacheOptions returns the options of the cache that the controllers expect. A namespace limits the claims and
-// addresses only, which are most of it. The rest is needed to look after the pools of other namespaces.
-func CacheOptions(scope stored.Scope) cache.Options {
-	options := cache.Options{DefaultTransform: Trim, NewInformer: newInformer}
-	if scope.Namespace != "" {
-		one := func() cache.ByObject { return cache.ByObject{Namespaces: map[string]cache.Config{scope.Namespace: {}}} }
-		options.ByObject = map[client.Object]cache.ByObject{&ipamv1.IPAddressClaim{}: one(), &ipamv1.IPAddress{}: one()}
-	}
-	return options
+// CacheOptions returns the options of the cache that the controllers expect. It has all namespaces whatever the
+// manager's scope, since a pool that has marks is looked after wherever it is.
+func CacheOptions() cache.Options {
+	return cache.Options{DefaultTransform: Trim, NewInformer: newInformer}
 }
 
 // Trim drops what is large and never read. It changes the object in place, and may be given one twice.

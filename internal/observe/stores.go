@@ -1,13 +1,11 @@
 package observe
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cluster-api-ippool/ippool/controllers/provider"
@@ -18,8 +16,6 @@ import (
 type Caches struct {
 	Pools  *provider.Pools
 	Reader client.Reader
-	// Users, if set, has the claims and addresses in place of reader.
-	Users client.Reader
 }
 
 func (c Caches) pool(ctx context.Context, kind provider.Kind, ref facts.Ref) (*provider.Pool, error) {
@@ -34,12 +30,7 @@ func (c Caches) List(ctx context.Context, list client.ObjectList, namespace, key
 	if key != "" {
 		options = append(options, client.MatchingFields{poolIndex: key})
 	}
-	from := c.Reader
-	switch list.(type) {
-	case *ipamv1.IPAddressClaimList, *ipamv1.IPAddressList:
-		from = cmp.Or(c.Users, from)
-	}
-	if err := from.List(ctx, list, options...); err != nil {
+	if err := c.Reader.List(ctx, list, options...); err != nil {
 		return readError(list, err)
 	}
 	kind, name, _ := strings.Cut(key, "/")
@@ -50,7 +41,7 @@ func (c Caches) List(ctx context.Context, list client.ObjectList, namespace, key
 type Server struct {
 	Pools  *provider.Pools
 	Reader client.Reader
-	// Stranded, if set, is asked for stranded claims. They are only reported, and so are not worth another list.
+	// Stranded is asked for stranded claims. They are only reported, and so are not worth another list.
 	Stranded Store
 }
 
@@ -62,7 +53,7 @@ func (Server) isLive() bool { return true }
 
 // List implements Store.
 func (s Server) List(ctx context.Context, list client.ObjectList, namespace, key string) error {
-	if s.Stranded != nil && strings.HasPrefix(key, ippoolKey("")) {
+	if strings.HasPrefix(key, ippoolKey("")) {
 		return s.Stranded.List(ctx, list, namespace, key)
 	}
 	return readError(list, s.Reader.List(ctx, list, client.InNamespace(namespace)))

@@ -85,19 +85,9 @@ func (s step) finalizers(ns *facts.Namespace, ippool *facts.IPPool) *[]string {
 	return nil
 }
 
-// freezesAsOf returns, if block-move is about to go, a time at which the provider had stopped allocating.
-func (s step) freezesAsOf() (latest time.Time) {
-	for _, ns := range s.Namespaces {
-		if ns.IPPool == nil || !s.Phase(ns).IsHeld() || stored.DeletedForMove(ns.IPPool) || !stored.BlocksMove(ns.IPPool) || s.WantsBlockMove(ns) {
-			continue
-		}
-		stopped := s.ProviderStopsAt(ns)
-		if stopped.IsZero() || !stopped.Before(s.Now) {
-			stopped = s.Now
-		}
-		if stopped.After(latest) {
-			latest = stopped
-		}
-	}
-	return latest
+// letsClusterctlThrough reports whether block-move is about to go, so that the ledger must have every address.
+func (s step) letsClusterctlThrough() bool {
+	return slices.ContainsFunc(s.Namespaces, func(ns *facts.Namespace) bool {
+		return ns.IPPool != nil && s.Phase(ns).IsHeld() && !stored.DeletedForMove(ns.IPPool) && stored.BlocksMove(ns.IPPool) && !s.WantsBlockMove(ns)
+	})
 }

@@ -30,12 +30,9 @@ type Plan struct {
 	Notices []move.Notice
 	// Waits has the claims that wait for an address, if the pool has an IPPool.
 	Waits []facts.Wait
-	// Irreversible is true if the plan blocks a run, ends a hold, gives a pool up or deletes something.
+	// Irreversible is true if the plan blocks a run or lets it through, ends a hold, gives a pool up or deletes something.
 	// It must then be made from facts that come from the API server, not from a cache.
 	Irreversible bool
-	// FreezesAsOf is not zero if the plan lets clusterctl through. Its facts must then have every address
-	// that the API server had at some moment since that time.
-	FreezesAsOf time.Time
 	// After, if not zero, is when to decide again although nothing has changed.
 	After time.Duration
 	// Attention says for which Clusters to decide again.

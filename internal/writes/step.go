@@ -38,8 +38,8 @@ func For(state *move.State) Plan {
 	}
 	renumbered := s.renumberings()
 	p.Notices = slices.Concat(s.Notices, renumbered)
-	p.Irreversible = s.Irreversible || len(renumbered)+len(p.DeleteAddresses)+len(p.FinalizeClaims) > 0
-	p.FreezesAsOf, p.After, p.Attention = s.freezesAsOf(), s.after, s.attention()
+	p.Irreversible = s.Irreversible || s.letsClusterctlThrough() || len(renumbered)+len(p.DeleteAddresses)+len(p.FinalizeClaims) > 0
+	p.After, p.Attention = s.after, s.attention()
 	return p
 }
 

@@ -7,11 +7,9 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	dto "github.com/prometheus/client_model/go"
 	"k8s.io/client-go/util/cert"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -150,15 +148,11 @@ var _ = Describe("A manager with --namespace and --watch-filter", Serial, Label(
 	})
 })
 
-var _ = Describe("A manager with --namespace", Label("production"), func() {
-	It("makes no requests while a cluster-scoped pool is paused, and still sees the pool's other namespaces", func() {
-		// The other specs' pools are not all at rest.
-		m := must(lab.StartOne(ctx, GinkgoT().TempDir()))
-		DeferCleanup(m.Stop)
-		s, other := newSite(m.Cluster, global), newSite(m.Cluster, global)
+var _ = Describe("A manager with --namespace", Serial, Label("production"), func() {
+	It("sees the other namespaces of a cluster-scoped pool", func() {
+		s, other := newSite(source, global), newSite(source, global)
 		other.pool = s.pool
-		Expect(m.KillManager()).To(Succeed())
-		Expect(m.StartManager(ctx, "--namespace="+s.namespace)).To(Succeed())
+		withoutManager(running.Source)("--namespace=" + s.namespace)
 		Expect(other.EnsureNamespace(ctx, other.namespace)).To(Succeed())
 		s.createPool()
 		s.wrap()
@@ -168,16 +162,5 @@ var _ = Describe("A manager with --namespace", Label("production"), func() {
 
 		other.createOrphan("imported", "10.0.0.42")
 		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Addresses.Used", HaveValue(BeEquivalentTo(1))))
-
-		reads := func() (total float64) {
-			for _, series := range must(m.Manager.Metrics(ctx))["rest_client_requests_total"].GetMetric() {
-				if slices.ContainsFunc(series.GetLabel(), func(l *dto.LabelPair) bool { return l.GetValue() == http.MethodGet }) {
-					total += series.GetCounter().GetValue()
-				}
-			}
-			return total
-		}
-		// That is longer than the manager's interval for what no watch covers.
-		Consistently(reads, "7s", "1s").Should(Equal(reads()))
 	})
 })

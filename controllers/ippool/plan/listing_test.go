@@ -91,12 +91,11 @@ var _ = Describe("A run of clusterctl", func() {
 		Expect(replaced).To(blockMove)
 	})
 
-	It("is let through only by a plan that asks for facts from after the provider's second", func() {
+	It("is let through only by a plan that asks for facts from the API server", func() {
 		f := newFixture(false).pauseForMove(true)
 		for stored.HasAnnotation(f.ippool(), clusterctlv1.BlockMoveAnnotation) {
 			p, _ := f.step()
-			Expect(p.FreezesAsOf.IsZero()).To(Equal(stored.HasAnnotation(f.ippool(), clusterctlv1.BlockMoveAnnotation)))
-			Expect(p.FreezesAsOf).To(Or(BeZero(), Equal(f.Clusters[0].PausedAt.Add(move.ProviderLag))))
+			Expect(p.Irreversible).NotTo(Equal(stored.HasAnnotation(f.ippool(), clusterctlv1.BlockMoveAnnotation)))
 			f.Now = f.Now.Add(p.After)
 		}
 	})

@@ -6,7 +6,7 @@ RUN go mod download
 COPY . .
 ARG TARGETOS TARGETARCH VERSION
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/cluster-api-ippool/ippool/cmd/version.release=$VERSION" -o /manager .
+    -ldflags "-s -w -X github.com/cluster-api-ippool/ippool/internal/util/version.release=$VERSION" -o /manager .
 
 FROM scratch
 COPY --from=build /manager /manager

@@ -95,12 +95,12 @@ test-older: ## Run the ordinary moves with Cluster API v1.13 and the in-cluster 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests
 	@echo "==> Running the unit and property tests"
-	RAPID_SEED=$(SEED) $(GO_TEST) . ./api/... ./controllers/... ./internal/... ./webhooks/... ./cmd/...
+	RAPID_SEED=$(SEED) $(GO_TEST) $$(go list ./... | grep -v -e /test/ -e /model$$)
 
 .PHONY: test-model
 test-model: ## Check the promises of a move in SCHEDULES random schedules of a model
 	@echo "==> Running $(SCHEDULES) schedules of the model, from seed $(SEED)"
-	go test -v -count=1 -timeout=0 ./controllers/ippool/plan/internal/model -rapid.seed=$(SEED) -rapid.checks=$$(($(SCHEDULES) / 2))
+	go test -v -count=1 -timeout=0 ./internal/pool/plan/model -rapid.seed=$(SEED) -rapid.checks=$$(($(SCHEDULES) / 2))
 
 .PHONY: test-alerts
 test-alerts: $(PROMTOOL) ## Test the alerts with promtool
@@ -147,7 +147,7 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 .PHONY: generate
 generate: $(CONTROLLER_GEN) ## Write deep copies, the CRDs, RBAC and webhook configurations
 	$(CONTROLLER_GEN) object crd rbac:roleName=manager-role webhook \
-		paths=. paths=./api/... paths=./controllers/... paths=./internal/observe paths=./webhooks/... \
+		paths=. paths=./api/... paths=./controllers/... paths=./internal/... paths=./webhooks/... \
 		output:crd:dir=config/crd/bases output:rbac:dir=config/rbac output:webhook:dir=config/webhook
 
 .PHONY: verify

@@ -35,13 +35,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/cmd/version"
+	"github.com/cluster-api-ippool/ippool/controllers/cluster"
+	"github.com/cluster-api-ippool/ippool/controllers/ipaddressclaimtemplate"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool"
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
-	"github.com/cluster-api-ippool/ippool/controllers/template"
-	"github.com/cluster-api-ippool/ippool/internal/compat"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/controllers/ippooltemplate"
+	"github.com/cluster-api-ippool/ippool/controllers/webhookconfig"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
+	"github.com/cluster-api-ippool/ippool/internal/template/slicestore"
+	"github.com/cluster-api-ippool/ippool/internal/util/compat"
+	"github.com/cluster-api-ippool/ippool/internal/util/version"
 	"github.com/cluster-api-ippool/ippool/webhooks"
 )
 
@@ -153,19 +158,13 @@ func run(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	templates := feature.Gates.Enabled(feature.ClusterTopology)
-	if err := ippool.Setup(ctx, mgr, ippool.Options{
-		Catalog: catalog, Pools: pools, Scope: o.scope, Templates: templates, Concurrency: o.ippoolConcurrency, Namespace: o.leaseNamespace,
-	}); err != nil {
+	if err := setUp(ctx, mgr, o, lookup.Reader{Cache: mgr.GetCache(), Catalog: catalog, Pools: pools}); err != nil {
 		return err
 	}
-	if err := template.Setup(ctx, mgr, template.Options{
-		Catalog: catalog, Pools: pools, Scope: o.scope, Concurrency: o.clusterConcurrency, Namespace: o.leaseNamespace, WithoutPoolTemplates: !templates,
-	}); err != nil {
-		return err
-	}
-	if err := webhooks.Setup(mgr, webhooks.Options{Catalog: catalog, Pools: pools, Templates: templates, ExtendFence: len(groups) > 0}); err != nil {
-		return err
+	if len(groups) > 0 {
+		if err := webhookconfig.Setup(mgr, catalog); err != nil {
+			return err
+		}
 	}
 
 	serving := mgr.GetWebhookServer().StartedChecker()
@@ -180,6 +179,23 @@ func run(ctx context.Context, o *options) error {
 	}
 	klog.InfoS("Starting the manager", "version", version.String())
 	return mgr.Start(ctx)
+}
+
+// setUp adds the controllers and the webhooks.
+func setUp(ctx context.Context, mgr ctrl.Manager, o *options, reader lookup.Reader) error {
+	templates, store := feature.Gates.Enabled(feature.ClusterTopology), slicestore.New(o.leaseNamespace, mgr.GetAPIReader(), mgr.GetClient())
+	err := errors.Join(
+		ippool.Setup(ctx, mgr, ippool.Options{
+			Catalog: reader.Catalog, Pools: reader.Pools, Scope: o.scope, Templates: templates, Concurrency: o.ippoolConcurrency, Namespace: o.leaseNamespace,
+		}),
+		cluster.Setup(ctx, mgr, cluster.Options{Reader: reader, Slices: store, Scope: o.scope, StampsPools: templates, Concurrency: o.clusterConcurrency}),
+		ipaddressclaimtemplate.Setup(mgr, reader, o.scope),
+		webhooks.Setup(mgr, webhooks.Options{Catalog: reader.Catalog, Pools: reader.Pools, Templates: templates}),
+	)
+	if err != nil || !templates {
+		return err
+	}
+	return ippooltemplate.Setup(ctx, mgr, ippooltemplate.Options{Reader: reader, Slices: store, Scope: o.scope})
 }
 
 func newManager(o *options) (ctrl.Manager, error) {

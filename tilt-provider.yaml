@@ -3,4 +3,4 @@ name: ipam-ippool
 config:
   image: ippool-manager
   label: IPPool
-  live_reload_deps: [main.go, go.mod, go.sum, api, cmd/version, controllers, webhooks]
+  live_reload_deps: [main.go, go.mod, go.sum, api, controllers, internal, webhooks]

@@ -3,14 +3,13 @@ package webhooks
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -19,11 +18,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/claimtemplate"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/managedfields"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/pool/conditions"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/claims"
+	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // One handler serves two webhooks. The first fails closed, and is for the Clusters that are known to need the manager:
@@ -50,25 +50,25 @@ func (h *clusterHolder) Handle(ctx context.Context, req admission.Request) admis
 	cluster.Namespace = req.Namespace
 	before := cluster.DeepCopy()
 	if o.old == nil {
-		claimtemplate.ForgetOriginal(cluster)
+		claims.ForgetOriginal(cluster)
 	} else {
 		var newClass *clusterv1.ClusterClass
 		if cluster.GetClassKey() != old.GetClassKey() {
 			// Cluster API refuses a class that cannot be read.
-			newClass, _ = observe.ClassOf(ctx, h.live, cluster)
+			newClass, _ = lookup.ClassOf(ctx, h.live, cluster)
 		}
-		claimtemplate.Keep(old, cluster, newClass)
+		claims.Keep(old, cluster, newClass)
 	}
 
 	var warnings admission.Warnings
 	named := o.old == nil || cluster.Annotations[ippoolv1.ClaimsAnnotation] != old.Annotations[ippoolv1.ClaimsAnnotation]
-	if !stored.IsDeleting(cluster) && (named || claimtemplate.IsHeld(cluster)) {
+	if !stored.IsDeleting(cluster) && (named || claims.IsHeld(cluster)) {
 		problems, err := h.hold(ctx, cluster)
 		if err != nil {
 			return respond(err)
 		}
 		for _, p := range problems {
-			if named && !isCopyOfCluster(cluster, o) && isFinal(p, o.fieldManager) {
+			if named && !isPartOfMove(cluster, o) && isFinal(p, o.fieldManager) {
 				return respond(refusal(claimsPath + ": " + p.Error()))
 			}
 			warnings = append(warnings, p.Error())
@@ -84,18 +84,18 @@ var claimsPath = field.NewPath("metadata", "annotations").Key(ippoolv1.ClaimsAnn
 
 // hold returns what is in the way of the Cluster's addresses, and holds it if it is new and needs any.
 func (h *clusterHolder) hold(ctx context.Context, cluster *clusterv1.Cluster) (problems []error, err error) {
-	class, err := observe.ClassOf(ctx, h.live, cluster)
+	class, err := lookup.ClassOf(ctx, h.live, cluster)
 	if err != nil {
 		return nil, err
 	}
-	keys, err := claimtemplate.TemplatesOf(cluster, class)
+	keys, err := claims.TemplatesOf(cluster, class)
 	if err != nil {
 		problems = append(problems, err)
 	}
-	var templates []*claimtemplate.Template
+	var templates []*claims.Template
 	for _, key := range keys {
-		t, err := observe.ClaimTemplate(ctx, h.live, key, cluster, class)
-		if _, explained := errors.AsType[*facts.Problem](err); explained {
+		t, err := lookup.ClaimTemplate(ctx, h.live, key, cluster, class)
+		if message.IsProblem(err) {
 			problems = append(problems, fmt.Errorf("IPAddressClaimTemplate %s: %w", key.Name, err))
 		} else if err != nil {
 			return nil, err
@@ -103,35 +103,21 @@ func (h *clusterHolder) hold(ctx context.Context, cluster *clusterv1.Cluster) (p
 			templates = append(templates, t)
 		}
 	}
-	if err := claimtemplate.CheckTogether(templates); err != nil {
+	if err := claims.CheckTogether(templates); err != nil {
 		problems = append(problems, err)
 	}
-	if len(keys)+len(problems) > 0 && claimtemplate.IsNew(cluster) {
-		if claimtemplate.Hold(cluster, class, templates); len(templates) < len(keys) && class != nil {
-			claimtemplate.HoldForUnknown(cluster, class)
+	if len(keys)+len(problems) > 0 && claims.IsNew(cluster) {
+		if claims.Hold(cluster, class, templates); len(templates) < len(keys) && class != nil {
+			claims.HoldForUnknown(cluster, class)
 		}
 	}
 	return problems, nil
 }
 
-// isCopyOfCluster reports whether a refusal would stop a move or a restore halfway.
-func isCopyOfCluster(cluster *clusterv1.Cluster, o objects) bool {
-	return isWrittenByClusterctl(cluster, o) ||
-		o.old == nil && (len(stored.ClaimedBy(cluster)) > 0 || cluster.Spec.Topology.IsDefined() && cluster.Spec.InfrastructureRef.IsDefined())
-}
-
-// isWrittenByClusterctl reports whether clusterctl creates the object, or is about to delete it.
-func isWrittenByClusterctl(obj metav1.Object, o objects) bool {
-	return stored.AnnotatedForMove(obj) ||
-		o.old == nil && slices.ContainsFunc(obj.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return e.Manager == managedfields.ClusterctlManager })
-}
-
-// isFinal reports whether a problem is a reason to refuse. Flux and Helm apply a Cluster before its templates,
-// and stop at the first refusal, so the templates would never come.
+// isFinal reports whether a problem is a reason to refuse. GitOps tools apply a Cluster before its templates, which would then never come.
 func isFinal(err error, fieldManager string) bool {
-	problem, _ := errors.AsType[*facts.Problem](err)
-	inOrderOfKind := slices.Contains(syncers, fieldManager) || fieldManager == "helm"
-	return problem.Reason != ippoolv1.WaitingForVariablesReason && (problem.Reason != ippoolv1.TemplateNotFoundReason || !inOrderOfKind)
+	reason := message.ReasonOf(err)
+	return reason != ippoolv1.WaitingForVariablesReason && (reason != ippoolv1.TemplateNotFoundReason || !objectmeta.IsGitOps(fieldManager))
 }
 
 // applyAddresses makes the changes of a typed Cluster on the request's object.
@@ -149,4 +135,34 @@ func applyAddresses(obj *unstructured.Unstructured, before, after *clusterv1.Clu
 		}
 	}
 	return err
+}
+
+// +kubebuilder:webhook:name=warn-move.ippool.cluster.x-k8s.io,path=/warn-move,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=4,groups=cluster.x-k8s.io,versions=v1beta2,resources=clusters,verbs=update,admissionReviewVersions=v1
+
+// The API server cuts every warning short once they add up to 4 KiB.
+const (
+	maxMoveWarnings = 3
+	maxMoveWarning  = 1200
+)
+
+// moveWarning tells clusterctl, as it pauses a Cluster, which IPPools will block its move.
+// It only warns, since a backup pauses Clusters in the same way and is not blocked.
+func moveWarning(cache client.Reader) admission.HandlerFunc {
+	return func(ctx context.Context, req admission.Request) admission.Response {
+		var ippools ippoolv1.IPPoolList
+		if err := cache.List(ctx, &ippools, client.InNamespace(req.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+			return admission.Allowed("")
+		}
+		var warnings []string
+		for i := range ippools.Items {
+			if why := conditions.WouldBlock(&ippools.Items[i]); why != "" {
+				warnings = append(warnings, message.Clip(fmt.Sprintf("IPPool %s blocks this move, and a backup would be incomplete: %s",
+					ippools.Items[i].Name, strings.Join(strings.Fields(why), " ")), maxMoveWarning))
+			}
+		}
+		if slices.Sort(warnings); len(warnings) > maxMoveWarnings {
+			warnings = append(warnings[:maxMoveWarnings], fmt.Sprintf("%d more IPPools block it: see kubectl ippool check", len(warnings)-maxMoveWarnings))
+		}
+		return admission.Allowed("").WithWarnings(warnings...)
+	}
 }

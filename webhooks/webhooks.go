@@ -7,18 +7,12 @@
 package webhooks
 
 import (
-	"encoding/json"
-	"fmt"
-	"net/http"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 // Options configure the webhooks.
@@ -27,8 +21,6 @@ type Options struct {
 	Pools   *provider.Pools
 	// Templates is true if the template controllers run.
 	Templates bool
-	// ExtendFence is true if the catalog has kinds beyond the two IPAM groups. The scheme must then have webhook configurations.
-	ExtendFence bool
 }
 
 // Setup registers the webhooks with the manager's webhook server.
@@ -37,11 +29,6 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	guard, err := newAddressGuard(mgr, o)
 	if err != nil {
 		return err
-	}
-	if o.ExtendFence {
-		if err := setupFenceRegistrar(mgr, o.Catalog); err != nil {
-			return err
-		}
 	}
 	server := mgr.GetWebhookServer()
 	server.Register("/fence-pool", &admission.Webhook{Handler: poolFence(o.Catalog)})
@@ -54,7 +41,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	server.Register("/record-address", &admission.Webhook{Handler: admission.HandlerFunc(guard.record)})
 	server.Register("/adopt-address", &admission.Webhook{Handler: &adoption{catalog: o.Catalog, pools: o.Pools}})
 	server.Register("/verify-pin", &admission.Webhook{Handler: &pinVerifier{live: o.Catalog.WithNative(mgr.GetAPIReader()), catalog: o.Catalog, pools: o.Pools}})
-	server.Register("/head-start", &admission.Webhook{Handler: moveWarning(mgr.GetCache())})
+	server.Register("/warn-move", &admission.Webhook{Handler: moveWarning(mgr.GetCache())})
 	server.Register("/access-ippool", &admission.Webhook{Handler: rights})
 	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools}))
 	server.Register("/validate-template", admission.WithValidator[*ippoolv1.IPPoolTemplate](mgr.GetScheme(), &templateValidator{access: rights, live: mgr.GetAPIReader(), pools: o.Pools, enabled: o.Templates}))
@@ -65,47 +52,4 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	server.Register("/validate-class", &admission.Webhook{Handler: admission.HandlerFunc(claimTemplates.class)})
 	server.Register("/protect-claim", &admission.Webhook{Handler: claimProtection(mgr.GetAPIReader())})
 	return metrics.Registry.Register(redirects)
-}
-
-// objects is a request's object and, on update, the stored one. They stay unstructured,
-// so that a patch can never drop a field that this release does not know.
-type objects struct {
-	old, new *unstructured.Unstructured
-	// fieldManager is empty if the request names none.
-	fieldManager string
-}
-
-func decode(req admission.Request) (objects, error) {
-	o := objects{new: &unstructured.Unstructured{}}
-	if err := o.new.UnmarshalJSON(req.Object.Raw); err != nil {
-		return o, fmt.Errorf("decoding the object: %w", err)
-	}
-	var options metav1.UpdateOptions
-	if json.Unmarshal(req.Options.Raw, &options) == nil {
-		o.fieldManager = options.FieldManager
-	}
-	if len(req.OldObject.Raw) > 0 {
-		o.old = &unstructured.Unstructured{}
-		if err := o.old.UnmarshalJSON(req.OldObject.Raw); err != nil {
-			return o, fmt.Errorf("decoding the stored object: %w", err)
-		}
-	}
-	return o, nil
-}
-
-// stored returns the stored object, and an untyped nil on create.
-func (o objects) stored() metav1.Object {
-	if o.old == nil {
-		return nil
-	}
-	return o.old
-}
-
-// patched admits the request with the changes made to o.new.
-func (o objects) patched(req admission.Request) admission.Response {
-	data, err := json.Marshal(o.new)
-	if err != nil {
-		return admission.Errored(http.StatusInternalServerError, err)
-	}
-	return admission.PatchResponseFromRaw(req.Object.Raw, data)
 }

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/iprange"
-	"github.com/cluster-api-ippool/ippool/controllers/template/stamp"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/report"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 const csvFormat = "csv"
@@ -53,7 +53,7 @@ func (a *app) addresses(ctx context.Context, typed string) error {
 		return err
 	}
 
-	var all []preflight.TakenIP
+	var all []report.TakenIP
 	var free iprange.Set
 	for _, pool := range inventory.Pools {
 		var prefix int
@@ -65,7 +65,7 @@ func (a *app) addresses(ctx context.Context, typed string) error {
 				allocatable = pool.Pool.Allocatable
 			}
 		}
-		for _, row := range preflight.TakenIPs(pool.Facts, prefix) {
+		for _, row := range report.TakenIPs(pool.Facts, prefix) {
 			if taken = append(taken, row.Range...); c.namespace == "" || row.Namespace == c.namespace {
 				all = append(all, row)
 			}
@@ -75,13 +75,13 @@ func (a *app) addresses(ctx context.Context, typed string) error {
 	for _, t := range templates {
 		for _, r := range reservedElsewhere(t, inventory) {
 			slice := iprange.Of(r)
-			all = append(all, preflight.TakenIP{IP: slice.String(), Range: slice, State: preflight.MovedAway, Namespace: t.Namespace, Kind: ippoolv1.IPPoolTemplateKind, Pool: t.Name})
+			all = append(all, report.TakenIP{IP: slice.String(), Range: slice, State: report.MovedAway, Namespace: t.Namespace, Kind: ippoolv1.IPPoolTemplateKind, Pool: t.Name})
 		}
 	}
-	all = slices.DeleteFunc(all, func(row preflight.TakenIP) bool {
+	all = slices.DeleteFunc(all, func(row report.TakenIP) bool {
 		return len(row.Range) == 0 || len(within) > 0 && !within.Overlaps(row.Range)
 	})
-	preflight.SortByIP(all)
+	report.SortByIP(all)
 
 	if a.format == csvFormat {
 		err = csv.NewWriter(a.out).WriteAll(rowsOf(all, asText))
@@ -116,7 +116,7 @@ func reservedElsewhere(t *stamp.Template, snapshot *observe.Snapshot) iprange.Se
 	return t.Reserved.Without(snapshot.Spanned(t.Network()))
 }
 
-func rowsOf(all []preflight.TakenIP, cell func(string) string) [][]string {
+func rowsOf(all []report.TakenIP, cell func(string) string) [][]string {
 	rows := [][]string{{"IP", "STATE", "NAMESPACE", "CLAIM", "OWNER", "CLUSTER", "KIND", "POOL"}}
 	for _, r := range all {
 		rows = append(rows, []string{r.IP, string(r.State), cell(r.Namespace), cell(r.Claim), cell(r.Owner), cell(r.Cluster), cell(r.Kind), cell(r.Pool)})

@@ -4,30 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/check"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 )
-
-// verdict is what a move of one namespace would do to one pool, or to a Cluster or a template that Kind and Pool then name.
-type verdict struct {
-	Namespace string              `json:"namespace"`
-	Kind      string              `json:"kind"`
-	Pool      string              `json:"pool"`
-	Safe      bool                `json:"safe"`
-	Findings  []preflight.Finding `json:"findings,omitempty"`
-}
-
-func newVerdict(namespace, kind, pool string, findings []preflight.Finding) verdict {
-	return verdict{Namespace: namespace, Kind: kind, Pool: pool, Findings: findings, Safe: !slices.ContainsFunc(findings, func(f preflight.Finding) bool { return f.Unsafe })}
-}
 
 func (a *app) checkCommand() *cobra.Command {
 	var to *genericclioptions.ConfigFlags
@@ -45,81 +29,53 @@ func (a *app) checkCommand() *cobra.Command {
 }
 
 func (a *app) check(ctx context.Context, to *genericclioptions.ConfigFlags) error {
-	c, source, err := a.snapshot(ctx)
+	c, snapshot, err := a.snapshot(ctx)
 	if err != nil {
 		return err
 	}
-	sides := map[string]*cluster{"source": c}
-	var target *observe.Snapshot
+	source := check.Side{Snapshot: snapshot}
+	var errs [3]error
+	source.Webhooks, errs[0] = c.managerWebhooks(ctx)
+	source.Clusters, errs[1] = c.claimants(ctx)
+	source.ClaimTemplates, errs[2] = c.claimTemplates(ctx)
+	if err := cmp.Or(errs[:]...); err != nil {
+		return err
+	}
+	var target *check.Side
 	if isSet(to) {
-		if sides["target"], target, err = a.readTarget(ctx, to, c); err != nil {
+		if target, err = a.readTarget(ctx, to, c); err != nil {
 			return fmt.Errorf("reading the target: %w", err)
 		}
 	}
 
-	var unmanaged []preflight.Finding
-	webhooks := map[string][]admissionv1.MutatingWebhook{}
-	for _, name := range slices.Sorted(maps.Keys(sides)) {
-		if webhooks[name], err = sides[name].managerWebhooks(ctx); err != nil {
-			return err
-		} else if len(webhooks[name]) == 0 {
-			unmanaged = append(unmanaged, preflight.Finding{Unsafe: true, Reason: "NoManager",
-				Message: "The pool is wrapped, and the IPPool manager is not installed on the " + name + ". Install it, or run kubectl ippool release."})
-		}
-	}
-
-	var verdicts []verdict
-	for _, pool := range source.Pools {
-		namespaces := users(pool, c.namespace)
-		if len(namespaces) == 0 {
-			namespaces = []string{cmp.Or(pool.Ref.Namespace, c.namespace)}
-		}
-		for _, namespace := range namespaces {
-			findings := preflight.Check(pool.Facts, namespace)
-			if len(pool.IPPools) > 0 {
-				findings = slices.Concat(findings, unmanaged, checkFence(pool, webhooks["target"]))
-			}
-			if target != nil && pool.Concrete != nil {
-				findings = append(findings, checkTarget(ctx, pool, namespace, target)...)
-			}
-			verdicts = append(verdicts, newVerdict(namespace, pool.Ref.Kind, pool.Ref.Name, findings))
-		}
-	}
-	for _, claim := range source.Stranded {
-		verdicts = append(verdicts, newVerdict(claim.Namespace, ippoolv1.IPPoolKind, claim.IPPool, []preflight.Finding{{Unsafe: true, Reason: ippoolv1.StrandedClaimsReason,
-			Message: "Claim " + claim.Name + " was stored with an IPPool in its poolRef, and no provider serves it. Delete it, and create it again once IPPool is installed.",
-		}}))
-	}
-
-	more, err := checkClaimTemplates(ctx, c, sides["target"], target)
-	if err != nil {
-		return err
-	}
-	verdicts = append(verdicts, more...)
+	verdicts := check.Move(source, target, c.namespace)
 
 	if err := show(a, verdicts, func() { a.printVerdicts(verdicts) }); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(verdicts, func(v verdict) bool { return !v.Safe }) {
+	if slices.ContainsFunc(verdicts, func(v check.Verdict) bool { return !v.Safe }) {
 		return no("The move is not safe.")
 	}
 	a.say("The move is safe for the pools in %s.", c.where())
 	return nil
 }
 
-func (a *app) readTarget(ctx context.Context, to *genericclioptions.ConfigFlags, source *cluster) (*cluster, *observe.Snapshot, error) {
+func (a *app) readTarget(ctx context.Context, to *genericclioptions.ConfigFlags, source *cluster) (*check.Side, error) {
 	c, err := a.connectTarget(to)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if c.config.Host == source.config.Host {
-		return nil, nil, usage("it is the source, %s: give --to-kubeconfig the other management cluster", c.config.Host)
+		return nil, usage("it is the source, %s: give --to-kubeconfig the other management cluster", c.config.Host)
 	}
-	snapshot, err := observe.TakeSnapshot(ctx, c.config, c, "", c.groups)
-	return c, snapshot, err
+	target := &check.Side{}
+	if target.Snapshot, err = observe.TakeSnapshot(ctx, c.config, c, "", c.groups); err == nil {
+		target.Webhooks, err = c.managerWebhooks(ctx)
+	}
+	return target, err
 }
 
-func (a *app) printVerdicts(verdicts []verdict) {
+func (a *app) printVerdicts(verdicts []check.Verdict) {
 	for _, v := range verdicts {
 		word := a.paint(green, "safe  ")
 		if !v.Safe {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,20 +13,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/claimtemplate"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/release"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/claims"
 )
-
-var claimTemplateKind = ippoolv1.GroupVersion.WithKind(ippoolv1.IPAddressClaimTemplateKind).GroupKind()
 
 // claimants returns the Clusters that have addresses from IPAddressClaimTemplates, or are held for them.
 func (c *cluster) claimants(ctx context.Context) ([]clusterv1.Cluster, error) {
 	var clusters clusterv1.ClusterList
 	err := c.List(ctx, &clusters, client.InNamespace(c.namespace))
 	return slices.DeleteFunc(clusters.Items, func(cluster clusterv1.Cluster) bool {
-		return !claimtemplate.IsHeld(&cluster) && len(stored.ClaimedBy(&cluster)) == 0
+		return !claims.IsHeld(&cluster) && len(stored.ClaimedBy(&cluster)) == 0
 	}), err
 }
 
@@ -57,41 +53,16 @@ func (a *app) printClaimTemplates(ctx context.Context, c *cluster) error {
 	return err
 }
 
-// checkClaimTemplates returns a verdict for each Cluster and template that a move has trouble with. The target may be nil.
-func checkClaimTemplates(ctx context.Context, source, target *cluster, onTarget *observe.Snapshot) (verdicts []verdict, err error) {
-	templates, templatesErr := source.claimTemplates(ctx)
-	clusters, err := source.claimants(ctx)
-	if err := errors.Join(templatesErr, err); err != nil {
-		return nil, err
-	}
-	var outdated []preflight.Finding
-	if target != nil && !has(ctx, onTarget, claimTemplateKind) {
-		outdated = []preflight.Finding{{Unsafe: true, Reason: "MissingCRD", Message: "The target has no CRD for " + claimTemplateKind.String() + ". Install or upgrade IPPool there first."}}
-	}
-	add := func(kind string, obj client.Object, findings []preflight.Finding) {
-		if len(findings) > 0 {
-			verdicts = append(verdicts, newVerdict(obj.GetNamespace(), kind, obj.GetName(), findings))
-		}
-	}
-	for i := range templates {
-		add(claimTemplateKind.Kind, &templates[i], outdated)
-	}
-	for i := range clusters {
-		add(clusterv1.ClusterKind, &clusters[i], append(preflight.CheckCluster(&clusters[i]), outdated...))
-	}
-	return verdicts, nil
-}
-
 // listClaimants names the Clusters that depend on the manager for their addresses.
 func (r *releaser) listClaimants(ctx context.Context) error {
 	clusters, err := r.claimants(ctx)
 	rows := [][]string{{"NAMESPACE", "CLUSTER", "FIELDS"}}
 	for i := range clusters {
-		if cluster := &clusters[i]; claimtemplate.IsHeld(cluster) {
+		if cluster := &clusters[i]; claims.IsHeld(cluster) {
 			r.say("Cluster %s/%s stays paused, because it has no addresses yet and nothing has been built for it. Without the manager, delete it with: "+
 				"kubectl delete clusters.cluster.x-k8s.io %[2]s -n %[1]s --wait=false && kubectl annotate clusters.cluster.x-k8s.io %[2]s -n %[1]s %[3]s-",
 				cluster.Namespace, cluster.Name, clusterv1.PausedAnnotation)
-		} else if fields := preflight.KeptFields(cluster); len(fields) > 0 {
+		} else if fields := release.KeptFields(cluster); len(fields) > 0 {
 			rows = append(rows, []string{cluster.Namespace, cluster.Name, plain(strings.Join(fields, ", "))})
 		}
 	}

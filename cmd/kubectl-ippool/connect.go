@@ -15,7 +15,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -23,20 +22,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/prose"
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
 
 const dialTimeout = 10 * time.Second
 
-var (
-	claimKind  = ipamv1.GroupVersion.WithKind("IPAddressClaim").GroupKind()
-	ippoolKind = ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind).GroupKind()
-
-	errNoIPPool = errors.New("the IPPool CRD is not installed in this cluster: install IPPool, or choose the management cluster with --context")
-)
+var errNoIPPool = errors.New("the IPPool CRD is not installed in this cluster: install IPPool, or choose the management cluster with --context")
 
 // cluster is a connection to a management cluster.
 type cluster struct {
@@ -89,7 +83,7 @@ func (c *cluster) snapshot(ctx context.Context) (*observe.Snapshot, error) {
 
 func (c *cluster) readWith(ctx context.Context, take func(context.Context, *rest.Config, client.Client, string, []string) (*observe.Snapshot, error)) (*observe.Snapshot, error) {
 	s, err := take(ctx, c.config, c, c.namespace, c.groups)
-	if err == nil && !has(ctx, s, claimKind) {
+	if err == nil && !s.Has(provider.ClaimGroupKind) {
 		err = fmt.Errorf("the IPAddressClaim CRD is not installed at %s: choose a Cluster API management cluster with --context", c.config.Host)
 	}
 	return s, err
@@ -119,7 +113,7 @@ func (c *cluster) checkNamespace(ctx context.Context) error {
 // named returns the pools that have one of the names, or whose IPPool has. Without names it returns all.
 func (c *cluster) named(pools []observe.Sighting, typed []string) ([]observe.Sighting, error) {
 	var names []string
-	for _, name := range prose.Names(strings.Join(typed, " ")) {
+	for _, name := range message.Names(strings.Join(typed, " ")) {
 		names = append(names, cleanName(name))
 	}
 	hasName := func(pool observe.Sighting, name string) bool {
@@ -140,11 +134,6 @@ func (c *cluster) named(pools []observe.Sighting, typed []string) ([]observe.Sig
 
 func (c *cluster) errNoPool(name string) error {
 	return fmt.Errorf("there is no IPPool or pool %q in %s: kubectl ippool status -A lists them", name, c.where())
-}
-
-func has(ctx context.Context, s *observe.Snapshot, kind schema.GroupKind) bool {
-	_, installed, _ := s.Catalog.Lookup(ctx, kind)
-	return installed
 }
 
 // listIfAble lists templates, which a command can do without: their CRD may be missing, or the caller may read only pools.

@@ -16,7 +16,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/cluster-api-ippool/ippool/cmd/version"
+	"github.com/cluster-api-ippool/ippool/internal/util/version"
 )
 
 // The exit codes besides 0.

@@ -17,11 +17,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/conditions"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/metapatch"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/release"
+	"github.com/cluster-api-ippool/ippool/internal/pool/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 const pollInterval = 100 * time.Millisecond
@@ -115,11 +115,11 @@ func (s *steering) overrideHold(ctx context.Context) error {
 		return fmt.Errorf("the pool of IPPool %s was not found: give --pool-groups as the manager has it", s.key.Name)
 	}
 	pool := snapshot.Pools[i]
-	if who := preflight.StillAsked(pool.Facts); who != "" {
+	if who := release.StillAsked(pool.Facts); who != "" {
 		return no("%s, so the pause would be put back. Finish that move, or roll it back.", who)
 	}
 	s.say("Ending the hold on %s %s.", pool.Ref.Kind, pool.Ref.Name)
-	unpause := metapatch.Edit{Annotations: metapatch.Changes{clusterv1.PausedAnnotation: nil}}
+	unpause := objectmeta.Edit{Annotations: objectmeta.Changes{clusterv1.PausedAnnotation: nil}}
 	return s.Patch(ctx, pool.Concrete.DeepCopy(), client.RawPatch(types.MergePatchType, unpause.Patch(pool.Pool.UID, "")))
 }
 
@@ -152,7 +152,7 @@ func (s *steering) await(ctx context.Context, settled func(metav1.Condition) boo
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
 		advice := "check that the manager is running, and see kubectl describe cipp " + s.key.Name
-		if failure := preflight.RefusedWrite(p); failure != nil {
+		if failure := conditions.RefusedWrite(p); failure != nil {
 			advice = plain(failure.Message)
 		}
 		err = fmt.Errorf("the change is stored, but took no effect in %s: %s", s.timeout, advice)

@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -21,20 +21,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/conditions"
-	"github.com/cluster-api-ippool/ippool/internal/managedfields"
-	"github.com/cluster-api-ippool/ippool/internal/metapatch"
-	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/recovery"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
-var stages = map[preflight.Stage]string{
-	preflight.NotStarted: "The source has everything, and no Cluster is paused for a move.",
-	preflight.Paused:     "clusterctl has paused the source, and has copied nothing.",
-	preflight.Blocked:    "clusterctl has copied nothing, because it would have left addresses behind. Before you move again, fix what kubectl ippool check reports.",
-	preflight.Copying:    "The target has copies, and the source still has everything.",
-	preflight.Deleting:   "clusterctl has begun to delete the originals on the source.",
-	preflight.Unpausing:  "The source has nothing left, and the target is still paused.",
-	preflight.Moved:      "The namespace has moved.",
+var stages = map[recovery.Stage]string{
+	recovery.NotStarted: "The source has everything, and no Cluster is paused for a move.",
+	recovery.Paused:     "clusterctl has paused the source, and has copied nothing.",
+	recovery.Blocked:    "clusterctl has copied nothing, because it would have left addresses behind. Before you move again, fix what kubectl ippool check reports.",
+	recovery.Copying:    "The target has copies, and the source still has everything.",
+	recovery.Deleting:   "clusterctl has begun to delete the originals on the source.",
+	recovery.Unpausing:  "The source has nothing left, and the target is still paused.",
+	recovery.Moved:      "The namespace has moved.",
 }
 
 // recoverer ends an interrupted move of one namespace.
@@ -48,10 +46,10 @@ type recoverer struct {
 
 // recoveryReport is what recover prints for -o.
 type recoveryReport struct {
-	Namespace string          `json:"namespace"`
-	Stage     preflight.Stage `json:"stage"`
-	Finish    wayReport       `json:"finish"`
-	Abort     wayReport       `json:"abort"`
+	Namespace string         `json:"namespace"`
+	Stage     recovery.Stage `json:"stage"`
+	Finish    wayReport      `json:"finish"`
+	Abort     wayReport      `json:"abort"`
 }
 
 type wayReport struct {
@@ -88,15 +86,15 @@ func (r *recoverer) run(ctx context.Context) (err error) {
 	if err := r.source.checkNamespace(ctx); err != nil {
 		return fmt.Errorf("on the source, %w", err)
 	}
-	recovery, err := r.decide(ctx)
+	ways, err := r.decide(ctx)
 	if err != nil {
 		return err
 	}
-	report := recoveryReport{Namespace: r.source.namespace, Stage: recovery.Stage, Finish: r.describe(recovery.Finish), Abort: r.describe(recovery.Abort)}
+	report := recoveryReport{Namespace: r.source.namespace, Stage: ways.Stage, Finish: r.describe(ways.Finish), Abort: r.describe(ways.Abort)}
 	if err := show(r.app, []recoveryReport{report}, func() { r.print(report) }); err != nil || !r.finish && !r.abort {
 		return err
 	}
-	way := r.chosen(recovery)
+	way := r.chosen(ways)
 	if way.Refusal != nil {
 		return no("Nothing was changed: %w.", way.Refusal)
 	}
@@ -121,12 +119,12 @@ func (r *recoverer) run(ctx context.Context) (err error) {
 }
 
 // checkUnchanged is for an operator who has stopped clusterctl only when asked.
-func (r *recoverer) checkUnchanged(ctx context.Context, way preflight.Way) error {
+func (r *recoverer) checkUnchanged(ctx context.Context, way recovery.Way) error {
 	if r.yes {
 		return nil
 	}
-	recovery, err := r.decide(ctx)
-	if err == nil && !slices.Equal(r.describe(way).Steps, r.describe(r.chosen(recovery)).Steps) {
+	ways, err := r.decide(ctx)
+	if err == nil && !slices.Equal(r.describe(way).Steps, r.describe(r.chosen(ways)).Steps) {
 		return no("Nothing was changed, because the two sides are no longer as they were. Make sure that clusterctl has stopped, and run recover again.")
 	}
 	return err
@@ -134,9 +132,9 @@ func (r *recoverer) checkUnchanged(ctx context.Context, way preflight.Way) error
 
 // blockDeletions takes a way's first step if that is BlockDeletions, and returns the way as it is from there.
 // Until the source refuses, a clusterctl that is still running may have deleted anything.
-func (r *recoverer) blockDeletions(ctx context.Context, way preflight.Way) (preflight.Way, error) {
+func (r *recoverer) blockDeletions(ctx context.Context, way recovery.Way) (recovery.Way, error) {
 	block := way.Steps[0]
-	if block.Verb != preflight.BlockDeletions {
+	if block.Verb != recovery.BlockDeletions {
 		return way, nil
 	}
 	if err := r.take(ctx, way.Steps[:1]); err != nil {
@@ -145,30 +143,30 @@ func (r *recoverer) blockDeletions(ctx context.Context, way preflight.Way) (pref
 	if err := r.source.awaitRefusal(ctx, block.Object); err != nil {
 		return way, err
 	}
-	recovery, err := r.decide(ctx)
+	ways, err := r.decide(ctx)
 	if err != nil {
 		return way, err
 	}
-	way = r.chosen(recovery)
-	if len(way.Steps) > 0 && way.Steps[0].Verb == preflight.BlockDeletions {
+	way = r.chosen(ways)
+	if len(way.Steps) > 0 && way.Steps[0].Verb == recovery.BlockDeletions {
 		way.Steps = way.Steps[1:]
 		return way, nil
 	}
 	// If the label was there before, an earlier run may have removed copies.
 	if block.Object.Labels[ippoolv1.MoveAbortedLabel] == "" {
-		block.Verb = preflight.AllowDeletions
-		if err := r.take(ctx, []preflight.Step{block}); err != nil {
+		block.Verb = recovery.AllowDeletions
+		if err := r.take(ctx, []recovery.Step{block}); err != nil {
 			return way, err
 		}
 	}
-	return way, no("Nothing was changed, because the move has gone on to stage %s meanwhile. Let clusterctl finish or stop it, and run recover again.", recovery.Stage)
+	return way, no("Nothing was changed, because the move has gone on to stage %s meanwhile. Let clusterctl finish or stop it, and run recover again.", ways.Stage)
 }
 
 // awaitRefusal tries clusterctl's first request of a deletion as a dry run, until the admission policy refuses it.
-func (c *cluster) awaitRefusal(ctx context.Context, ippool preflight.Object) error {
+func (c *cluster) awaitRefusal(ctx context.Context, ippool recovery.Object) error {
 	annotate := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{%q:""}}}`, clusterctlv1.DeleteForMoveAnnotation))
 	err := wait.PollUntilContextTimeout(ctx, pollInterval, time.Minute, true, func(context.Context) (bool, error) {
-		err := c.Patch(ctx, metadataOf(ippool), annotate, client.DryRunAll, client.FieldOwner(managedfields.ClusterctlManager))
+		err := c.Patch(ctx, metadataOf(ippool), annotate, client.DryRunAll, client.FieldOwner(objectmeta.ClusterctlManager))
 		if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) {
 			return true, nil
 		}
@@ -181,45 +179,45 @@ func (c *cluster) awaitRefusal(ctx context.Context, ippool preflight.Object) err
 	return err
 }
 
-func metadataOf(o preflight.Object) *metav1.PartialObjectMetadata {
+func metadataOf(o recovery.Object) *metav1.PartialObjectMetadata {
 	obj := &metav1.PartialObjectMetadata{ObjectMeta: *o.ObjectMeta.DeepCopy()}
-	obj.SetGroupVersionKind(o.Kind)
+	obj.SetGroupVersionKind(o.Kind.GroupVersionKind())
 	return obj
 }
 
-func (r *recoverer) chosen(recovery preflight.Recovery) preflight.Way {
+func (r *recoverer) chosen(ways recovery.Ways) recovery.Way {
 	if r.abort {
-		return recovery.Abort
+		return ways.Abort
 	}
-	return recovery.Finish
+	return ways.Finish
 }
 
-func (r *recoverer) decide(ctx context.Context) (preflight.Recovery, error) {
+func (r *recoverer) decide(ctx context.Context) (recovery.Ways, error) {
 	r.showProgress("Reading the source")
 	source, err := r.source.readSide(ctx, r.target)
 	if err != nil {
-		return preflight.Recovery{}, err
+		return recovery.Ways{}, err
 	}
 	r.showProgress("Reading the target")
 	target, err := r.target.readSide(ctx, r.source)
 	if err != nil {
-		return preflight.Recovery{}, fmt.Errorf("reading the target: %w", err)
+		return recovery.Ways{}, fmt.Errorf("reading the target: %w", err)
 	}
-	recovery, err := preflight.Recover(source, target)
+	ways, err := recovery.Recover(source, target)
 	if err != nil {
 		err = no("Nothing was changed: %w.", err)
 	}
-	return recovery, err
+	return ways, err
 }
 
-func describeStep(s preflight.Step) string {
+func describeStep(s recovery.Step) string {
 	if s.OnTarget {
 		return fmt.Sprintf("%s %s on the target", s.Verb, s.Object)
 	}
 	return fmt.Sprintf("%s %s on the source", s.Verb, s.Object)
 }
 
-func (r *recoverer) describe(way preflight.Way) (report wayReport) {
+func (r *recoverer) describe(way recovery.Way) (report wayReport) {
 	for _, s := range way.Steps {
 		report.Steps = append(report.Steps, describeStep(s))
 	}
@@ -266,7 +264,7 @@ func (r *recoverer) print(report recoveryReport) {
 	}
 }
 
-func (r *recoverer) take(ctx context.Context, steps []preflight.Step) error {
+func (r *recoverer) take(ctx context.Context, steps []recovery.Step) error {
 	for i, s := range steps {
 		r.showProgress(fmt.Sprintf("Step %d of %d: %s", i+1, len(steps), describeStep(s)))
 		c, obj := r.source, metadataOf(s.Object)
@@ -275,9 +273,9 @@ func (r *recoverer) take(ctx context.Context, steps []preflight.Step) error {
 		}
 		var err error
 		switch {
-		case s.Verb == preflight.Remove:
+		case s.Verb == recovery.Remove:
 			err = c.remove(ctx, s)
-		case s.Verb == preflight.Unpause && s.Object.Cluster != nil:
+		case s.Verb == recovery.Unpause && s.Object.Cluster != nil:
 			err = c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":false}}`)))
 		default:
 			err = c.edit(ctx, obj, s.Edit())
@@ -289,13 +287,13 @@ func (r *recoverer) take(ctx context.Context, steps []preflight.Step) error {
 	return nil
 }
 
-func (c *cluster) edit(ctx context.Context, obj client.Object, e metapatch.Edit) error {
+func (c *cluster) edit(ctx context.Context, obj client.Object, e objectmeta.Edit) error {
 	return c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, e.Patch(obj.GetUID(), "")))
 }
 
 // remove takes a Remove step. It starts again if a controller has written to the object between the two requests, perhaps its finalizer.
 // The webhooks of pools and classes refuse too, for as long as their caches show users that are gone.
-func (c *cluster) remove(ctx context.Context, s preflight.Step) error {
+func (c *cluster) remove(ctx context.Context, s recovery.Step) error {
 	patience := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.25, Jitter: 0.5, Steps: 28}
 	mayPass := func(err error) bool {
 		return apierrors.IsConflict(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err)
@@ -315,16 +313,19 @@ func (c *cluster) remove(ctx context.Context, s preflight.Step) error {
 }
 
 // conclude waits for the manager of the side that has the namespace now, and says what is left to do.
-func (r *recoverer) conclude(ctx context.Context, way preflight.Way) error {
+func (r *recoverer) conclude(ctx context.Context, way recovery.Way) error {
 	home, side := r.source, "source"
 	if r.finish && !way.MoveAgain {
 		home, side = r.target, "target"
 	}
 	r.showProgress("Waiting for the manager on the " + side)
-	var ippools ippoolv1.IPPoolList
-	err := wait.PollUntilContextTimeout(ctx, pollInterval, time.Minute, true, func(ctx context.Context) (bool, error) {
-		err := home.List(ctx, &ippools, client.InNamespace(home.namespace))
-		return !slices.ContainsFunc(ippools.Items, lagsBehind), err
+	var paused map[string]metav1.Condition
+	err := wait.PollUntilContextTimeout(ctx, 2*pollInterval, time.Minute, true, func(context.Context) (settled bool, err error) {
+		snapshot, err := home.snapshot(ctx)
+		if err == nil {
+			paused, settled = recovery.StillPaused(snapshot.Facts(), home.namespace)
+		}
+		return settled, err
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
 		return fmt.Errorf("the steps are done, but the IPPools on the %s do not show it: check that the manager is running there, and run recover again", side)
@@ -336,17 +337,8 @@ func (r *recoverer) conclude(ctx context.Context, way preflight.Way) error {
 		return nil
 	}
 	r.say("Namespace %s is on the %s.", home.namespace, side)
-	for i := range ippools.Items {
-		if c := meta.FindStatusCondition(ippools.Items[i].Status.Conditions, ippoolv1.PausedCondition); c != nil && c.Status == metav1.ConditionTrue {
-			r.say("IPPool %s is still paused: %s", ippools.Items[i].Name, plain(c.Message))
-		}
+	for _, name := range slices.Sorted(maps.Keys(paused)) {
+		r.say("IPPool %s is still paused: %s", name, plain(paused[name].Message))
 	}
 	return nil
-}
-
-// lagsBehind reports whether an IPPool's status is from before its Clusters were unpaused, or about to change.
-func lagsBehind(ippool ippoolv1.IPPool) bool {
-	c := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.PausedCondition)
-	return c == nil || c.Reason == ippoolv1.PausingReason || c.Reason == ippoolv1.ResumingReason || c.Reason == ippoolv1.MovingOutReason ||
-		strings.Contains(c.Message, conditions.PausedByClusterctl)
 }

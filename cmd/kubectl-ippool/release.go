@@ -21,10 +21,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/metapatch"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/release"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // managerPatience is how long the manager may go without finishing an IPPool before it is taken to be gone.
@@ -34,7 +35,8 @@ const managerPatience = 5 * time.Second
 type releaser struct {
 	*app
 	*cluster
-	dryRun, force bool
+	release.Scope
+	dryRun bool
 }
 
 func (a *app) releaseCommand() *cobra.Command {
@@ -48,7 +50,7 @@ func (a *app) releaseCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, names []string) error { return r.run(cmd.Context(), names) },
 	}
 	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "Print what would be done")
-	cmd.Flags().BoolVar(&r.force, "force", false, "Release pools that a move holds as well. Two management clusters can then hand out the same IP")
+	cmd.Flags().BoolVar(&r.Force, "force", false, "Release pools that a move holds as well. Two management clusters can then hand out the same IP")
 	a.addAllNamespaces(cmd)
 	return cmd
 }
@@ -58,9 +60,8 @@ func (r *releaser) run(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	r.cluster = c
-	installed, err := c.hasManager(ctx)
-	if err != nil {
+	r.cluster, r.Namespace = c, c.namespace
+	if r.Installed, err = c.hasManager(ctx); err != nil {
 		return err
 	}
 
@@ -69,12 +70,12 @@ func (r *releaser) run(ctx context.Context, names []string) error {
 		return err
 	}
 
-	chosen, kept := sets.New[facts.Ref](), 0
+	chosen, kept := sets.New[provider.Ref](), 0
 	for _, pool := range pools {
-		if pool.Kind.ClusterScoped && c.namespace != "" && len(users(pool, c.namespace)) == 0 {
+		if pool.Kind.ClusterScoped && c.namespace != "" && len(facts.NewIndex(pool.Facts).Occupied(c.namespace)) == 0 {
 			continue
 		}
-		if why := r.mustKeep(snapshot, pool, installed); why != "" {
+		if why := r.MustKeep(snapshot.Catalog, pool.Facts); why != "" {
 			r.say("Keeping %s %s: %s", pool.Ref.Kind, pool.Ref.Name, why)
 			kept++
 			continue
@@ -86,7 +87,7 @@ func (r *releaser) run(ctx context.Context, names []string) error {
 	}
 	if !r.dryRun {
 		// A running manager takes its marks off itself. To race it could make it put some back.
-		if err := r.awaitManager(ctx, installed); err != nil {
+		if err := r.awaitManager(ctx); err != nil {
 			return err
 		}
 		if snapshot, err = c.snapshot(ctx); err != nil {
@@ -110,33 +111,6 @@ func (r *releaser) run(ctx context.Context, names []string) error {
 	return nil
 }
 
-func (r *releaser) mustKeep(snapshot *observe.Snapshot, pool observe.Sighting, installed bool) string {
-	switch held := preflight.HeldByMove(pool.Facts); {
-	case !snapshot.Catalog.Accepts(schema.GroupKind{Group: pool.Ref.Group, Kind: pool.Ref.Kind}) &&
-		slices.ContainsFunc(pool.IPPools, func(p facts.IPPool) bool { return metav1.HasAnnotation(p.ObjectMeta, ippoolv1.LedgerAnnotation) }):
-		return "it is in another API group. Add --pool-groups=" + pool.Ref.Group + "."
-	case held && r.isShared(pool):
-		return "a move holds it, and another namespace wraps it too. Finish that move first. kubectl ippool resume says what it waits for."
-	case held && !r.force:
-		return "a move holds it, and another management cluster may allocate from its range. If none does, and nothing uses the IPs that are missing here, add --force."
-	}
-	for _, p := range pool.IPPools {
-		upToDate := meta.FindStatusCondition(p.Status.Conditions, ippoolv1.UpToDateCondition)
-		if template := p.Labels[ippoolv1.TemplateLabel]; installed && template != "" && (upToDate == nil || upToDate.Reason != ippoolv1.TemplateNotFoundReason) {
-			return "the manager would stamp its IPPool again. Take " + template + " out of its ClusterClass's annotation, or uninstall first."
-		}
-	}
-	return ""
-}
-
-func (r *releaser) covers(obj metav1.Object) bool {
-	return r.namespace == "" || obj.GetNamespace() == r.namespace
-}
-
-func (r *releaser) isShared(pool observe.Sighting) bool {
-	return slices.ContainsFunc(pool.IPPools, func(p facts.IPPool) bool { return !r.covers(p) })
-}
-
 func (r *releaser) report(format string, args ...any) {
 	suffix := ""
 	if r.dryRun {
@@ -147,7 +121,7 @@ func (r *releaser) report(format string, args ...any) {
 
 func (r *releaser) deleteIPPools(ctx context.Context, pool observe.Sighting) error {
 	for _, p := range pool.IPPools {
-		if !r.covers(p) {
+		if !r.Covers(p) {
 			continue
 		}
 		if !r.dryRun {
@@ -161,7 +135,7 @@ func (r *releaser) deleteIPPools(ctx context.Context, pool observe.Sighting) err
 }
 
 // awaitManager waits for as long as deleted IPPools keep going away.
-func (r *releaser) awaitManager(ctx context.Context, installed bool) error {
+func (r *releaser) awaitManager(ctx context.Context) error {
 	left, progressed := -1, time.Now()
 	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
 		var list ippoolv1.IPPoolList
@@ -171,7 +145,7 @@ func (r *releaser) awaitManager(ctx context.Context, installed bool) error {
 		if n := len(slices.DeleteFunc(list.Items, func(p ippoolv1.IPPool) bool { return p.DeletionTimestamp.IsZero() })); n != left {
 			left, progressed = n, time.Now()
 		}
-		return left == 0 || !installed || time.Since(progressed) > managerPatience, nil
+		return left == 0 || !r.Installed || time.Since(progressed) > managerPatience, nil
 	})
 }
 
@@ -184,12 +158,12 @@ func (r *releaser) unmarkPool(ctx context.Context, pool observe.Sighting, all bo
 		objects = append(objects, partial)
 	}
 	for _, p := range pool.IPPools {
-		if r.covers(p) && !r.dryRun {
+		if r.Covers(p) && !r.dryRun {
 			add(ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind), p.ObjectMeta)
 		}
 	}
 	// A cluster-scoped pool keeps its marks, and all its claims theirs, while another namespace wraps it.
-	if !r.isShared(pool) {
+	if !r.IsShared(pool.Facts) {
 		if pool.Concrete != nil {
 			add(pool.Concrete.GroupVersionKind(), pool.Pool.ObjectMeta)
 			for _, need := range pool.Pool.Needs {
@@ -206,14 +180,14 @@ func (r *releaser) unmarkPool(ctx context.Context, pool observe.Sighting, all bo
 			}
 		}
 		for i := range pool.Claims {
-			add(cmp.Or(pool.Claims[i].Native, ipamv1.GroupVersion.WithKind(claimKind.Kind)), pool.Claims[i].ObjectMeta)
+			add(cmp.Or(pool.Claims[i].Native, ipamv1.GroupVersion.WithKind(provider.ClaimGroupKind.Kind)), pool.Claims[i].ObjectMeta)
 		}
 	}
 
 	for _, obj := range objects {
-		edit := preflight.Release(obj)
-		if obj.GroupVersionKind().GroupKind() == ippoolKind {
-			edit = metapatch.Edit{Finalizers: edit.Finalizers}
+		edit := release.Unmark(obj)
+		if obj.GroupVersionKind().GroupKind() == provider.IPPoolGroupKind {
+			edit = objectmeta.Edit{Finalizers: edit.Finalizers}
 		}
 		if err := r.unmark(ctx, obj, edit); err != nil {
 			return err
@@ -222,7 +196,7 @@ func (r *releaser) unmarkPool(ctx context.Context, pool observe.Sighting, all bo
 	return nil
 }
 
-func (r *releaser) unmark(ctx context.Context, obj *metav1.PartialObjectMetadata, edit metapatch.Edit) error {
+func (r *releaser) unmark(ctx context.Context, obj *metav1.PartialObjectMetadata, edit objectmeta.Edit) error {
 	kind := obj.Kind
 	if keys := slices.Concat(slices.Sorted(maps.Keys(edit.Labels)), slices.Sorted(maps.Keys(edit.Annotations))); len(keys) > 0 {
 		r.report("%s %s released of %s", kind, strings.TrimPrefix(client.ObjectKeyFromObject(obj).String(), "/"), strings.Join(keys, ", "))
@@ -243,7 +217,7 @@ func (r *releaser) listDependants(ctx context.Context, snapshot *observe.Snapsho
 		for i := range pool.Claims {
 			claim := &pool.Claims[i]
 			// A claim from an IPAddressClaimTemplate has no maker that would write it again.
-			if from := claim.Annotations[ippoolv1.RedirectedFromAnnotation]; from != "" && r.covers(claim) && claim.Labels[ippoolv1.ClaimTemplateLabel] == "" {
+			if from := claim.Annotations[ippoolv1.RedirectedFromAnnotation]; from != "" && r.Covers(claim) && claim.Labels[ippoolv1.ClaimTemplateLabel] == "" {
 				rows = append(rows, []string{claim.Namespace, cmp.Or(machineOf(ctx, snapshot, claim), "-"), claim.Name, plain(from), pool.Ref.Kind + " " + pool.Ref.Name})
 			}
 		}

@@ -10,16 +10,14 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	addonsv1 "sigs.k8s.io/cluster-api/api/addons/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/recovery"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 // addTarget gives a command the flags that name the target of a move.
@@ -67,45 +65,45 @@ func (a *app) connectBoth(ctx context.Context, to *genericclioptions.ConfigFlags
 }
 
 // readSide reads what clusterctl would list in the namespace.
-func (c *cluster) readSide(ctx context.Context, other *cluster) (preflight.Side, error) {
-	side := preflight.Side{Namespace: c.namespace}
+func (c *cluster) readSide(ctx context.Context, other *cluster) (recovery.Side, error) {
+	side := recovery.Side{Namespace: c.namespace}
 	snapshot, err := c.snapshot(ctx)
 	if err != nil {
 		return side, err
 	}
-	for _, pool := range snapshot.Pools {
-		side.Pools = append(side.Pools, pool.Facts)
-	}
-	kinds := []preflight.Object{{Kind: corev1.SchemeGroupVersion.WithKind("Secret")}, {Kind: corev1.SchemeGroupVersion.WithKind("ConfigMap")}}
+	side.Pools = snapshot.Facts()
+	kinds := []provider.Kind{observe.BuiltInKind("Secret"), observe.BuiltInKind("ConfigMap")}
 	for i := range snapshot.CRDs {
 		if kind, served := provider.KindOf(&snapshot.CRDs[i]); served && kind.Discoverable && !kind.ClusterScoped && kind.Group != clusterctlv1.GroupVersion.Group {
-			isResourceSet := kind.GroupKind == schema.GroupKind{Group: addonsv1.GroupVersion.Group, Kind: "ClusterResourceSet"}
-			kinds = append(kinds, preflight.Object{Kind: kind.WithVersion(kind.Resource.Version), Moves: kind.Moves || kind.MovesHierarchy || isResourceSet})
+			kinds = append(kinds, kind)
 		}
 	}
-	for _, o := range kinds {
+	for _, kind := range kinds {
 		list := &metav1.PartialObjectMetadataList{}
-		list.SetGroupVersionKind(o.Kind.GroupVersion().WithKind(o.Kind.Kind + "List"))
+		list.SetGroupVersionKind(kind.Resource.GroupVersion().WithKind(kind.Kind + "List"))
 		if err := c.List(ctx, list, client.InNamespace(c.namespace)); err != nil {
 			return side, err
 		}
 		for i := range list.Items {
-			o.ObjectMeta = list.Items[i].ObjectMeta
-			side.Objects = append(side.Objects, o)
+			side.Objects = append(side.Objects, recovery.Object{Kind: kind, ObjectMeta: list.Items[i].ObjectMeta})
 		}
 	}
 	return side, c.readClusters(ctx, &side, other)
 }
 
+var classKind = provider.Kind{
+	GroupKind: clusterv1.GroupVersion.WithKind(clusterv1.ClusterClassKind).GroupKind(), Resource: clusterv1.GroupVersion.WithResource("clusterclasses"),
+}
+
 // readClusters adds the Clusters' pauses to a side, and the classes that it shares with other namespaces.
 // A Cluster that is only on the other side may have left its class paused here.
-func (c *cluster) readClusters(ctx context.Context, side *preflight.Side, other *cluster) error {
+func (c *cluster) readClusters(ctx context.Context, side *recovery.Side, other *cluster) error {
 	var clusters, elsewhere clusterv1.ClusterList
 	if err := errors.Join(c.List(ctx, &clusters), other.List(ctx, &elsewhere, client.InNamespace(c.namespace))); err != nil {
 		return err
 	}
 	find := func(kind string, key client.ObjectKey) int {
-		return slices.IndexFunc(side.Objects, func(o preflight.Object) bool {
+		return slices.IndexFunc(side.Objects, func(o recovery.Object) bool {
 			return o.Kind.Group == clusterv1.GroupVersion.Group && o.Kind.Kind == kind && o.Namespace == key.Namespace && o.Name == key.Name
 		})
 	}
@@ -124,7 +122,7 @@ func (c *cluster) readClusters(ctx context.Context, side *preflight.Side, other 
 			side.Objects[j].Shared = true
 		} else if class := (&clusterv1.ClusterClass{}); cluster.Namespace == c.namespace {
 			if err := c.Get(ctx, key, class); err == nil {
-				side.Objects = append(side.Objects, preflight.Object{Kind: clusterv1.GroupVersion.WithKind(clusterv1.ClusterClassKind), ObjectMeta: class.ObjectMeta, Shared: true})
+				side.Objects = append(side.Objects, recovery.Object{Kind: classKind, ObjectMeta: class.ObjectMeta, Shared: true})
 			} else if client.IgnoreNotFound(err) != nil {
 				return err
 			}

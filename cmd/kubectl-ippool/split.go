@@ -15,13 +15,13 @@ import (
 	"sigs.k8s.io/yaml"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/iprange"
-	"github.com/cluster-api-ippool/ippool/controllers/prose"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/metapatch"
-	"github.com/cluster-api-ippool/ippool/internal/move"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/split"
+	"github.com/cluster-api-ippool/ippool/internal/pool/move"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 const splittableKind = "GlobalInClusterIPPool"
@@ -47,8 +47,8 @@ func (a *app) splitCommand() *cobra.Command {
 		Example: "  kubectl ippool split shared --count 50 --to-kubeconfig target.yaml",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completePools,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if s.name = cleanName(args[0]); !cmd.Flags().Changed("count") || s.count < 0 || s.count > preflight.MaxSplitCount {
-				return usage("--count: give the number of free IPs that the target is to get, from 0 to %d", preflight.MaxSplitCount)
+			if s.name = cleanName(args[0]); !cmd.Flags().Changed("count") || s.count < 0 || s.count > split.MaxCount {
+				return usage("--count: give the number of free IPs that the target is to get, from 0 to %d", split.MaxCount)
 			}
 			return s.run(cmd.Context())
 		},
@@ -73,7 +73,7 @@ func (s *splitter) run(ctx context.Context) (err error) {
 		s.say("%s is split already: no IP is free on both sides.", s.here.Ref.Title())
 	} else {
 		s.say("The target will keep the IPs that have arrived (%d), and get free ones (%d): %s. The source will exclude those, the target all others, and the target's hold will end.",
-			plan.Arrived.Count(), plan.Given.Count(), cmp.Or(prose.List(plan.Given.Strings()), "none"))
+			plan.Arrived.Count(), plan.Given.Count(), cmp.Or(message.List(plan.Given.Strings()), "none"))
 		if proceed, err := s.ask(s.app, "Is the pool to be split?"); !proceed {
 			return err
 		}
@@ -82,7 +82,7 @@ func (s *splitter) run(ctx context.Context) (err error) {
 		}
 	}
 	if _, marked := s.here.Pool.Annotations[ippoolv1.SplitAnnotation]; marked && !s.dryRun {
-		if err := s.source.exclude(ctx, s.here, nil, metapatch.Changes{ippoolv1.SplitAnnotation: nil}); err != nil {
+		if err := s.source.exclude(ctx, s.here, nil, objectmeta.Changes{ippoolv1.SplitAnnotation: nil}); err != nil {
 			return err
 		}
 	}
@@ -90,7 +90,7 @@ func (s *splitter) run(ctx context.Context) (err error) {
 	return cmp.Or(s.printManifest("source", s.here), s.printManifest("target", s.there))
 }
 
-func (s *splitter) plan(ctx context.Context) (plan preflight.Split, err error) {
+func (s *splitter) plan(ctx context.Context) (plan split.Plan, err error) {
 	s.showProgress("Reading both sides")
 	if s.here, err = s.find(ctx, s.source, "source"); err != nil {
 		return plan, err
@@ -98,7 +98,7 @@ func (s *splitter) plan(ctx context.Context) (plan preflight.Split, err error) {
 	if s.there, err = s.find(ctx, s.target, "target"); err != nil {
 		return plan, err
 	}
-	if plan, err = preflight.PlanSplit(s.here.Facts, s.there.Facts, s.count); err != nil {
+	if plan, err = split.Decide(s.here.Facts, s.there.Facts, s.count); err != nil {
 		err = no("%s cannot be split: %w.", s.here.Ref.Title(), err)
 	}
 	return plan, err
@@ -110,7 +110,7 @@ func (s *splitter) find(ctx context.Context, c *cluster, side string) (observe.S
 		return observe.Sighting{}, fmt.Errorf("reading the %s: %w", side, err)
 	}
 	i := slices.IndexFunc(snapshot.Pools, func(p observe.Sighting) bool {
-		return p.Concrete != nil && p.Ref == facts.Ref{Group: claimKind.Group, Kind: splittableKind, Name: s.name}
+		return p.Concrete != nil && p.Ref == provider.Ref{Group: provider.ClaimGroupKind.Group, Kind: splittableKind, Name: s.name}
 	})
 	if i < 0 {
 		return observe.Sighting{}, fmt.Errorf("the %s has no %s %q, and no other kind of pool can be split: kubectl ippool status -A -o wide lists the pools", side, splittableKind, s.name)
@@ -118,8 +118,8 @@ func (s *splitter) find(ctx context.Context, c *cluster, side string) (observe.S
 	return snapshot.Pools[i], nil
 }
 
-func (s *splitter) apply(ctx context.Context, plan preflight.Split) error {
-	if err := s.source.exclude(ctx, s.here, plan.ExcludeOnSource, metapatch.Changes{ippoolv1.SplitAnnotation: new(preflight.SplitMark(s.there.Pool, plan.Given))}); err != nil {
+func (s *splitter) apply(ctx context.Context, plan split.Plan) error {
+	if err := s.source.exclude(ctx, s.here, plan.ExcludeOnSource, objectmeta.Changes{ippoolv1.SplitAnnotation: new(split.Mark(s.there.Pool, plan.Given))}); err != nil {
 		return fmt.Errorf("excluding the IPs on the source: %w", err)
 	}
 	// The source's provider may hand out one of them before it sees that. The next plan leaves it out.
@@ -132,18 +132,18 @@ func (s *splitter) apply(ctx context.Context, plan preflight.Split) error {
 		return err
 	}
 	if len(plan.ExcludeOnSource) > 0 {
-		return fmt.Errorf("the source's pool no longer excludes %s: suspend whatever applies it", prose.List(plan.ExcludeOnSource.Strings()))
+		return fmt.Errorf("the source's pool no longer excludes %s: suspend whatever applies it", message.List(plan.ExcludeOnSource.Strings()))
 	}
 	// One write narrows the pool and overrides its hold, so the provider never sees the one without the other.
 	others := s.there.Concrete.Addresses.Without(plan.Given).Without(plan.Arrived)
-	if err := s.target.exclude(ctx, s.there, others, metapatch.Changes{clusterv1.PausedAnnotation: nil}); err != nil {
+	if err := s.target.exclude(ctx, s.there, others, objectmeta.Changes{clusterv1.PausedAnnotation: nil}); err != nil {
 		return fmt.Errorf("narrowing the target's pool: %w", err)
 	}
 	return nil
 }
 
 // exclude adds to a pool's excluded addresses and changes its annotations, unless it has been written since it was read.
-func (c *cluster) exclude(ctx context.Context, pool observe.Sighting, ips iprange.Set, annotations metapatch.Changes) error {
+func (c *cluster) exclude(ctx context.Context, pool observe.Sighting, ips iprange.Set, annotations objectmeta.Changes) error {
 	obj := pool.Concrete.Unstructured
 	before := obj.DeepCopy()
 	if more := ips.Without(pool.Concrete.Excluded); len(more) > 0 {
@@ -152,7 +152,7 @@ func (c *cluster) exclude(ctx context.Context, pool observe.Sighting, ips iprang
 			return err
 		}
 	}
-	metapatch.Edit{Annotations: annotations}.ApplyTo(obj)
+	objectmeta.Edit{Annotations: annotations}.ApplyTo(obj)
 	if len(ips) == 0 {
 		return c.Patch(ctx, obj, client.MergeFrom(before))
 	}

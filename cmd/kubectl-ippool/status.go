@@ -15,39 +15,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
-	"github.com/cluster-api-ippool/ippool/internal/conditions"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/report"
 )
-
-// poolStatus is one pool as one namespace sees it.
-type poolStatus struct {
-	Namespace string `json:"namespace,omitempty"`
-	// IPPool is empty if the pool is not wrapped.
-	IPPool     string                 `json:"ippool,omitempty"`
-	Kind       string                 `json:"kind"`
-	Pool       string                 `json:"pool"`
-	Ranges     []string               `json:"ranges,omitempty"`
-	Addresses  ippoolv1.AddressCounts `json:"addresses"`
-	Conditions []metav1.Condition     `json:"conditions,omitempty"`
-	Claims     []claimStatus          `json:"claims,omitempty"`
-	// WrappedElsewhere is true for a cluster-scoped pool that this namespace does not use, and that another wraps.
-	WrappedElsewhere bool `json:"wrappedElsewhere,omitempty"`
-	// Standby is true for a pool that is a copy or has moved away, and so allocates nothing here.
-	Standby bool `json:"standby,omitempty"`
-}
-
-type claimStatus struct {
-	Name    string `json:"name"`
-	Cluster string `json:"cluster,omitempty"`
-	IP      string `json:"ip,omitempty"`
-	// Template is the IPAddressClaimTemplate that the claim was made from.
-	Template string `json:"template,omitempty"`
-	// Waiting says why the claim has no IP.
-	Waiting string `json:"waiting,omitempty"`
-}
 
 func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -66,9 +35,9 @@ func (a *app) status(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	var pools []poolStatus
+	var pools []report.PoolStatus
 	for _, pool := range snapshot.Pools {
-		pools = append(pools, statusOf(pool, c.namespace)...)
+		pools = append(pools, report.StatusOf(pool, c.namespace)...)
 	}
 	if len(args) == 0 {
 		var templatesErr error
@@ -80,7 +49,7 @@ func (a *app) status(ctx context.Context, args []string) error {
 	}
 
 	name := cleanName(args[0])
-	pools = slices.DeleteFunc(pools, func(p poolStatus) bool { return p.IPPool != name && p.Pool != name })
+	pools = slices.DeleteFunc(pools, func(p report.PoolStatus) bool { return p.IPPool != name && p.Pool != name })
 	if len(pools) == 0 {
 		return c.errNoPool(name)
 	}
@@ -91,84 +60,7 @@ func (a *app) status(ctx context.Context, args []string) error {
 	})
 }
 
-// users returns the namespaces that have an IPPool, a claim or an address on a pool, within the one given or all.
-func users(pool observe.Sighting, within string) []string {
-	var namespaces []string
-	for _, p := range pool.IPPools {
-		namespaces = append(namespaces, p.Namespace)
-	}
-	for i := range pool.Claims {
-		namespaces = append(namespaces, pool.Claims[i].Namespace)
-	}
-	for i := range pool.Addresses {
-		if facts.MovedFrom(&pool.Addresses[i]) == "" {
-			namespaces = append(namespaces, pool.Addresses[i].Namespace)
-		}
-	}
-	slices.Sort(namespaces)
-	return slices.DeleteFunc(slices.Compact(namespaces), func(namespace string) bool { return within != "" && namespace != within })
-}
-
-// statusOf returns an entry for each IPPool of a pool, and for each namespace that uses it without one.
-func statusOf(pool observe.Sighting, within string) []poolStatus {
-	namespaces := users(pool, within)
-	unused := len(namespaces) == 0
-	if unused {
-		namespaces = []string{pool.Ref.Namespace}
-	}
-	index := facts.NewIndex(pool.Facts)
-	decided, waits := plan.Decide(pool.Facts), conditions.Waits(index)
-	var all []poolStatus
-	for _, namespace := range namespaces {
-		bare := poolStatus{
-			Namespace: namespace, Kind: pool.Ref.Kind, Pool: pool.Ref.Name, Addresses: pool.Counts(), Claims: claimsOf(pool, namespace, waits),
-			WrappedElsewhere: unused && len(pool.IPPools) > 0, Standby: pool.IsOnStandby(),
-		}
-		if pool.Concrete != nil {
-			bare.Ranges = pool.Concrete.Addresses.Strings()
-		}
-		before := len(all)
-		for _, e := range decided.IPPools {
-			if wrapped := bare; e.IPPool.Namespace == namespace {
-				wrapped.IPPool, wrapped.Conditions = e.IPPool.Name, e.Status.Conditions
-				if failure := preflight.RefusedWrite(e.IPPool); failure != nil {
-					meta.SetStatusCondition(&wrapped.Conditions, *failure)
-				}
-				all = append(all, wrapped)
-			}
-		}
-		if len(all) == before {
-			all = append(all, bare)
-		}
-	}
-	return all
-}
-
-func claimsOf(pool observe.Sighting, namespace string, waits []facts.Wait) []claimStatus {
-	ips, why := map[string]string{}, map[*facts.Claim]string{}
-	for i := range pool.Addresses {
-		if address := &pool.Addresses[i]; address.Namespace == namespace {
-			ips[address.Claim] = address.IP.String()
-		}
-	}
-	for _, w := range waits {
-		why[w.Claim] = w.Why
-	}
-	var claims []claimStatus
-	for i := range pool.Claims {
-		if claim := &pool.Claims[i]; claim.Namespace == namespace {
-			claims = append(claims, claimStatus{
-				Name: claim.Name, Cluster: claim.Cluster, IP: ips[claim.Name], Template: claim.Labels[ippoolv1.ClaimTemplateLabel], Waiting: why[claim],
-			})
-		}
-	}
-	slices.SortFunc(claims, func(a, b claimStatus) int {
-		return cmp.Or(cmp.Compare(a.Cluster, b.Cluster), cmp.Compare(a.Name, b.Name))
-	})
-	return claims
-}
-
-func (a *app) printPools(pools []poolStatus, c *cluster) {
+func (a *app) printPools(pools []report.PoolStatus, c *cluster) {
 	if len(pools) == 0 {
 		a.say("No pools found in %s.", c.where())
 		return
@@ -184,7 +76,7 @@ func (a *app) printPools(pools []poolStatus, c *cluster) {
 	}
 	rows := [][]string{row("NAMESPACE", []string{"IPPOOL", "POOL", "USAGE", "USED", "FREE", "WAITING"}, []string{"KIND", "MOVABLE", "RANGES"}, "STATE")}
 	for _, p := range pools {
-		waiting := len(slices.DeleteFunc(slices.Clone(p.Claims), func(c claimStatus) bool { return c.Waiting == "" }))
+		waiting := len(slices.DeleteFunc(slices.Clone(p.Claims), func(c report.ClaimStatus) bool { return c.Waiting == "" }))
 		movable := ptr.Deref(meta.FindStatusCondition(p.Conditions, ippoolv1.MovableCondition), metav1.Condition{Status: "-"})
 		rows = append(rows, row(cmp.Or(p.Namespace, "-"),
 			[]string{cmp.Or(p.IPPool, "-"), p.Pool, bar(p.Addresses), count(p.Addresses.Used), count(p.Addresses.Free), strconv.Itoa(waiting)},
@@ -194,7 +86,7 @@ func (a *app) printPools(pools []poolStatus, c *cluster) {
 }
 
 // state is the one reason that matters most.
-func (a *app) state(p poolStatus) string {
+func (a *app) state(p report.PoolStatus) string {
 	ready, paused := meta.FindStatusCondition(p.Conditions, ippoolv1.ReadyCondition), meta.FindStatusCondition(p.Conditions, ippoolv1.PausedCondition)
 	switch drained := meta.FindStatusCondition(p.Conditions, ippoolv1.DrainedCondition); {
 	case p.WrappedElsewhere:
@@ -236,7 +128,7 @@ func bar(counts ippoolv1.AddressCounts) string {
 	return fmt.Sprintf("[%s%s] %3d%%", strings.Repeat("#", filled), strings.Repeat(".", width-filled), int(share*100))
 }
 
-func (a *app) printTree(p poolStatus) {
+func (a *app) printTree(p report.PoolStatus) {
 	title := p.Kind + " " + p.Pool
 	if p.IPPool != "" {
 		title = "IPPool " + p.Namespace + "/" + p.IPPool + " (" + title + ")"

@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/iprange"
-	"github.com/cluster-api-ippool/ippool/controllers/prose"
-	"github.com/cluster-api-ippool/ippool/internal/metapatch"
-	"github.com/cluster-api-ippool/ippool/internal/preflight"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/release"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // unreserver frees ranges that one template has reserved.
@@ -66,7 +66,7 @@ func (u *unreserver) run(ctx context.Context, name, typed string) error {
 		return err
 	}
 	if ranges = ranges.Intersect(reserved); len(ranges) == 0 {
-		u.printf("IPPoolTemplate %s reserves none of these addresses. It reserves: %s\n", u.key, cmp.Or(prose.List(reserved.Strings()), "nothing"))
+		u.printf("IPPoolTemplate %s reserves none of these addresses. It reserves: %s\n", u.key, cmp.Or(message.List(reserved.Strings()), "nothing"))
 		return nil
 	}
 	u.printf("IPPoolTemplate %s will free %s. It may then carve those addresses for new Clusters.\n", u.key, ranges)
@@ -81,7 +81,7 @@ func (u *unreserver) run(ctx context.Context, name, typed string) error {
 			return err
 		}
 		// An empty list is an edit. Admission would put a missing one back.
-		edit := metapatch.Edit{Annotations: metapatch.Changes{ippoolv1.ReservedAnnotation: new(left.String())}}
+		edit := objectmeta.Edit{Annotations: objectmeta.Changes{ippoolv1.ReservedAnnotation: new(left.String())}}
 		return u.Patch(ctx, template, client.RawPatch(types.MergePatchType, edit.Patch(template.UID, template.ResourceVersion)))
 	})
 	if err == nil {
@@ -109,7 +109,7 @@ func (u *unreserver) read(ctx context.Context, ranges iprange.Set) (template *ip
 	if err := u.List(ctx, &ippools, options...); err != nil {
 		return nil, nil, nil, err
 	}
-	if left, err = preflight.Unreserve(reserved, ranges, ippools.Items); err != nil {
+	if left, err = release.Unreserve(reserved, ranges, ippools.Items); err != nil {
 		return nil, nil, nil, no("%w", err)
 	}
 	return template, reserved, left, nil

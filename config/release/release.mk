@@ -15,7 +15,7 @@ TEMPLATES := $(wildcard config/samples/clusterclass/*.yaml)
 define build-static
 @echo "==> Building $@ (minutes, the first time)"
 @CGO_ENABLED=0 GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) go build -trimpath \
-	-ldflags '-s -w -X github.com/cluster-api-ippool/ippool/cmd/version.release=$(VERSION)' -o $@$(if $(findstring windows,$*),.exe) $(1)
+	-ldflags '-s -w -X github.com/cluster-api-ippool/ippool/internal/util/version.release=$(VERSION)' -o $@$(if $(findstring windows,$*),.exe) $(1)
 endef
 
 .PHONY: $(MANAGERS) $(PLUGINS)

@@ -159,27 +159,6 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
-      path: /head-start
-  failurePolicy: Ignore
-  matchPolicy: Equivalent
-  name: head-start.ippool.cluster.x-k8s.io
-  rules:
-  - apiGroups:
-    - cluster.x-k8s.io
-    apiVersions:
-    - v1beta2
-    operations:
-    - UPDATE
-    resources:
-    - clusters
-  sideEffects: None
-  timeoutSeconds: 4
-- admissionReviewVersions:
-  - v1
-  clientConfig:
-    service:
-      name: webhook-service
-      namespace: system
       path: /hold-cluster
   failurePolicy: Fail
   matchPolicy: Equivalent
@@ -261,6 +240,27 @@ webhooks:
     - ipaddressclaims
     - ipclaims
   sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /warn-move
+  failurePolicy: Ignore
+  matchPolicy: Equivalent
+  name: warn-move.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - UPDATE
+    resources:
+    - clusters
+  sideEffects: None
+  timeoutSeconds: 4
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

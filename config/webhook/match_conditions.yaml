@@ -36,7 +36,7 @@ webhooks:
   - name: is-a-copy-or-replaces-the-marker-or-the-pause
     expression: >-
       oldObject == null
-      || (has(request.options.fieldManager) && request.options.fieldManager in ['kustomize-controller', 'helm-controller', 'argocd-controller']
+      || (has(request.options.fieldManager) && ['kustomize-controller', 'helm', 'argocd'].exists(tool, request.options.fieldManager.startsWith(tool))
       && oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue() && !object.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue())
       || (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('')
       != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('')
@@ -69,7 +69,7 @@ webhooks:
   - name: only-its-pool-owns-it
     expression: >-
       object.metadata.?ownerReferences.orValue([]).map(owner, owner.?kind.orValue('')) == [object.?spec.poolRef.kind.orValue('')]
-- name: head-start.ippool.cluster.x-k8s.io
+- name: warn-move.ippool.cluster.x-k8s.io
   matchConditions:
   # clusterctl's requests name no field manager. The API server takes it from the user agent, into managedFields.
   - name: clusterctl-pauses

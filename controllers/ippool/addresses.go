@@ -13,16 +13,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
-	"github.com/cluster-api-ippool/ippool/internal/writes"
 )
 
-func (a applier) writeAddress(ctx context.Context, address *facts.Address, w writes.Write) error {
+func (a applier) writeAddress(ctx context.Context, address *facts.Address, w plan.Write) error {
 	switch w.Verb {
-	case writes.OwnAddress:
+	case plan.OwnAddress:
 		return a.ownAddress(ctx, address)
-	case writes.ReserveAddress:
+	case plan.ReserveAddress:
 		return a.reserveAddress(ctx, address)
 	default:
 		return a.deleteAddress(ctx, address, w)
@@ -58,7 +58,7 @@ func (a applier) reserveAddress(ctx context.Context, address *facts.Address) err
 	return nil
 }
 
-func (a applier) deleteAddress(ctx context.Context, address *facts.Address, w writes.Write) error {
+func (a applier) deleteAddress(ctx context.Context, address *facts.Address, w plan.Write) error {
 	key := &ipamv1.IPAddress{ObjectMeta: nameOf(address)}
 	patch := client.RawPatch(types.MergePatchType, w.Patch())
 	if err := a.client.Patch(ctx, key, patch); err != nil {

@@ -16,9 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/writes"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 const (
@@ -53,7 +54,7 @@ type ippoolOutcome struct {
 }
 
 // apply makes a plan's writes. It shows a refused one on the IPPools that it concerns. Their readings get the conditions that are stored.
-func (r *reconciler) apply(ctx context.Context, o *observe.Observation, p writes.Plan, state *poolState, readings []reading) error {
+func (r *reconciler) apply(ctx context.Context, o *observe.Observation, p plan.Plan, state *poolState, readings []reading) error {
 	a := applier{reconciler: r, o: o, state: state, ippools: map[types.UID]*ippoolOutcome{}}
 	for _, ippool := range o.IPPools {
 		a.ippools[ippool.UID] = &ippoolOutcome{IPPool: ippool.IPPool}
@@ -82,11 +83,11 @@ func isOutdated(err error) bool {
 }
 
 // writeInOrder makes the writes of each verb side by side, and stops after the first verb that has a failure.
-func (a applier) writeInOrder(ctx context.Context, p writes.Plan) error {
+func (a applier) writeInOrder(ctx context.Context, p plan.Plan) error {
 	if p.Pool.IsEmpty() {
 		a.recordNotices(ctx, p.Notices)
 	}
-	for rest := writes.InOrder(a.o.Facts, p); len(rest) > 0; {
+	for rest := plan.InOrder(a.o.Facts, p); len(rest) > 0; {
 		var group errgroup.Group
 		group.SetLimit(writers)
 		verb, errs := rest[0].Verb, make([]error, len(rest))
@@ -98,14 +99,14 @@ func (a applier) writeInOrder(ctx context.Context, p writes.Plan) error {
 			// The first refusal in the plan's order, so that the same failure always gives the same condition.
 			return cmp.Or(append(slices.DeleteFunc(errs, isOutdated), err)...)
 		}
-		if verb == writes.PatchPool {
+		if verb == plan.PatchPool {
 			a.recordNotices(ctx, p.Notices)
 		}
 	}
 	return nil
 }
 
-func (a applier) write(ctx context.Context, w writes.Write) error {
+func (a applier) write(ctx context.Context, w plan.Write) error {
 	failure := func(kind string, err error) error {
 		if err == nil {
 			return nil
@@ -116,15 +117,15 @@ func (a applier) write(ctx context.Context, w writes.Write) error {
 	case *facts.Pool:
 		return failure(a.o.Ref.Kind, a.patchPool(ctx, w))
 	case *facts.Credential:
-		_, err := a.Metadata.Resource(observe.BuiltInResource(obj.Kind)).Namespace(obj.Namespace).Patch(ctx, obj.Name, types.MergePatchType, w.Patch(), patchOptions)
+		_, err := a.Metadata.Resource(observe.BuiltInKind(obj.Kind).Resource).Namespace(obj.Namespace).Patch(ctx, obj.Name, types.MergePatchType, w.Patch(), patchOptions)
 		return failure(obj.Kind, err)
 	case *facts.Claim:
-		return failure(cmp.Or(obj.Native.Kind, facts.ClaimKind), client.IgnoreNotFound(a.writeClaim(ctx, obj, w)))
+		return failure(cmp.Or(obj.Native.Kind, provider.ClaimKind), client.IgnoreNotFound(a.writeClaim(ctx, obj, w)))
 	case *facts.Address:
 		return failure("IPAddress", a.writeAddress(ctx, obj, w))
 	}
 	switch ippool := a.ippools[w.Object.GetUID()]; {
-	case w.Verb == writes.PatchIPPool:
+	case w.Verb == plan.PatchIPPool:
 		ippool.err = failure(ippoolv1.IPPoolKind, a.patchIPPool(ctx, ippool, w))
 	case ippool.err == nil:
 		ippool.err = client.IgnoreNotFound(a.writeStatus(ctx, ippool.IPPool, w.Status))
@@ -134,7 +135,7 @@ func (a applier) write(ctx context.Context, w writes.Write) error {
 
 var patchOptions = metav1.PatchOptions{FieldManager: ippoolv1.FieldManager}
 
-func (a applier) patchPool(ctx context.Context, w writes.Write) error {
+func (a applier) patchPool(ctx context.Context, w plan.Write) error {
 	pool, err := a.pools.Client(a.o.CRD, a.o.Ref.Namespace).Patch(ctx, a.o.Ref.Name, types.MergePatchType, w.Patch(), patchOptions)
 	if err == nil {
 		a.state.noteWrite(pool)
@@ -142,7 +143,7 @@ func (a applier) patchPool(ctx context.Context, w writes.Write) error {
 	return err
 }
 
-func (a applier) patchIPPool(ctx context.Context, ippool *ippoolOutcome, w writes.Write) error {
+func (a applier) patchIPPool(ctx context.Context, ippool *ippoolOutcome, w plan.Write) error {
 	patched := &ippoolv1.IPPool{ObjectMeta: nameOf(w.Object)}
 	err := a.client.Patch(ctx, patched, client.RawPatch(types.MergePatchType, w.Patch()))
 	if err == nil {

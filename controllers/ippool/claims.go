@@ -13,8 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/writes"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 // identify returns an object that stands for a claim or an address in a request or an event.
@@ -28,11 +29,11 @@ func identify(obj metav1.Object, native schema.GroupVersionKind, kind string) *u
 	return out
 }
 
-func (a applier) writeClaim(ctx context.Context, c *facts.Claim, w writes.Write) error {
-	if w.Verb == writes.FinalizeClaim {
+func (a applier) writeClaim(ctx context.Context, c *facts.Claim, w plan.Write) error {
+	if w.Verb == plan.FinalizeClaim {
 		return a.finalizeClaim(ctx, c)
 	}
-	claim := identify(c, c.Native, facts.ClaimKind)
+	claim := identify(c, c.Native, provider.ClaimKind)
 	if err := a.client.Patch(ctx, claim, client.RawPatch(types.MergePatchType, w.Patch())); err != nil {
 		return err
 	}

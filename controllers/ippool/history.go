@@ -11,9 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
@@ -23,8 +22,8 @@ type history struct {
 	log logr.Logger
 }
 
-func (h history) handler() handler.TypedEventHandler[client.Object, facts.Ref] {
-	return handler.TypedFuncs[client.Object, facts.Ref]{
+func (h history) handler() handler.TypedEventHandler[client.Object, provider.Ref] {
+	return handler.TypedFuncs[client.Object, provider.Ref]{
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ queue) { h.changed(e.ObjectOld, e.ObjectNew) },
 		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ queue) { h.changed(e.Object, nil) },
 	}
@@ -36,7 +35,7 @@ func (h history) changed(before, after client.Object) {
 	if !isClaim {
 		return
 	}
-	pool := observe.PoolKey(claim.Spec.PoolRef)
+	pool := provider.RefTo(claim.Spec.PoolRef).String()
 	had := stored.RecordedIP(pool, claim)
 	if after == nil {
 		// The IP of an original that clusterctl deletes, and that of a copy which is given up, is in use on the other side.

@@ -10,8 +10,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/conditions"
-	"github.com/cluster-api-ippool/ippool/internal/writes"
+	"github.com/cluster-api-ippool/ippool/internal/pool/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -40,7 +40,7 @@ type reading struct {
 	oldestPending   time.Time
 }
 
-func readingsOf(p writes.Plan) []reading {
+func readingsOf(p plan.Plan) []reading {
 	readings := make([]reading, len(p.IPPools))
 	for i, e := range p.IPPools {
 		r := reading{namespace: e.IPPool.Namespace, name: e.IPPool.Name, status: e.Status, duplicates: e.Duplicates}

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
@@ -37,27 +37,27 @@ type pacer struct {
 }
 
 // soon queues a pool for an event that can be a step of a move. Only a large pool waits noticeably.
-func (p *pacer) soon(q queue, ref facts.Ref) {
+func (p *pacer) soon(q queue, ref provider.Ref) {
 	enqueue(q, ref, p.gatherTime(ref), 0)
 }
 
 // later queues a pool for an event that can wait.
-func (p *pacer) later(q queue, ref facts.Ref) {
+func (p *pacer) later(q queue, ref provider.Ref) {
 	enqueue(q, ref, gatherBase+p.gatherTime(ref), countsPriority)
 }
 
 // first queues a pool for a change to an IPPool's spec or pause.
-func (*pacer) first(q queue, ref facts.Ref) {
+func (*pacer) first(q queue, ref provider.Ref) {
 	enqueue(q, ref, 0, specPriority)
 }
 
-func (p *pacer) gatherTime(ref facts.Ref) time.Duration {
+func (p *pacer) gatherTime(ref provider.Ref) time.Duration {
 	return min(time.Duration(p.states.claimsOf(ref))*gatherPerClaim, gatherLimit)
 }
 
 // enqueue ignores the priority if the PriorityQueue feature gate is off.
-func enqueue(q queue, ref facts.Ref, after time.Duration, priority int) {
-	if prioritised, ok := q.(priorityqueue.PriorityQueue[facts.Ref]); ok {
+func enqueue(q queue, ref provider.Ref, after time.Duration, priority int) {
+	if prioritised, ok := q.(priorityqueue.PriorityQueue[provider.Ref]); ok {
 		prioritised.AddWithOpts(priorityqueue.AddOpts{After: after, Priority: &priority}, ref)
 	} else {
 		q.AddAfter(ref, after)
@@ -65,13 +65,13 @@ func enqueue(q queue, ref facts.Ref, after time.Duration, priority int) {
 }
 
 // handler queues the pool of an IPPool, a claim or an address.
-func (p *pacer) handler(poolOf handler.TypedMapFunc[client.Object, facts.Ref]) handler.TypedEventHandler[client.Object, facts.Ref] {
-	add := func(ctx context.Context, obj client.Object, when func(queue, facts.Ref), q queue) {
+func (p *pacer) handler(poolOf handler.TypedMapFunc[client.Object, provider.Ref]) handler.TypedEventHandler[client.Object, provider.Ref] {
+	add := func(ctx context.Context, obj client.Object, when func(queue, provider.Ref), q queue) {
 		for _, ref := range poolOf(ctx, obj) {
 			when(q, ref)
 		}
 	}
-	return handler.TypedFuncs[client.Object, facts.Ref]{
+	return handler.TypedFuncs[client.Object, provider.Ref]{
 		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) {
 			when := p.later
 			if _, isIPPool := e.Object.(*ippoolv1.IPPool); isIPPool {

@@ -14,8 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/conditions"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 func TestAClaimGetsNoEventWhileClusterctlMovesItsNamespace(t *testing.T) {
@@ -32,10 +33,10 @@ func TestAClaimGetsNoEventWhileClusterctlMovesItsNamespace(t *testing.T) {
 }
 
 func TestAnIPPoolThatWasReplacedUnseenQueuesBothOfItsPools(t *testing.T) {
-	q := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[facts.Ref]())
+	q := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[provider.Ref]())
 	defer q.ShutDown()
-	poolOf := func(_ context.Context, obj client.Object) []facts.Ref {
-		return []facts.Ref{{Name: string(obj.GetUID())}}
+	poolOf := func(_ context.Context, obj client.Object) []provider.Ref {
+		return []provider.Ref{{Name: string(obj.GetUID())}}
 	}
 	with := func(uid types.UID) client.Object { return &ippoolv1.IPPool{ObjectMeta: metav1.ObjectMeta{UID: uid}} }
 
@@ -50,12 +51,12 @@ type delayRecorder struct {
 	delays []time.Duration
 }
 
-func (d *delayRecorder) AddAfter(_ facts.Ref, delay time.Duration) {
+func (d *delayRecorder) AddAfter(_ provider.Ref, delay time.Duration) {
 	d.delays = append(d.delays, delay)
 }
 
 func TestALargePoolGathersItsEventsButNoPause(t *testing.T) {
-	g, p, ref := NewWithT(t), &pacer{states: newPoolStates()}, facts.Ref{Name: "pool"}
+	g, p, ref := NewWithT(t), &pacer{states: newPoolStates()}, provider.Ref{Name: "pool"}
 	delays := func(claims int64) []time.Duration {
 		q := &delayRecorder{}
 		p.states.of(ref).claims.Store(claims)

@@ -9,15 +9,13 @@ import (
 	"time"
 
 	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/cluster-api/util"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/cluster-api-ippool/ippool/controllers/ippool/plan"
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/requeue"
-	"github.com/cluster-api-ippool/ippool/internal/writes"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ippools,verbs=get;list;watch;patch
@@ -46,9 +44,9 @@ type reconciler struct {
 }
 
 // Reconcile takes one concrete pool one step further.
-func (r *reconciler) Reconcile(ctx context.Context, ref facts.Ref) (ctrl.Result, error) {
+func (r *reconciler) Reconcile(ctx context.Context, ref provider.Ref) (ctrl.Result, error) {
 	state := r.states.of(ref)
-	state.attention.Store(&writes.Attention{})
+	state.attention.Store(&plan.Attention{})
 	o, err := r.observe(ctx, ref, false)
 	if err != nil || o == nil {
 		return ctrl.Result{}, err
@@ -75,17 +73,18 @@ func (r *reconciler) Reconcile(ctx context.Context, ref facts.Ref) (ctrl.Result,
 	if state.attention.Store(new(p.Attention)); o.IsUnwrapped() {
 		state.attention.Store(nil)
 	}
-	after := requeue.Sooner(p.After, r.announce(o.Now, p.Waits, state))
+	result := util.LowestNonZeroResult(ctrl.Result{RequeueAfter: p.After}, ctrl.Result{RequeueAfter: r.announce(o.Now, p.Waits, state)})
 	if o.Recheck {
-		after = requeue.Sooner(after, observe.RecheckInterval)
+		result = util.LowestNonZeroResult(result, ctrl.Result{RequeueAfter: observe.RecheckInterval})
 	}
 	// A pool keeps the priority that it was queued with, unless it is given another.
-	return ctrl.Result{RequeueAfter: after, Priority: new(0)}, nil
+	result.Priority = new(0)
+	return result, nil
 }
 
 // observe gathers the facts about a pool, from the API server if they must be fresh.
 // It returns nil if the pool is none of this manager's business.
-func (r *reconciler) observe(ctx context.Context, ref facts.Ref, fresh bool) (*observe.Observation, error) {
+func (r *reconciler) observe(ctx context.Context, ref provider.Ref, fresh bool) (*observe.Observation, error) {
 	var from observe.Store = r.caches
 	if fresh {
 		from = observe.Server{Pools: r.pools, Reader: r.live, Stranded: r.caches}

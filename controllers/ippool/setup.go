@@ -1,7 +1,6 @@
 package ippool
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -21,13 +20,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
-type queue = workqueue.TypedRateLimitingInterface[facts.Ref]
+type queue = workqueue.TypedRateLimitingInterface[provider.Ref]
 
 // Options configure the controller.
 type Options struct {
@@ -38,7 +36,7 @@ type Options struct {
 	Templates bool
 	// Concurrency is the number of pools that are reconciled at once.
 	Concurrency int
-	// Namespace is the manager's own. The default is that of config/default.
+	// Namespace is the manager's own.
 	Namespace string
 }
 
@@ -48,14 +46,11 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	if err != nil {
 		return fmt.Errorf("creating the client for owners: %w", err)
 	}
-	cached := func(ref facts.Ref) *provider.Pool {
-		return options.Pools.Cached(observe.GroupKindOf(ref), ref.Namespace, ref.Name)
-	}
 	live := options.Catalog.WithNative(mgr.GetAPIReader())
 	states := newPoolStates()
 	r := &reconciler{
-		Observer:    observe.NewObserver(options.Catalog, options.Scope, options.Pools.All(), cached, metadataClient),
-		namespace:   cmp.Or(options.Namespace, stored.DefaultNamespace),
+		Observer:    observe.NewObserver(options.Catalog, options.Scope, options.Pools.All(), options.Pools.Cached, metadataClient),
+		namespace:   options.Namespace,
 		pools:       options.Pools,
 		client:      client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
 		caches:      observe.Caches{Pools: options.Pools, Reader: mgr.GetCache()},
@@ -76,12 +71,12 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		return fmt.Errorf("indexing IPPools; is their CRD installed? %w", err)
 	}
 
-	b := builder.TypedControllerManagedBy[facts.Ref](mgr).Named("ippool").
-		WithOptions(controller.TypedOptions[facts.Ref]{
+	b := builder.TypedControllerManagedBy[provider.Ref](mgr).Named("ippool").
+		WithOptions(controller.TypedOptions[provider.Ref]{
 			MaxConcurrentReconciles: options.Concurrency,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[facts.Ref](firstRetry, observe.RecheckInterval),
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[provider.Ref](firstRetry, observe.RecheckInterval),
 		}).
-		WithLogConstructor(func(ref *facts.Ref) logr.Logger {
+		WithLogConstructor(func(ref *provider.Ref) logr.Logger {
 			log := mgr.GetLogger().WithValues("controller", "ippool")
 			if ref != nil {
 				log = log.WithValues(ref.Kind, klog.KRef(ref.Namespace, ref.Name))
@@ -95,7 +90,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		Watches(&ippoolv1.IPPool{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsRedirectingTo)).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsOfCRD)).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, r.crdLabelHandler()).
-		WatchesRawSource(source.TypedFunc[facts.Ref](func(ctx context.Context, q queue) error {
+		WatchesRawSource(source.TypedFunc[provider.Ref](func(ctx context.Context, q queue) error {
 			r.pools.WaitForSync(ctx)
 			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(ctx, before, after, q) })
 			r.pools.SubscribeNative(func(before, after client.Object) { r.nativeChanged(ctx, before, after, q) })

@@ -10,8 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/writes"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 // poolState is all that the reconciler remembers about one pool. To lose it, as a crash does, costs only time.
@@ -20,7 +21,7 @@ type poolState struct {
 	claims atomic.Int64
 	// attention is nil for a pool that is not wrapped. It heeds every Cluster from before the pool is observed
 	// until its plan is applied, so that no event is missed.
-	attention atomic.Pointer[writes.Attention]
+	attention atomic.Pointer[plan.Attention]
 	readings  atomic.Pointer[[]reading]
 
 	// written has the versions that our own writes gave objects, until the caches show them.
@@ -61,15 +62,15 @@ func (s *poolState) isAheadOf(f facts.Facts) bool {
 // poolStates has the state of each pool that the manager looks after.
 type poolStates struct {
 	mu    sync.RWMutex
-	byRef map[facts.Ref]*poolState
+	byRef map[provider.Ref]*poolState
 }
 
 func newPoolStates() *poolStates {
-	return &poolStates{byRef: map[facts.Ref]*poolState{}}
+	return &poolStates{byRef: map[provider.Ref]*poolState{}}
 }
 
 // of returns a pool's state, which is new if it had none.
-func (p *poolStates) of(ref facts.Ref) *poolState {
+func (p *poolStates) of(ref provider.Ref) *poolState {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.byRef[ref] == nil {
@@ -78,13 +79,13 @@ func (p *poolStates) of(ref facts.Ref) *poolState {
 	return p.byRef[ref]
 }
 
-func (p *poolStates) forget(ref facts.Ref) {
+func (p *poolStates) forget(ref provider.Ref) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.byRef, ref)
 }
 
-func (p *poolStates) claimsOf(ref facts.Ref) int64 {
+func (p *poolStates) claimsOf(ref provider.Ref) int64 {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	if state := p.byRef[ref]; state != nil {
@@ -94,14 +95,14 @@ func (p *poolStates) claimsOf(ref facts.Ref) int64 {
 }
 
 // all iterates under the lock, so the loop must not add or forget a state.
-func (p *poolStates) all(yield func(facts.Ref, *poolState) bool) {
+func (p *poolStates) all(yield func(provider.Ref, *poolState) bool) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
 	maps.All(p.byRef)(yield)
 }
 
 // wrapped returns the wrapped pools whose attention matches.
-func (p *poolStates) wrapped(match func(facts.Ref, writes.Attention) bool) (refs []facts.Ref) {
+func (p *poolStates) wrapped(match func(provider.Ref, plan.Attention) bool) (refs []provider.Ref) {
 	for ref, state := range p.all {
 		if attention := state.attention.Load(); attention != nil && match(ref, *attention) {
 			refs = append(refs, ref)
@@ -110,4 +111,4 @@ func (p *poolStates) wrapped(match func(facts.Ref, writes.Attention) bool) (refs
 	return refs
 }
 
-func anyPool(facts.Ref, writes.Attention) bool { return true }
+func anyPool(provider.Ref, plan.Attention) bool { return true }

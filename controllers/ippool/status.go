@@ -14,8 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/prose"
-	"github.com/cluster-api-ippool/ippool/internal/move"
+	"github.com/cluster-api-ippool/ippool/internal/pool/move"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
 
 // writeStatus stores a status if it differs, then records an event for each condition whose reason changed.
@@ -84,5 +84,5 @@ func (r *reconciler) event(obj runtime.Object, warning bool, reason, note string
 	if warning {
 		eventType = corev1.EventTypeWarning
 	}
-	r.recorder.Eventf(obj, nil, eventType, reason, "Reconcile", "%s", prose.Note(note))
+	r.recorder.Eventf(obj, nil, eventType, reason, "Reconcile", "%s", message.Note(note))
 }

@@ -1,15 +1,16 @@
 package ippool
 
 import (
+	"cmp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/prose"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/requeue"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
 
 // How long a claim waits before it gets an event. A burst of claims makes for waits that are no news.
@@ -32,7 +33,7 @@ func (r *reconciler) announce(now time.Time, waits []facts.Wait, state *poolStat
 			patience = unexplainedWait
 		}
 		if left := w.Claim.CreationTimestamp.Add(patience).Sub(now); left > 0 {
-			next = requeue.Sooner(next, left)
+			next = min(cmp.Or(next, left), left)
 			continue
 		}
 		// When a cause goes away, the provider needs a moment. That is no reason for another event.
@@ -41,8 +42,8 @@ func (r *reconciler) announce(now time.Time, waits []facts.Wait, state *poolStat
 		}
 		if reasons[w.Claim.UID] = w.Why; before[w.Claim.UID] != w.Why {
 			// The recorder folds events into one unless they differ in more than their text.
-			r.recorder.Eventf(identify(w.Claim, w.Claim.Native, facts.ClaimKind), nil, corev1.EventTypeWarning,
-				ippoolv1.WaitingForAddressReason, w.Cause, "%s", prose.Note(w.Why))
+			r.recorder.Eventf(identify(w.Claim, w.Claim.Native, provider.ClaimKind), nil, corev1.EventTypeWarning,
+				ippoolv1.WaitingForAddressReason, w.Cause, "%s", message.Note(w.Why))
 		}
 	}
 	state.lastReasons = reasons

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
@@ -17,35 +16,35 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
-	"github.com/cluster-api-ippool/ippool/internal/facts"
-	"github.com/cluster-api-ippool/ippool/internal/observe"
-	"github.com/cluster-api-ippool/ippool/internal/writes"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 // poolOf returns the concrete pool that an IPPool, a claim or an address concerns.
-func (r *reconciler) poolOf(ctx context.Context, obj client.Object) []facts.Ref {
-	named := observe.NamedPool(obj)
-	if name, stranded := observe.StrandedOn(obj); stranded {
+func (r *reconciler) poolOf(ctx context.Context, obj client.Object) []provider.Ref {
+	named := provider.NamedPool(obj)
+	if name, stranded := provider.StrandedOn(obj); stranded {
 		ippool := &ippoolv1.IPPool{}
 		if err := r.client.Get(ctx, client.ObjectKey{Namespace: obj.GetNamespace(), Name: name}, ippool); err != nil {
 			return nil
 		}
-		named = observe.NamedPool(ippool)
+		named = provider.NamedPool(ippool)
 	}
-	ref, err := r.RefTo(ctx, schema.GroupKind{Group: named.APIGroup, Kind: named.Kind}, obj.GetNamespace(), named.Name)
+	ref, err := r.Catalog.Locate(ctx, named, obj.GetNamespace())
 	if err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Failed to find the pool of an object", "object", klog.KObj(obj))
 		return nil
 	}
-	return []facts.Ref{ref}
+	return []provider.Ref{ref}
 }
 
 // redirectIndex indexes IPPools by their spec.redirectTo.
 const redirectIndex = "ippool.redirectTo"
 
 // poolsRedirectingTo returns the pools of the IPPools whose redirects lead to this one.
-func (r *reconciler) poolsRedirectingTo(ctx context.Context, ippool client.Object) (refs []facts.Ref) {
+func (r *reconciler) poolsRedirectingTo(ctx context.Context, ippool client.Object) (refs []provider.Ref) {
 	for names := []string{ippool.GetName()}; len(names) > 0; names = names[1:] {
 		var before ippoolv1.IPPoolList
 		if err := r.client.List(ctx, &before, client.InNamespace(ippool.GetNamespace()), client.MatchingFields{redirectIndex: names[0]}, client.UnsafeDisableDeepCopy); err != nil {
@@ -62,18 +61,18 @@ func (r *reconciler) poolsRedirectingTo(ctx context.Context, ippool client.Objec
 }
 
 // clusterHandler queues the pools that heed a Cluster.
-func (r *reconciler) clusterHandler() handler.TypedEventHandler[client.Object, facts.Ref] {
+func (r *reconciler) clusterHandler() handler.TypedEventHandler[client.Object, provider.Ref] {
 	factsOf := func(obj client.Object) facts.Cluster { return observe.ClusterOf(obj.(*clusterv1.Cluster)) }
 	add := func(before, after facts.Cluster, q queue) {
 		r.ClustersChanged(after.Namespace)
-		heeds := func(ref facts.Ref, attention writes.Attention) bool {
+		heeds := func(ref provider.Ref, attention plan.Attention) bool {
 			return (ref.Namespace == "" || ref.Namespace == after.Namespace) && (attention.Heeds(before) || attention.Heeds(after))
 		}
 		for _, ref := range r.states.wrapped(heeds) {
 			q.Add(ref)
 		}
 	}
-	return handler.TypedFuncs[client.Object, facts.Ref]{
+	return handler.TypedFuncs[client.Object, provider.Ref]{
 		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { add(factsOf(e.Object), factsOf(e.Object), q) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
 			if before, after := factsOf(e.ObjectOld), factsOf(e.ObjectNew); before != after {
@@ -85,7 +84,7 @@ func (r *reconciler) clusterHandler() handler.TypedEventHandler[client.Object, f
 }
 
 // poolsOfCRD returns all wrapped pools if the CRD can concern them.
-func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []facts.Ref {
+func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []provider.Ref {
 	kind, _ := provider.KindOf(crd.(*apiextensionsv1.CustomResourceDefinition))
 	if !r.Catalog.Accepts(kind.GroupKind) && !strings.HasPrefix(kind.Group, "ipam.") && kind.Kind != ippoolv1.IPPoolKind {
 		return nil
@@ -107,8 +106,8 @@ func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []facts.
 }
 
 // crdLabelHandler queues every pool when a CRD's labels change, since an owner of any kind may have started or stopped moving.
-func (r *reconciler) crdLabelHandler() handler.TypedEventHandler[client.Object, facts.Ref] {
-	return handler.TypedFuncs[client.Object, facts.Ref]{UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+func (r *reconciler) crdLabelHandler() handler.TypedEventHandler[client.Object, provider.Ref] {
+	return handler.TypedFuncs[client.Object, provider.Ref]{UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
 		if !maps.Equal(e.ObjectOld.GetLabels(), e.ObjectNew.GetLabels()) {
 			r.CRDLabelsChanged()
 			for _, ref := range r.states.wrapped(anyPool) {
@@ -120,7 +119,7 @@ func (r *reconciler) crdLabelHandler() handler.TypedEventHandler[client.Object, 
 
 // poolChanged queues a pool, and the pools whose overlap with it may have changed or that have its name.
 func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Pool, q queue) {
-	ref, affected := observe.RefOf(cmp.Or(after, before)), r.PoolChanged(before, after)
+	ref, affected := cmp.Or(after, before).Ref(), r.PoolChanged(before, after)
 	if affected == nil && onlyStatusDiffers(before, after) {
 		r.pacer.later(q, ref)
 		return
@@ -134,21 +133,21 @@ func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Po
 }
 
 // networkChanged queues the pools that have one of the pool's IPs, whatever their ranges.
-func (r *reconciler) networkChanged(ctx context.Context, ref facts.Ref, q queue) {
+func (r *reconciler) networkChanged(ctx context.Context, ref provider.Ref, q queue) {
 	var addresses ipamv1.IPAddressList
 	if err := r.caches.List(ctx, &addresses, ref.Namespace, ref.String()); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPAddresses")
 	}
 	for i := range addresses.Items {
 		for _, pool := range r.PoolsWithSameIP(ctx, &addresses.Items[i]) {
-			r.pacer.later(q, observe.RefOf(pool))
+			r.pacer.later(q, pool.Ref())
 		}
 	}
 }
 
 // misspeltClaimHandler tells a claim that its poolRef has the wrong group. It names no pool, and so no reconcile would.
-func (r *reconciler) misspeltClaimHandler() handler.TypedEventHandler[client.Object, facts.Ref] {
-	return handler.TypedFuncs[client.Object, facts.Ref]{CreateFunc: func(_ context.Context, e event.CreateEvent, _ queue) {
+func (r *reconciler) misspeltClaimHandler() handler.TypedEventHandler[client.Object, provider.Ref] {
+	return handler.TypedFuncs[client.Object, provider.Ref]{CreateFunc: func(_ context.Context, e event.CreateEvent, _ queue) {
 		claim := e.Object.(*ipamv1.IPAddressClaim)
 		if advice := provider.CheckGroup(claim.Spec.PoolRef.APIGroup, claim.Spec.PoolRef.Kind); advice != "" && claim.Status.AddressRef.Name == "" {
 			r.event(claim, true, ippoolv1.WaitingForAddressReason, advice)
@@ -157,8 +156,8 @@ func (r *reconciler) misspeltClaimHandler() handler.TypedEventHandler[client.Obj
 }
 
 // addressHandler keeps the index of IPs, and queues the pools for which an address is or was a duplicate.
-func (r *reconciler) addressHandler() handler.TypedEventHandler[client.Object, facts.Ref] {
-	return handler.TypedFuncs[client.Object, facts.Ref]{
+func (r *reconciler) addressHandler() handler.TypedEventHandler[client.Object, provider.Ref] {
+	return handler.TypedFuncs[client.Object, provider.Ref]{
 		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { r.addressChanged(ctx, nil, e.Object, q) },
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
 			r.addressChanged(ctx, e.ObjectOld, e.ObjectNew, q)

@@ -1,9 +1,13 @@
 package stored
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // Origin says on which object a mark was written. It is the one definition of a copy.
@@ -40,4 +44,22 @@ func PoolOrigin(pool string, obj metav1.Object, creating bool) Origin {
 // ClaimOrigin does the same for a claim.
 func ClaimOrigin(pool string, claim metav1.Object, creating bool) Origin {
 	return originOf(claim.GetLabels()[ippoolv1.ClaimLabel] == ClaimToken(pool, claim.GetName()), !creating)
+}
+
+// IsCopy reports whether an object that is being created comes from a move or a restore, which a refusal would stop halfway.
+// It goes by what only the original's life can have given it.
+func IsCopy(obj metav1.Object) bool {
+	if slices.ContainsFunc(obj.GetManagedFields(), objectmeta.IsClusterctl) {
+		return true
+	}
+	switch obj := obj.(type) {
+	case *ippoolv1.IPPool:
+		return slices.Contains(obj.Finalizers, ippoolv1.Finalizer)
+	case *ippoolv1.IPPoolTemplate:
+		return slices.ContainsFunc(obj.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == clusterv1.ClusterClassKind })
+	case *clusterv1.Cluster:
+		return len(ClaimedBy(obj)) > 0 || obj.Spec.Topology.IsDefined() && obj.Spec.InfrastructureRef.IsDefined()
+	default:
+		return HasAnnotation(obj, ippoolv1.FencedAnnotation)
+	}
 }

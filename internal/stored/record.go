@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // Want is the one IP that a claim may be given. The zero value accepts any.

@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // Released is the IPs of deleted claims whose reuse grace period was still running when a move began.

@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 const (
@@ -94,4 +95,9 @@ func DecodeSlices(value string) (Slices, error) {
 		return Slices{}, errors.New("it is damaged: restore it from a backup, or delete it once every template that has reserved a slice exists")
 	}
 	return doc.Slices, nil
+}
+
+// NameOf returns an object's name in its stored form.
+func NameOf(obj metav1.Object) Name {
+	return Name{Namespace: obj.GetNamespace(), Name: obj.GetName()}
 }

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/claimtemplate"
+	"github.com/cluster-api-ippool/ippool/internal/template/claims"
 	"github.com/cluster-api-ippool/ippool/test/lab"
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
@@ -35,7 +35,7 @@ func (b *bench) vips(ctx context.Context) error {
 	if err := errors.Join(s.Patch(ctx, &clusterv1.ClusterClass{ObjectMeta: s.named(flavor)}, onlyVIP), quiet(ctx, b.Source)); err != nil {
 		return err
 	}
-	filled, err := startWatch(ctx, s.Cluster, clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), s.name, func(obj metav1.Object) bool { return !claimtemplate.IsHeld(obj) })
+	filled, err := startWatch(ctx, s.Cluster, clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), s.name, func(obj metav1.Object) bool { return !claims.IsHeld(obj) })
 	if err != nil {
 		return err
 	}

@@ -200,7 +200,9 @@ var _ = DescribeTable("What recover removes has no effect outside the management
 	Expect(s.Create(ctx, obj)).To(Succeed())
 	Eventually(stored(s, obj)).Should(HaveField("GetFinalizers()", Not(BeEmpty())))
 
-	t := s.moving().eagerly().killedAt(2, http.MethodPost, "ipaddresses").interrupt()
+	m := s.moving().eagerly()
+	m.hooks = append(m.hooks, func(req lab.Request) bool { return !beginsToDelete(req) })
+	t := m.interrupt()
 	Expect(t.has(obj)).To(BeTrue())
 	Expect(s.recoverMove("--abort", "--yes")).To(exitWith(0))
 	Expect(t.has(obj)).To(BeFalse())

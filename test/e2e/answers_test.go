@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 var _ = Describe("The plugin and the conditions tell the truth", Label("plugin"), func() {

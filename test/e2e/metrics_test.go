@@ -56,7 +56,7 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 		for _, name := range named {
 			Expect(exported).To(HaveKey(name))
 		}
-		for _, controller := range []string{"ippool", "stamper", "ippooltemplate"} {
+		for _, controller := range []string{"ippool", "cluster", "ippooltemplate"} {
 			Expect(exported["controller_runtime_reconcile_total"].GetMetric()).To(ContainElement(HaveField("GetLabel()", ContainElement(HaveField("GetValue()", controller)))))
 		}
 		runbook := strings.ToLower(string(must(os.ReadFile(filepath.Join(tools.Repository, "docs", "operations.md")))))

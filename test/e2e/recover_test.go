@@ -13,8 +13,8 @@ import (
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/iprange"
-	"github.com/cluster-api-ippool/ippool/controllers/provider"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 

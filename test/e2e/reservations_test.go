@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 

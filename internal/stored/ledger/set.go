@@ -11,7 +11,7 @@ import (
 
 	"go4.org/netipx"
 
-	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // Set is an immutable set of IPs, kept as ranges. The zero value is empty.
@@ -30,11 +30,7 @@ type summary struct {
 
 // SetOf returns the set of the valid IPs given.
 func SetOf(ips ...netip.Addr) Set {
-	ranges := make([]netipx.IPRange, len(ips))
-	for i, ip := range ips {
-		ranges[i] = netipx.IPRangeFrom(ip, ip)
-	}
-	return Set{ranges: iprange.Of(ranges...)}
+	return Set{ranges: iprange.Single(ips...)}
 }
 
 func build(b *netipx.IPSetBuilder) Set {

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
-	"github.com/cluster-api-ippool/ippool/controllers/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 const lazyFinalizer = "standin.cluster.x-k8s.io/release"

@@ -1,0 +1,149 @@
+// Package ipaddressclaimtemplate writes the status of IPAddressClaimTemplates.
+package ipaddressclaimtemplate
+
+import (
+	"context"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/claims"
+	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
+)
+
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ipaddressclaimtemplates,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ipaddressclaimtemplates/status,verbs=patch
+
+var clustersGauge = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+	Name: "ippool_claim_template_clusters", Help: "The Clusters that name an IPAddressClaimTemplate: served or waiting.",
+}, []string{"namespace", "name", "state"})
+
+type reconciler struct {
+	lookup.Reader
+	scope  stored.Scope
+	client client.Client
+}
+
+// Setup adds the controller to a manager.
+func Setup(mgr ctrl.Manager, reader lookup.Reader, scope stored.Scope) error {
+	r := &reconciler{Reader: reader, scope: scope, client: client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager)}
+	if err := metrics.Registry.Register(clustersGauge); err != nil {
+		return err
+	}
+	beside := watch.Delayed(func(ctx context.Context, obj client.Object) []ctrl.Request {
+		return r.templatesIn(ctx, obj.GetNamespace())
+	})
+	return ctrl.NewControllerManagedBy(mgr).Named("ipaddressclaimtemplate").WithOptions(watch.Options(1)).
+		For(&ippoolv1.IPAddressClaimTemplate{}).
+		Watches(&clusterv1.ClusterClass{}, beside).
+		Watches(&clusterv1.Cluster{}, watch.Delayed(func(ctx context.Context, obj client.Object) []ctrl.Request {
+			return append(r.templatesIn(ctx, obj.GetNamespace()), r.templatesIn(ctx, obj.(*clusterv1.Cluster).GetClassKey().Namespace)...)
+		}), builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
+		Watches(&ippoolv1.IPPool{}, beside, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&apiextensionsv1.CustomResourceDefinition{}, beside).
+		WatchesRawSource(watch.Pools(r.Pools, func(ctx context.Context, pool *provider.Pool, moved bool, q watch.Queue) {
+			if moved {
+				for _, request := range r.templatesIn(ctx, pool.GetNamespace()) {
+					q.AddAfter(request, watch.CountDelay)
+				}
+			}
+		})).
+		Complete(r)
+}
+
+func (r *reconciler) templatesIn(ctx context.Context, namespace string) []ctrl.Request {
+	return watch.All(ctx, r.Cache, &ippoolv1.IPAddressClaimTemplateList{}, client.InNamespace(namespace))
+}
+
+// Reconcile reports on one template.
+func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	before := &ippoolv1.IPAddressClaimTemplate{}
+	if err := r.client.Get(ctx, req.NamespacedName, before); err != nil || !r.scope.Covers(before) {
+		clustersGauge.DeletePartialMatch(prometheus.Labels{"namespace": req.Namespace, "name": req.Name})
+		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	classes, err := lookup.ClassesNaming(ctx, r.client, before)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	served, waiting, err := r.count(ctx, before, classes)
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	clustersGauge.WithLabelValues(req.Namespace, req.Name, "served").Set(float64(served))
+	clustersGauge.WithLabelValues(req.Namespace, req.Name, "waiting").Set(float64(waiting))
+
+	problem := r.check(ctx, before, classes)
+	if err := message.UnlessProblem(problem); err != nil {
+		return ctrl.Result{}, err
+	}
+	ready := message.ReadyUnless(problem)
+	after := before.DeepCopy()
+	ready.Type, ready.ObservedGeneration = ippoolv1.ReadyCondition, before.Generation
+	meta.SetStatusCondition(&after.Status.Conditions, ready)
+	after.Status.ObservedGeneration, after.Status.Clusters = before.Generation, ippoolv1.ClusterCounts{Served: &served, Waiting: &waiting}
+	if equality.Semantic.DeepEqual(before.Status, after.Status) {
+		return ctrl.Result{}, nil
+	}
+	return watch.Result(r.client.Status().Patch(ctx, after, watch.LockedPatch(before)))
+}
+
+// check returns what keeps every Cluster of a class, or every Cluster at all, from being served.
+func (r *reconciler) check(ctx context.Context, t *claims.Template, classes []clusterv1.ClusterClass) error {
+	if errs := claims.Validate(t); len(errs) > 0 {
+		return message.Problemf(ippoolv1.InvalidTemplateReason, "%.2000s.", errs.ToAggregate())
+	}
+	for i := range classes {
+		if _, err := claims.LookUp(t, &classes[i]); err != nil {
+			return err
+		}
+	}
+	// Otherwise the pool depends on the Cluster.
+	if t.Spec.AllowedNamespaces == nil && !provider.NamesTemplate(t.Spec.PoolRef) {
+		_, err := r.PoolFor(ctx, t, t.Namespace, "")
+		return err
+	}
+	return nil
+}
+
+func (r *reconciler) count(ctx context.Context, t *claims.Template, classes []clusterv1.ClusterClass) (served, waiting int32, err error) {
+	seen := sets.New[types.UID]()
+	add := func(clusters []clusterv1.Cluster, class *clusterv1.ClusterClass) {
+		for i := range clusters {
+			cluster := &clusters[i]
+			if keys, _ := claims.TemplatesOf(cluster, class); !slices.Contains(keys, client.ObjectKeyFromObject(t)) || seen.Has(cluster.UID) || stored.IsDeleting(cluster) {
+				continue
+			}
+			if seen.Insert(cluster.UID); claims.IsServed(cluster, t.Name) {
+				served++
+			} else {
+				waiting++
+			}
+		}
+	}
+	var beside clusterv1.ClusterList
+	err = r.client.List(ctx, &beside, client.InNamespace(t.Namespace), client.UnsafeDisableDeepCopy)
+	add(beside.Items, nil)
+	for i := 0; i < len(classes) && err == nil; i++ {
+		var clusters []clusterv1.Cluster
+		clusters, err = r.ClustersOf(ctx, &classes[i])
+		add(clusters, &classes[i])
+	}
+	return served, waiting, err
+}

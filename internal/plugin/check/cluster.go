@@ -1,0 +1,50 @@
+package check
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/template/claims"
+)
+
+// clusterHeldReason is that of a finding about a Cluster that waits for its addresses.
+const clusterHeldReason = "ClusterHeld"
+
+// ofCluster predicts what a move would do to the addresses that a Cluster has from IPAddressClaimTemplates.
+func ofCluster(cluster *clusterv1.Cluster) []Finding {
+	ready := ptr.Deref(meta.FindStatusCondition(cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition), metav1.Condition{})
+	switch {
+	case claims.IsHeld(cluster):
+		return []Finding{unsafe(clusterHeldReason, "The Cluster is paused until it has its addresses, and clusterctl moves no namespace with a paused Cluster. %s",
+			cmp.Or(ready.Message, "Check that the IPPool manager is running."))}
+	case ready.Reason == ippoolv1.ClaimMissingReason, ready.Reason == ippoolv1.AddressChangedReason:
+		return []Finding{unsafe(ready.Reason, "%s", ready.Message)}
+	}
+	return nil
+}
+
+// ofClaimTemplates returns a verdict for each Cluster and template that a move has trouble with.
+func ofClaimTemplates(source Side, target *Side) (verdicts []Verdict) {
+	var outdated []Finding
+	kind := ippoolv1.GroupVersion.WithKind(ippoolv1.IPAddressClaimTemplateKind).GroupKind()
+	if target != nil && !target.Has(kind) {
+		outdated = []Finding{unsafe("MissingCRD", "The target has no CRD for %s. Install or upgrade IPPool there first.", kind)}
+	}
+	add := func(kind string, obj metav1.Object, findings []Finding) {
+		if len(findings) > 0 {
+			verdicts = append(verdicts, newVerdict(obj.GetNamespace(), kind, obj.GetName(), findings))
+		}
+	}
+	for i := range source.ClaimTemplates {
+		add(kind.Kind, &source.ClaimTemplates[i], outdated)
+	}
+	for i := range source.Clusters {
+		add(clusterv1.ClusterKind, &source.Clusters[i], append(ofCluster(&source.Clusters[i]), outdated...))
+	}
+	return verdicts
+}

@@ -1,0 +1,136 @@
+package check
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cluster-api-ippool/ippool/internal/plugin/split"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
+)
+
+// checkTarget finds what is missing or in the way for a pool on the target.
+func checkTarget(pool observe.Sighting, namespace string, target *observe.Snapshot) []Finding {
+	var findings []Finding
+	// A cluster-scoped pool is copied even if the namespace does not use it, but then hands out nothing there.
+	used := !pool.Kind.ClusterScoped || namespace != "" && len(facts.NewIndex(pool.Facts).Occupied(namespace)) > 0
+	report := func(unsafe bool, reason, format string, names []string) {
+		if len(names) > 0 {
+			findings = append(findings, Finding{Unsafe: unsafe, Reason: reason, Message: fmt.Sprintf(format, message.List(names))})
+		}
+	}
+
+	kinds := append([]schema.GroupKind{provider.ClaimGroupKind, pool.CRD.GroupKind}, provider.NativeKinds(pool.CRD.GroupKind)...)
+	if len(pool.IPPools) > 0 {
+		kinds = append(kinds, provider.IPPoolGroupKind)
+	}
+	var missing []string
+	for _, kind := range kinds {
+		if !target.Has(kind) {
+			missing = append(missing, kind.String())
+		}
+	}
+	report(true, "MissingCRD", "The target has no CRD for %s. Install the providers there first.", missing)
+
+	var overlapping []string
+	for _, other := range target.Pools {
+		if other.Ref != pool.Ref {
+			if other.Concrete != nil && len(pool.Concrete.Shares(other.Concrete)) > 0 {
+				overlapping = append(overlapping, fmt.Sprintf("%s %s", other.Ref.Kind, types.NamespacedName{Namespace: other.Ref.Namespace, Name: other.Ref.Name}))
+			}
+			continue
+		}
+		if other.Concrete != nil && pool.Kind.ClusterScoped && !equality.Semantic.DeepEqual(other.Concrete.Object["spec"], pool.Concrete.Object["spec"]) {
+			lost := pool.Concrete.Addresses.Without(other.Concrete.Addresses)
+			report(used && len(lost) > 0, "SpecDiffers", "The target has %s with another spec, and clusterctl never updates it. Unless you split the range, make the two equal.",
+				[]string{pool.Ref.Name})
+		}
+		if other.Concrete != nil && pool.Kind.ClusterScoped {
+			report(true, "ExcludedOnTarget", "The target's pool excludes these IPs, and its provider would refuse every change to it once they arrive: %s. "+
+				"On the target, pause the pool with kubectl ippool pause, and then take them out of its spec.excludedAddresses. Resume it only after the move.",
+				ipsIn(pool, namespace).Intersect(other.Concrete.Excluded).Strings())
+		}
+		if other.Concrete != nil && len(pool.Concrete.Shares(other.Concrete)) > 0 {
+			report(used, "BothSidesAllocate", "The target allocates from this pool too, and both sides can hand out %s. Run kubectl ippool pause on the side that is not to have it.",
+				split.FreeOnBoth(pool.Facts, other.Facts).Strings())
+		}
+		clashes, leftovers, deleted := compareAddresses(pool, other, namespace)
+		const remove = " Remove them there with their finalizers, as the runbook's \"Removing the copies\" shows."
+		report(true, "AddressClash", "These addresses on the target contradict the source's: %s. Make sure that no machine there uses them."+remove, clashes)
+		report(false, "Leftovers", "The target already has these claims: %s. If you are finishing a move, or machines there use them, leave them."+
+			" Otherwise they are copies: make sure that the target's Clusters are paused."+remove, leftovers)
+		report(true, "DeletedOnTarget", "These claims are being deleted on the target, so a move would release their IPs: %s."+remove, deleted)
+	}
+	report(used, "PoolClash", "On the target, the pool shares addresses with %s. Change the ranges, or label the pools with different networks.", overlapping)
+	return findings
+}
+
+// ipsIn returns the IPs that a pool has given out in a namespace.
+func ipsIn(pool observe.Sighting, namespace string) iprange.Set {
+	var ips iprange.Set
+	for i := range pool.Addresses {
+		if address := &pool.Addresses[i]; address.Namespace == namespace {
+			ips = append(ips, iprange.Single(address.IP)...)
+		}
+	}
+	return iprange.Of(ips...)
+}
+
+// checkFence reports a target whose manager would not be asked about the copy of a pool. Without webhooks, there is no manager to ask.
+func checkFence(pool observe.Sighting, webhooks []admissionv1.MutatingWebhook) []Finding {
+	has := func(list []string, value string) bool {
+		return slices.Contains(list, value) || slices.Contains(list, "*")
+	}
+	fences := func(w admissionv1.MutatingWebhook) bool {
+		return strings.Contains(w.Name, "fence-pool.") && slices.ContainsFunc(w.Rules, func(r admissionv1.RuleWithOperations) bool {
+			return has(r.APIGroups, pool.CRD.Group) && has(r.Resources, pool.CRD.Resource.Resource)
+		})
+	}
+	if pool.Concrete == nil || len(webhooks) == 0 || slices.ContainsFunc(webhooks, fences) {
+		return nil
+	}
+	return []Finding{{Unsafe: true, Reason: "NoFence", Message: "The target would not pause the copy of this pool. Add " + pool.CRD.String() +
+		" to its manager's --pool-groups. If it is there already, the manager's log says what is wrong."}}
+}
+
+// compareAddresses returns the target's addresses that a moving one collides with, its claims in the namespace,
+// and those of them that are being deleted although the source has them.
+func compareAddresses(source, target observe.Sighting, namespace string) (clashes, leftovers, deleted []string) {
+	byIP, byName := map[netip.Addr]string{}, map[string]netip.Addr{}
+	for i := range source.Addresses {
+		if address := &source.Addresses[i]; address.Namespace == namespace {
+			byIP[address.IP], byName[address.Name] = address.Name, address.IP
+		}
+	}
+	for i := range target.Addresses {
+		address := &target.Addresses[i]
+		// The namespace's own reservations make way when it comes back.
+		if facts.MovedFrom(address) == namespace {
+			continue
+		}
+		name, ipTaken := byIP[address.IP]
+		ip, nameTaken := byName[address.Name]
+		if here := address.Namespace == namespace; ipTaken && (!here || name != address.Name) || here && nameTaken && ip != address.IP {
+			clashes = append(clashes, fmt.Sprintf("%s/%s (%s)", address.Namespace, address.Name, address.IP))
+		}
+	}
+	for i := range target.Claims {
+		claim := &target.Claims[i]
+		if _, moves := byName[claim.Name]; claim.Namespace == namespace && claim.DeletionTimestamp != nil && moves {
+			deleted = append(deleted, claim.Name)
+		} else if claim.Namespace == namespace {
+			leftovers = append(leftovers, claim.Name)
+		}
+	}
+	return clashes, leftovers, deleted
+}

@@ -1,0 +1,123 @@
+package recovery
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
+)
+
+// sideWith returns a namespace in a move. Its IPPool has the source's frozen ledger, and its Cluster owns the Machines.
+func sideWith(name string, kinds ...string) Side {
+	ref := provider.Ref{Group: "ipam.example.com", Kind: "Pool", Namespace: "prod", Name: "range"}
+	side, f := Side{Namespace: "prod"}, facts.Facts{Ref: ref, Pool: &facts.Pool{}}
+	for _, kind := range kinds {
+		o := Object{Kind: provider.Kind{GroupKind: schema.GroupKind{Group: "cluster.x-k8s.io", Kind: kind}}, ObjectMeta: metav1.ObjectMeta{Namespace: "prod", Name: "a", UID: types.UID(name + kind)}}
+		switch kind {
+		case "Cluster":
+			o.Cluster = &facts.Cluster{Namespace: "prod", Name: "a", Paused: true, PausedByClusterctl: true}
+			f.Clusters = append(f.Clusters, *o.Cluster)
+		case "IPPool":
+			frozen := ledger.Ledger{IPPool: "a", IPPoolUID: "sourceIPPool", Pool: ref.String(), Held: true, Written: time.Unix(1e9, 0)}
+			o.Kind.Moves, o.Annotations = true, map[string]string{ippoolv1.LedgerAnnotation: frozen.Encode()}
+			f.IPPools = []facts.IPPool{{IPPool: &ippoolv1.IPPool{ObjectMeta: o.ObjectMeta}}}
+		case "IPPoolTemplate":
+			o.Kind.Moves = true
+		default:
+			o.OwnerReferences = []metav1.OwnerReference{{UID: types.UID(name + "Cluster")}}
+		}
+		side.Objects = append(side.Objects, o)
+	}
+	side.Pools = []facts.Facts{f}
+	return side
+}
+
+func described(way Way) (all []string) {
+	for _, s := range way.Steps {
+		all = append(all, string(s.Verb)+" "+string(s.Object.UID))
+	}
+	return all
+}
+
+func TestASourceThatHasLostAMachineIsNeverUnpaused(t *testing.T) {
+	g, target := NewWithT(t), sideWith("target", "Cluster", "IPPool", "Machine", "MachineSet")
+	r, err := Recover(sideWith("source", "Cluster", "IPPool", "MachineSet"), target)
+	g.Expect(r.Stage, err).To(Equal(Deleting))
+	g.Expect(described(r.Finish)).To(HaveExactElements("remove sourceMachineSet", "remove sourceIPPool", "remove sourceCluster", "unpause targetCluster"))
+	g.Expect(r.Abort.Refusal).To(HaveOccurred())
+
+	r, _ = Recover(sideWith("source", "Cluster", "IPPool", "MachineSet", "Late"), target)
+	g.Expect(r.Finish).To(And(HaveField("Steps", BeEmpty()), HaveField("Refusal", MatchError(ContainSubstring("Late a")))))
+}
+
+func TestSwappedSidesAreRefusedAtEveryStepOfAMove(t *testing.T) {
+	kinds := []string{"Cluster", "IPPool", "Machine"}
+	for _, order := range [][]string{kinds, {"IPPool", "Cluster", "Machine"}} {
+		for step := 1; step <= 2*len(order); step++ {
+			source, target := sideWith("source", order[:min(len(order), 2*len(order)-step)]...), sideWith("target", order[:min(step, len(order))]...)
+			g := NewWithT(t)
+			g.Expect(Recover(source, target)).Error().NotTo(HaveOccurred(), "step %d of %v", step, order)
+			g.Expect(Recover(target, source)).Error().To(MatchError(ContainSubstring("swapped")), "step %d of %v", step, order)
+		}
+	}
+}
+
+func TestATemplateThatGitOpsHasAppliedToBothSidesIsNoSignOfACopy(t *testing.T) {
+	r, err := Recover(sideWith("source", "Cluster", "IPPool", "IPPoolTemplate"), sideWith("target", "IPPoolTemplate"))
+	NewWithT(t).Expect(r.Stage, err).To(Equal(Paused))
+	NewWithT(t).Expect(slices.Concat(described(r.Abort), described(r.Finish))).To(HaveEach(BeElementOf(string(BlockDeletions)+" sourceIPPool", "unpause sourceCluster")))
+}
+
+func TestDeletionsAreBlockedBeforeAnythingIsRemovedOrUnpaused(t *testing.T) {
+	source := sideWith("source", "Cluster", "IPPool", "Machine", "MachineSet")
+	source.Objects[3].Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""}
+	block := []string{string(BlockDeletions) + " sourceIPPool", string(Unannotate) + " sourceMachineSet"}
+
+	target := sideWith("target", "Cluster", "IPPool")
+	pool := target.Pools[0]
+	pool.Pool.Annotations = map[string]string{ippoolv1.MarkerAnnotation: stored.StandbyMarker(pool.Ref.String(), "").Encode()}
+
+	r, err := Recover(source, target)
+
+	g := NewWithT(t)
+	g.Expect(described(r.Abort), err).To(Equal(append(block, "remove targetIPPool", "remove targetCluster", "unpause sourceCluster")))
+	g.Expect(described(r.Finish)).To(Equal(append(block, "unpause sourceCluster")))
+
+	// Once the annotation has been copied too, clusterctl may be about to delete the original.
+	copied := sideWith("target", "MachineSet").Objects[0]
+	copied.Annotations = source.Objects[3].Annotations
+	target.Objects = append(target.Objects, copied)
+	g.Expect(Recover(source, target)).To(HaveField("Abort.Refusal", HaveOccurred()))
+}
+
+func TestAnOwnerTakesItsDependentsAlongOnlyAsAHierarchy(t *testing.T) {
+	for label, want := range map[string][]string{
+		"other":                          nil,
+		clusterctlv1.ClusterctlMoveLabel: {"Owner a"},
+		clusterctlv1.ClusterctlMoveHierarchyLabel: {"Dependent a", "Owner a"},
+	} {
+		side := sideWith("source", "Owner", "Dependent")
+		owner, dependent := &side.Objects[0], &side.Objects[1]
+		owner.Labels, owner.OwnerReferences, dependent.OwnerReferences[0].UID = map[string]string{label: ""}, nil, owner.UID
+		NewWithT(t).Expect(titles(side.moving())).To(Equal(want), label)
+	}
+}
+
+func TestASecretMovesWithTheClusterThatItsNameIsOf(t *testing.T) {
+	for name, moves := range map[string]bool{"a-kubeconfig": true, "a-ca": true, "a-notes": false, "b-ca": false} {
+		side := sideWith("source", "Cluster", "Secret")
+		side.Objects[1].Name, side.Objects[1].OwnerReferences = name, nil
+		NewWithT(t).Expect(slices.Contains(titles(side.moving()), "Secret "+name)).To(Equal(moves), name)
+	}
+}

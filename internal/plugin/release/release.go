@@ -1,0 +1,101 @@
+// Package release decides which pools and ranges may be let go, and which marks go with them. It has no client.
+package release
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/move"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/claims"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
+)
+
+// Unmark returns the edit that takes every mark and pause of the manager's off an object. The operator's own keys
+// stay. So does the record of a redirect, without which the webhook would refuse the writes of the claim's maker,
+// and so does what a Cluster has from its IPAddressClaimTemplates.
+func Unmark(obj metav1.Object) objectmeta.Edit {
+	kept := []string{
+		ippoolv1.NetworkLabel, ippoolv1.AddressAnnotation, ippoolv1.AllowMoveAnnotation, ippoolv1.AllowUpdateAnnotation, ippoolv1.RedirectedFromAnnotation,
+		ippoolv1.ClaimsAnnotation, ippoolv1.ClaimedAnnotation, ippoolv1.ClaimTemplateLabel,
+	}
+	// Unpaused, the Cluster would be built with its placeholders.
+	if claims.IsHeld(obj) {
+		kept = append(kept, ippoolv1.HeldAnnotation, clusterv1.PausedAnnotation)
+	}
+	isOurs := func(key string) bool {
+		return strings.HasPrefix(key, ippoolv1.ManagedValue+"/") && !slices.Contains(kept, key)
+	}
+	e := objectmeta.For(obj)
+	for keys, current := range map[*objectmeta.Keys]map[string]string{&e.Labels: obj.GetLabels(), &e.Annotations: obj.GetAnnotations()} {
+		for key, value := range current {
+			if isOurs(key) || value == ippoolv1.ManagedValue && !slices.Contains(kept, key) {
+				keys.Remove(key)
+			}
+		}
+	}
+	out := e.Done()
+	if slices.ContainsFunc(obj.GetFinalizers(), isOurs) {
+		out.Finalizers = new(slices.DeleteFunc(slices.Clone(obj.GetFinalizers()), isOurs))
+	}
+	return out
+}
+
+// heldByMove reports whether releasing the pool could let two management clusters allocate from it.
+// A pause that an IPPool merely asks for is no such hold.
+func heldByMove(f facts.Facts) bool {
+	x := facts.NewIndex(f)
+	return x.Marker.Standby || slices.ContainsFunc(x.Namespaces, func(ns *facts.Namespace) bool {
+		h := ns.StoredHold
+		return ns.Ledger.IsForeign() || ns.HasFencedClaims() || h != nil && !h.Ending && (ns.IsMoving() || len(move.MissingInNamespace(ns, h)) > 0)
+	})
+}
+
+// StillAsked says what would put the pause back on a pool if an operator overrode its hold, or returns nothing.
+func StillAsked(f facts.Facts) string {
+	x := facts.NewIndex(f)
+	for _, ns := range x.Namespaces {
+		switch clusters := ns.MovingClusters(); {
+		case !move.AsksForHold(x, ns):
+		case len(clusters) > 0:
+			return "clusterctl has paused Cluster " + ns.Name + "/" + clusters[0]
+		default:
+			return "IPPool " + ns.Name + "/" + ns.IPPool.Name + " is paused or being moved"
+		}
+	}
+	return ""
+}
+
+// KeptFields returns the fields of a Cluster that its manifest may lack, because admission puts them back.
+func KeptFields(cluster *clusterv1.Cluster) (fields []string) {
+	for _, entry := range stored.ClaimedBy(cluster) {
+		if entry.Variable != "" {
+			fields = append(fields, "variable "+entry.Variable)
+		}
+		if entry.Endpoint {
+			fields = append(fields, "spec.controlPlaneEndpoint")
+		}
+	}
+	slices.Sort(fields)
+	return fields
+}
+
+// Unreserve returns a template's reservations without some ranges, or why those may not be freed.
+// ippools are the IPPools here that were stamped from the template.
+func Unreserve(reserved, ranges iprange.Set, ippools []ippoolv1.IPPool) (iprange.Set, error) {
+	for i := range ippools {
+		if live := stored.SliceOf(&ippools[i]).Intersect(ranges); len(live) > 0 {
+			return nil, fmt.Errorf("%s belongs to IPPool %s/%s, and is freed when its Cluster is deleted: leave it out of the range",
+				message.List(live.Strings()), ippools[i].Namespace, ippools[i].Name)
+		}
+	}
+	return reserved.Without(ranges), nil
+}

@@ -1,0 +1,164 @@
+package facts
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
+)
+
+// Index is the facts by namespace, with each address classed and our annotations read.
+type Index struct {
+	Facts
+	// Marker is the one on the pool, and MarkerOrigin says where that was written.
+	Marker       stored.Marker
+	MarkerOrigin stored.Origin
+	// Namespaces has those with an IPPool, a claim, an address or a hold, in order.
+	Namespaces []*Namespace
+	// Present has the IP of every address, but for those that clusterctl has begun to delete.
+	Present ledger.Set
+	// Reservations are the addresses of the class departed, in order.
+	Reservations []*Address
+
+	byName map[string]*Namespace
+	// allocations and full are set by the first calls to holders and IsFull.
+	allocations *Allocations
+	full        *bool
+}
+
+// addressClass is what an address is to its pool.
+type addressClass int
+
+const (
+	// bound has a claim.
+	bound addressClass = iota
+	// releasing has a claim that has been deleted, and not by clusterctl.
+	releasing
+	// departed has none, and keeps an IP taken that is live in another management cluster.
+	departed
+	// orphan has none for any other reason.
+	orphan
+)
+
+func classOf(address *Address, claim *Claim) addressClass {
+	switch {
+	case claim != nil && stored.DeletedForGood(claim):
+		return releasing
+	case claim != nil:
+		return bound
+	case MovedFrom(address) != "":
+		return departed
+	default:
+		return orphan
+	}
+}
+
+// NewIndex indexes facts, which must not change while the index is in use.
+func NewIndex(f Facts) *Index {
+	x, pool := &Index{Facts: f, byName: map[string]*Namespace{}}, f.Ref.String()
+	if f.Pool != nil {
+		x.Marker, x.MarkerOrigin = stored.ReadMarker(pool, f.Pool)
+	}
+	for i, h := range x.Marker.Holds {
+		x.add(h.Namespace).StoredHold = &x.Marker.Holds[i]
+	}
+	for i, ippool := range f.IPPools {
+		x.add(ippool.Namespace).offer(&f.IPPools[i], stored.ReadLedger(pool, ippool))
+	}
+	x.indexAddresses()
+	for i := range f.Claims {
+		claim := &f.Claims[i]
+		ns := x.add(claim.Namespace)
+		ns.Claims = append(ns.Claims, Binding{Claim: claim, Address: ns.bound[claim.Name], Want: stored.WantOf(pool, claim)})
+	}
+	if ns := x.byName[f.Ref.Namespace]; ns != nil {
+		ns.Clusters = make([]Cluster, 0, len(f.Clusters))
+	}
+	for _, cluster := range f.Clusters {
+		if ns := x.byName[cluster.Namespace]; ns != nil {
+			ns.Clusters = append(ns.Clusters, cluster)
+		}
+	}
+	x.Namespaces = slices.SortedFunc(maps.Values(x.byName), func(a, b *Namespace) int { return cmp.Compare(a.Name, b.Name) })
+	for _, ns := range x.Namespaces {
+		slices.SortFunc(ns.Claims, func(a, b Binding) int { return cmp.Compare(a.Name, b.Name) })
+		slices.SortFunc(ns.Orphans, func(a, b *Address) int { return cmp.Compare(a.Name, b.Name) })
+		slices.SortFunc(ns.Clusters, func(a, b Cluster) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	return x
+}
+
+func (x *Index) add(name string) *Namespace {
+	if x.byName[name] == nil {
+		x.byName[name] = &Namespace{Name: name, bound: map[string]*Address{}}
+	}
+	return x.byName[name]
+}
+
+func (x *Index) indexAddresses() {
+	claims := make(map[types.NamespacedName]*Claim, len(x.Claims))
+	for i := range x.Claims {
+		claims[x.Claims[i].key()] = &x.Claims[i]
+	}
+	present := make([]netip.Addr, 0, len(x.Addresses))
+	own, released := map[*Namespace][]netip.Addr{}, map[*Namespace][]netip.Addr{}
+	for i := range x.Addresses {
+		address := &x.Addresses[i]
+		if !stored.DeletedForMove(address) {
+			present = append(present, address.IP)
+		}
+		claim := claims[types.NamespacedName{Namespace: address.Namespace, Name: address.Claim}]
+		switch class := classOf(address, claim); class {
+		case departed:
+			x.Reservations = append(x.Reservations, address)
+		case orphan:
+			ns := x.add(address.Namespace)
+			ns.Orphans = append(ns.Orphans, address)
+		case bound, releasing:
+			ns := x.add(address.Namespace)
+			ns.bound[claim.Name] = address
+			if !stored.DeletedForMove(address) && !stored.DeletedForMove(claim) {
+				own[ns] = append(own[ns], address.IP)
+			}
+			if class == releasing {
+				released[ns] = append(released[ns], address.IP)
+			}
+		}
+	}
+	slices.SortFunc(x.Reservations, func(a, b *Address) int { return a.IP.Compare(b.IP) })
+	x.Present = ledger.SetOf(present...)
+	for ns := range own {
+		ns.Own, ns.Releasing = ledger.SetOf(own[ns]...), ledger.SetOf(released[ns]...)
+	}
+}
+
+// Namespace returns one of Namespaces, or nil.
+func (x *Index) Namespace(name string) *Namespace {
+	return x.byName[name]
+}
+
+// IsWrapped reports whether the pool has an IPPool that is there to stay.
+func (x *Index) IsWrapped() bool {
+	return slices.ContainsFunc(x.IPPools, func(p IPPool) bool { return !stored.DeletedForGood(p) })
+}
+
+// PoolMoves reports whether clusterctl would take the concrete pool along.
+func (x *Index) PoolMoves() bool {
+	return x.Kind.MovesHierarchy || x.Pool.Owners.Fate == Carried || stored.HasMoveLabel(x.Pool)
+}
+
+// IsReleasable reports whether the claim has been deleted, and the manager could finish what its provider has begun.
+func (x *Index) IsReleasable(claim Binding) bool {
+	return x.Kind.AddressesAreTheRecord && stored.DeletedForGood(claim.Claim)
+}
+
+// HasReturned reports whether a claim in the namespace that a reservation stands for has its IP again.
+func (x *Index) HasReturned(reservation *Address) bool {
+	ns := x.byName[MovedFrom(reservation)]
+	return ns != nil && ns.Own.Contains(reservation.IP)
+}

@@ -1,0 +1,66 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+)
+
+// Caches reads from the manager's caches, without copying.
+type Caches struct {
+	Pools  *provider.Pools
+	Reader client.Reader
+}
+
+func (c Caches) pool(ctx context.Context, kind provider.Kind, ref provider.Ref) (*provider.Pool, error) {
+	return c.Pools.Get(ctx, kind, ref.Namespace, ref.Name)
+}
+
+func (Caches) isLive() bool { return false }
+
+// List implements Store.
+func (c Caches) List(ctx context.Context, list client.ObjectList, namespace, key string) error {
+	options := []client.ListOption{client.InNamespace(namespace), client.UnsafeDisableDeepCopy}
+	if key != "" {
+		options = append(options, client.MatchingFields{poolIndex: key})
+	}
+	if err := c.Reader.List(ctx, list, options...); err != nil {
+		return readError(list, err)
+	}
+	kind, name, _ := strings.Cut(key, "/")
+	return c.Pools.AppendNative(ctx, list, schema.ParseGroupKind(kind), client.ObjectKey{Namespace: namespace, Name: name})
+}
+
+// Server reads from the API server, which has no indexes.
+type Server struct {
+	Pools  *provider.Pools
+	Reader client.Reader
+	// Stranded is asked for stranded claims. They are only reported, and so are not worth another list.
+	Stranded Store
+}
+
+func (s Server) pool(ctx context.Context, kind provider.Kind, ref provider.Ref) (*provider.Pool, error) {
+	return s.Pools.Fetch(ctx, kind, ref.Namespace, ref.Name)
+}
+
+func (Server) isLive() bool { return true }
+
+// List implements Store.
+func (s Server) List(ctx context.Context, list client.ObjectList, namespace, key string) error {
+	if strings.HasPrefix(key, ippoolKey("")) {
+		return s.Stranded.List(ctx, list, namespace, key)
+	}
+	return readError(list, s.Reader.List(ctx, list, client.InNamespace(namespace)))
+}
+
+func readError(list client.ObjectList, err error) error {
+	if err != nil {
+		return fmt.Errorf("reading %T: %w", list, err)
+	}
+	return nil
+}

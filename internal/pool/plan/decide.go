@@ -1,0 +1,77 @@
+// Package plan decides what to do about one concrete pool: Facts in, Plan out. It has no client and no clock.
+//
+// Each Plan is one step, and every write causes the next. A crash after any write loses nothing, because the
+// next step follows from the facts alone.
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/cluster-api-ippool/ippool/internal/pool/conditions"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/move"
+)
+
+// Decide returns the next step for a pool.
+func Decide(f facts.Facts) Plan {
+	state := move.Advance(facts.NewIndex(f))
+	p := writesOf(state)
+	for i := range p.IPPools {
+		p.IPPools[i].Status, p.IPPools[i].Duplicates = conditions.Status(state, &f.IPPools[i])
+	}
+	if len(f.IPPools) > 0 {
+		p.Waits = conditions.Waits(state.Index)
+	}
+	return p
+}
+
+// step is what the functions of this package read. Each returns its own writes, and all share one timer.
+type step struct {
+	*move.State
+	*timer
+	pause bool
+	// marked is true if the pool and its claims are to have our labels.
+	marked bool
+}
+
+// writesOf returns the differences between the marks that objects have and those that they should have.
+func writesOf(state *move.State) Plan {
+	s := step{State: state, timer: &timer{now: state.Now}, pause: state.WantsPause()}
+	s.marked = s.Pool != nil && (s.IsWrapped() || s.Next.HasMoveState() || s.someNeedWakeUp())
+
+	var p Plan
+	if s.Pool != nil {
+		p.Pool, p.Needs, p.OwnAddresses = s.markPool(), s.markCredentials(), s.ownAddresses()
+		p.ReserveAddresses, p.DeleteAddresses = s.clearDeparted()
+		for _, claim := range s.releasesToFinish() {
+			if p.FinalizeClaims = append(p.FinalizeClaims, claim.Claim); claim.Address != nil {
+				p.DeleteAddresses = append(p.DeleteAddresses, claim.Address)
+			}
+		}
+	}
+	p.Claims = s.markClaims()
+	for i := range s.IPPools {
+		p.IPPools = append(p.IPPools, IPPoolEdit{IPPool: s.IPPools[i].IPPool, Edit: s.markIPPool(&s.IPPools[i])})
+	}
+	renumbered := s.renumberings()
+	p.Notices = slices.Concat(s.Notices, renumbered)
+	p.Irreversible = s.Irreversible || s.letsClusterctlThrough() || len(renumbered)+len(p.DeleteAddresses)+len(p.FinalizeClaims) > 0
+	p.After, p.Attention = s.after, s.attention()
+	return p
+}
+
+// timer finds when a plan is to be made again.
+type timer struct {
+	now   time.Time
+	after time.Duration
+}
+
+// reached reports whether a time has come. If it has not, the plan is made again then at the latest.
+func (t *timer) reached(due time.Time) bool {
+	wait := due.Sub(t.now)
+	if wait > 0 && (t.after == 0 || wait < t.after) {
+		t.after = wait
+	}
+	return wait <= 0
+}

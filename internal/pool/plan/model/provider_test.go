@@ -1,0 +1,134 @@
+package model
+
+import (
+	"net/netip"
+	"slices"
+
+	"go4.org/netipx"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/guard"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+)
+
+// ipam behaves as the in-cluster provider does. It acts on events only, and its view of the pool lags
+// by up to a second.
+type ipam struct {
+	seesPool, seesPause bool
+	queue               []key
+}
+
+func (s *side) enqueue(claim key) {
+	if !slices.Contains(s.provider.queue, claim) {
+		s.provider.queue = append(s.provider.queue, claim)
+	}
+}
+
+// notifyProvider is the provider's event filter. A claim's own pause hides that claim's events, and no others.
+func (s *side) notifyProvider(old, o *object) {
+	switch {
+	case o.kind == claimKind && !o.has(clusterv1.PausedAnnotation):
+		s.enqueue(o.key())
+	case o.kind == addressKind && !s.ClusterScoped:
+		s.enqueue(key{claimKind, o.Namespace, o.Name})
+	case o.kind == clusterKind && !o.paused && (old == nil || old.paused):
+		for _, claim := range s.all(claimKind) {
+			if claim.named && claim.Namespace == o.Namespace {
+				s.enqueue(claim.key())
+			}
+		}
+	}
+}
+
+// syncProvider lets the provider's view of the pool catch up.
+func (s *side) syncProvider() {
+	p := &s.provider
+	if s.serves() && (!p.seesPool || p.seesPause) {
+		for _, claim := range s.all(claimKind) {
+			s.enqueue(claim.key())
+		}
+	}
+	p.seesPool, p.seesPause = s.pool() != nil, !s.serves()
+}
+
+func (s *side) stepProvider() bool {
+	p := &s.provider
+	if len(p.queue) == 0 || s.lost {
+		return false
+	}
+	claim := s.get(p.queue[0])
+	p.queue = p.queue[1:]
+	if claim == nil {
+		return true
+	}
+	cluster, deleting := s.get(clusterIn(claim.Namespace)), claim.DeletionTimestamp != nil
+	address := s.get(key{addressKind, claim.Namespace, claim.Name})
+	switch {
+	case claim.named && (cluster == nil && !deleting || cluster != nil && cluster.paused):
+	case len(claim.Finalizers) == 0:
+		s.change(claim.key(), func(o *object) { o.Finalizers = []string{"provider"} })
+	case p.seesPool && p.seesPause, !p.seesPool && !deleting:
+	case deleting && address != nil:
+		s.log("%s: the provider releases %s of %s", s.name, address.ip, claim.key())
+		// A claim deleted on arrival, before the provider sees a pause. The ledger then rightly misses its address.
+		s.raced = s.raced || !p.seesPool || s.isArriving(claim.Namespace)
+		s.change(address.key(), func(o *object) { o.Finalizers, o.DeletionTimestamp = nil, claim.DeletionTimestamp })
+		s.enqueue(claim.key())
+	case deleting:
+		s.change(claim.key(), func(o *object) { o.Finalizers = nil })
+	case address == nil:
+		s.allocate(claim)
+	case !claim.served:
+		s.change(claim.key(), func(o *object) { o.served = true })
+	}
+	return true
+}
+
+var poolRange = iprange.Of(netipx.MustParseIPRange("10.0.0.1-10.0.3.255"))
+
+// guard is the real guard on a new address. A refused claim is left to the manager to wake.
+func (s *side) guard(claim *object, choice netip.Addr) (netip.Addr, error) {
+	all := facts.NewAllocations(poolRange)
+	name := func(o *object) types.NamespacedName {
+		return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
+	}
+	for _, o := range s.objects {
+		switch o.kind {
+		case addressKind:
+			all.AddAddress(o, o.Name, o.ip)
+		case claimKind:
+			all.AddClaim(name(o), stored.WantOf(s.ref.String(), o))
+		}
+	}
+	return guard.Decide(guard.Request{
+		Claim: name(claim), Want: stored.WantOf(s.ref.String(), claim), Fenced: stored.PausedByUs(claim), Choice: choice, Replaceable: true,
+	}, all)
+}
+
+func (s *side) allocate(claim *object) {
+	ip := poolRange[0].From()
+	for addresses := s.all(addressKind); slices.ContainsFunc(addresses, func(a *object) bool { return a.ip == ip }); {
+		ip = ip.Next()
+	}
+	switch guarded, err := s.guard(claim, ip); {
+	case s.without == addressGuard:
+	case s.manager.down:
+		// A stated limit: the guard fails open.
+		s.pastLimits = s.pastLimits || guarded != ip
+	case err != nil:
+		s.log("%s: the guard refuses: %v", s.name, err)
+		return
+	default:
+		ip = guarded
+	}
+	s.log("%s: the provider gives %s to %s", s.name, ip, claim.key())
+	s.checkAllocation(claim, ip)
+	address := newObject(key{addressKind, claim.Namespace, claim.Name})
+	address.ip, address.Finalizers, address.OwnerReferences = ip, []string{"provider"}, []metav1.OwnerReference{{Kind: "Pool"}}
+	s.put(address)
+	s.change(claim.key(), func(o *object) { o.served = true })
+}

@@ -1,0 +1,214 @@
+// Package iprange reads, writes and combines sets of IPs.
+package iprange
+
+import (
+	"fmt"
+	"math/big"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"go4.org/netipx"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+// Set is a set of IPs: sorted ranges that neither overlap nor touch. No function here modifies one.
+// netipx.IPSet is the same, but sorts its ranges again for every operation, which would be most of the cost of carving.
+type Set []netipx.IPRange
+
+// ParseIP reads an IP in any ordinary spelling: in either letter case, in brackets, with a prefix length or a zone,
+// or mapped into IPv6.
+func ParseIP(text string) (netip.Addr, error) {
+	bare := strings.Trim(text, " \t\r\n[],")
+	if strings.Contains(bare, "/") {
+		if prefix, err := netip.ParsePrefix(bare); err == nil {
+			return prefix.Addr().Unmap(), nil
+		}
+	}
+	ip, err := netip.ParseAddr(bare)
+	if err != nil {
+		_, cause, _ := strings.Cut(err.Error(), "): ")
+		return ip, fmt.Errorf("%.64q is no IP address (%.100s): write one such as 10.20.1.7 or fd00::7", text, cause)
+	}
+	return ip.Unmap().WithZone(""), nil
+}
+
+// ParseRange reads a single IP, first-last, or a CIDR.
+func ParseRange(text string) (netipx.IPRange, error) {
+	bare := strings.Trim(text, " \t\r\n,")
+	if strings.Contains(bare, "/") {
+		prefix, err := netip.ParsePrefix(strings.Join(strings.Fields(bare), ""))
+		if err != nil || prefix.Addr().Is4In6() {
+			return netipx.IPRange{}, fmt.Errorf("%.128q is no CIDR: write one such as 10.20.1.0/24", text)
+		}
+		return netipx.RangeOfPrefix(prefix.Masked()), nil
+	}
+	first, last, isRange := strings.Cut(strings.ReplaceAll(bare, "–", "-"), "-")
+	if !isRange {
+		last = first
+	}
+	from, err := ParseIP(first)
+	if err != nil {
+		return netipx.IPRange{}, err
+	}
+	to, err := ParseIP(last)
+	switch {
+	case err != nil:
+		return netipx.IPRange{}, err
+	case from.Is4() != to.Is4():
+		return netipx.IPRange{}, fmt.Errorf("%.128q mixes IPv4 and IPv6: give both ends in one family", text)
+	case to.Less(from):
+		return netipx.IPRange{}, fmt.Errorf("%.128q ends before it starts: swap the two ends", text)
+	}
+	return netipx.IPRangeFrom(from, to), nil
+}
+
+// Parse returns the set of the entries that ParseRange can read, and the error of the first that it cannot.
+// It skips blank entries.
+func Parse(entries ...string) (Set, error) {
+	var ranges []netipx.IPRange
+	var first error
+	for _, entry := range entries {
+		if strings.TrimSpace(entry) == "" {
+			continue
+		}
+		if r, err := ParseRange(entry); err == nil {
+			ranges = append(ranges, r)
+		} else if first == nil {
+			first = err
+		}
+	}
+	return Of(ranges...), first
+}
+
+// ParseList is Parse for entries that are separated by commas or line breaks, as String writes them.
+func ParseList(text string) (Set, error) {
+	return Parse(strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '\n' })...)
+}
+
+// Of returns the set of the valid ranges given.
+func Of(ranges ...netipx.IPRange) Set {
+	sorted := slices.DeleteFunc(append(Set{}, ranges...), func(r netipx.IPRange) bool { return !r.IsValid() })
+	slices.SortFunc(sorted, func(a, b netipx.IPRange) int { return a.From().Compare(b.From()) })
+	set := sorted[:0]
+	for _, r := range sorted {
+		switch last := len(set) - 1; {
+		case last < 0 || set[last].To().Less(r.From()) && set[last].To().Next() != r.From():
+			set = append(set, r)
+		case set[last].To().Less(r.To()):
+			set[last] = netipx.IPRangeFrom(set[last].From(), r.To())
+		}
+	}
+	return slices.Clip(set)
+}
+
+// Single returns the set of the valid IPs given.
+func Single(ips ...netip.Addr) Set {
+	ranges := make([]netipx.IPRange, len(ips))
+	for i, ip := range ips {
+		ranges[i] = netipx.IPRangeFrom(ip, ip)
+	}
+	return Of(ranges...)
+}
+
+// Union returns the IPs in s or other.
+func (s Set) Union(other Set) Set {
+	return Of(slices.Concat(s, other)...)
+}
+
+// Without returns the IPs in s that other lacks.
+func (s Set) Without(other Set) Set {
+	if !s.Overlaps(other) {
+		return s
+	}
+	out := make(Set, 0, len(s)+1)
+	for _, r := range s {
+		for r.IsValid() && len(other) > 0 && !r.To().Less(other[0].From()) {
+			cut := other[0]
+			if r.From().Less(cut.From()) {
+				out = append(out, netipx.IPRangeFrom(r.From(), cut.From().Prev()))
+			}
+			if !cut.To().Less(r.To()) {
+				// The rest of cut may reach into the next range.
+				r = netipx.IPRange{}
+				break
+			}
+			if other = other[1:]; !cut.To().Less(r.From()) {
+				r = netipx.IPRangeFrom(cut.To().Next(), r.To())
+			}
+		}
+		if r.IsValid() {
+			out = append(out, r)
+		}
+	}
+	return slices.Clip(out)
+}
+
+// Intersect returns the IPs in both s and other.
+func (s Set) Intersect(other Set) Set {
+	return s.Without(s.Without(other))
+}
+
+// Overlaps reports whether s and other share an IP.
+func (s Set) Overlaps(other Set) bool {
+	for len(s) > 0 && len(other) > 0 {
+		switch {
+		case s[0].To().Less(other[0].From()):
+			s = s[1:]
+		case other[0].To().Less(s[0].From()):
+			other = other[1:]
+		default:
+			return true
+		}
+	}
+	return false
+}
+
+// Contains reports whether s has the IP.
+func (s Set) Contains(ip netip.Addr) bool {
+	return slices.ContainsFunc(s, func(r netipx.IPRange) bool { return r.Contains(ip) })
+}
+
+// Size returns the number of IPs.
+func (s Set) Size() *big.Int {
+	size := big.NewInt(int64(len(s)))
+	for _, r := range s {
+		size.Add(size, Number(r.To())).Sub(size, Number(r.From()))
+	}
+	return size
+}
+
+// Count returns the number of IPs, capped as the counts in a status are.
+func (s Set) Count() int64 {
+	return Capped(s.Size())
+}
+
+// Capped returns n, or the largest count that a status can hold.
+func Capped(n *big.Int) int64 {
+	if !n.IsInt64() {
+		return ippoolv1.MaxAddressCount
+	}
+	return min(n.Int64(), ippoolv1.MaxAddressCount)
+}
+
+// Number returns an IP as an integer.
+func Number(ip netip.Addr) *big.Int {
+	return new(big.Int).SetBytes(ip.AsSlice())
+}
+
+// Strings returns each range as a single IP or as first-last.
+func (s Set) Strings() []string {
+	out := make([]string, len(s))
+	for i, r := range s {
+		if out[i] = r.String(); r.From() == r.To() {
+			out[i] = r.From().String()
+		}
+	}
+	return out
+}
+
+// String returns the ranges, separated by commas.
+func (s Set) String() string {
+	return strings.Join(s.Strings(), ", ")
+}

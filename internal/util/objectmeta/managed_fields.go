@@ -1,0 +1,69 @@
+package objectmeta
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+)
+
+// IsClusterctlPause reports whether the entry says that clusterctl set spec.paused.
+// Nothing else tells a move from an operator pausing one Cluster.
+func IsClusterctlPause(entry metav1.ManagedFieldsEntry) bool {
+	if entry.Manager != ClusterctlManager || entry.FieldsV1 == nil {
+		return false
+	}
+	var fields struct {
+		Spec struct {
+			Paused *struct{} `json:"f:paused"`
+		} `json:"f:spec"`
+	}
+	return json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil && fields.Spec.Paused != nil
+}
+
+// clusterctlLabels are the keys, as managed fields have them, of the labels that make clusterctl list or move an object.
+var clusterctlLabels = [][]byte{
+	fieldKey(clusterctlv1.ClusterctlLabel), fieldKey(clusterctlv1.ClusterctlMoveLabel), fieldKey(clusterctlv1.ClusterctlMoveHierarchyLabel),
+}
+
+func fieldKey(key string) []byte {
+	return []byte(`"f:` + key + `"`)
+}
+
+// OwnsClusterctlLabel reports whether the entry's manager set a label that makes clusterctl list or move the object.
+func OwnsClusterctlLabel(entry metav1.ManagedFieldsEntry) bool {
+	return entry.FieldsV1 != nil && slices.ContainsFunc(clusterctlLabels, func(key []byte) bool { return bytes.Contains(entry.FieldsV1.GetRawBytes(), key) })
+}
+
+// LabelledAt returns the last time that obj may have got such a label, or zero.
+func LabelledAt(obj metav1.Object) time.Time {
+	return LastWrite(obj, OwnsClusterctlLabel)
+}
+
+// LastWrite returns the time of the latest of the managed fields' entries that match, or zero.
+func LastWrite(obj metav1.Object, match func(metav1.ManagedFieldsEntry) bool) (last time.Time) {
+	for _, entry := range obj.GetManagedFields() {
+		if entry.Time != nil && match(entry) {
+			last = Later(last, entry.Time.UTC())
+		}
+	}
+	return last
+}
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// OwnersOf returns the entries of the managers that set a label or an annotation.
+func OwnersOf(obj metav1.Object, key string) []metav1.ManagedFieldsEntry {
+	return slices.DeleteFunc(slices.Clone(obj.GetManagedFields()), func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), fieldKey(key))
+	})
+}

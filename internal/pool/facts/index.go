@@ -162,3 +162,17 @@ func (x *Index) HasReturned(reservation *Address) bool {
 	ns := x.byName[MovedFrom(reservation)]
 	return ns != nil && ns.Own.Contains(reservation.IP)
 }
+
+// Remembered returns the IPs of the claims that have lost their addresses, in the namespaces that have an IPPool.
+// Only a claim's record keeps such an IP, so a target must wait for the claim.
+func (x *Index) Remembered() ledger.Set {
+	var ips []netip.Addr
+	for _, ns := range x.Namespaces {
+		for _, claim := range ns.Claims {
+			if ns.IPPool != nil && claim.LostAddress() {
+				ips = append(ips, claim.Want.IP)
+			}
+		}
+	}
+	return ledger.SetOf(ips...)
+}

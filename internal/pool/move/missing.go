@@ -33,7 +33,7 @@ func MissingInNamespace(ns *facts.Namespace, h *stored.Hold) []string {
 
 // MissingInPool returns a sentence for each thing outside the namespace that its ledger still waits for.
 func MissingInPool(x *facts.Index, ns *facts.Namespace) []string {
-	present := x.Present
+	present := x.Present.Union(x.Remembered())
 	if ns.Ledger.Rest.IsSummary() {
 		present = present.Without(ns.Own)
 	}

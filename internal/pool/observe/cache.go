@@ -79,7 +79,10 @@ func trimOwners(owners []metav1.OwnerReference) []metav1.OwnerReference {
 
 // trimMeta is for claims and addresses, which make up most of the manager's memory.
 func trimMeta(obj *metav1.ObjectMeta) {
-	obj.ManagedFields, obj.Finalizers, obj.Namespace = nil, nil, shared(obj.Namespace)
+	obj.Finalizers, obj.Namespace = nil, shared(obj.Namespace)
+	if !stored.AnnotatedForMove(obj) {
+		obj.ManagedFields = nil
+	}
 	delete(obj.Annotations, corev1.LastAppliedConfigAnnotation)
 	if len(obj.Labels) == 0 {
 		obj.Labels = nil

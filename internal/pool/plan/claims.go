@@ -3,7 +3,9 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
@@ -23,7 +25,7 @@ func (s step) markClaims() (edits []ClaimEdit) {
 	for _, ns := range s.Namespaces {
 		phase, leaving := s.Phase(ns), move.AsksForHold(s.Index, ns)
 		for _, claim := range ns.Claims {
-			if stored.DeletedForMove(claim.Claim) && phase != move.Ending {
+			if stored.DeletedForMove(claim.Claim) && phase != move.Ending && (leaving || !isDeletedLater(claim.Claim)) {
 				continue
 			}
 			if e := s.markClaim(ns, claim, leaving); !e.IsEmpty() {
@@ -53,7 +55,7 @@ func (s step) markClaim(ns *facts.Namespace, claim facts.Binding, leaving bool) 
 		return e.Done()
 	}
 	// A killed move leaves the annotation behind, and the next run copies it. It would disguise a real deletion.
-	if !leaving && !stored.IsDeleting(claim.Claim) {
+	if !leaving && (!stored.IsDeleting(claim.Claim) || isDeletedLater(claim.Claim)) {
 		e.Annotations.Remove(clusterctlv1.DeleteForMoveAnnotation)
 	}
 	e.Labels.Put(ippoolv1.ClaimLabel, stored.ClaimToken(s.Ref.String(), claim.Name))
@@ -133,4 +135,13 @@ func (s step) markRequest(e *objectmeta.Editor, ns *facts.Namespace, claim facts
 			e.Annotations.Remove(key)
 		}
 	}
+}
+
+// StaleAfter is far longer than clusterctl takes from annotating an object to deleting it.
+const StaleAfter = time.Minute
+
+// isDeletedLater reports whether a claim that is being deleted had delete-for-move from a run that was killed, so that somebody else has deleted it.
+func isDeletedLater(claim metav1.Object) bool {
+	annotated := objectmeta.SetAt(claim, clusterctlv1.DeleteForMoveAnnotation)
+	return !annotated.IsZero() && claim.GetDeletionTimestamp().Sub(annotated) >= StaleAfter
 }

@@ -51,7 +51,7 @@ func (s step) nextLedger(ns *facts.Namespace) string {
 
 // freshLedger describes the pool as it is. It leaves out the addresses that are about to be released.
 func (s step) freshLedger(ns *facts.Namespace) ledger.Ledger {
-	rest := s.Present.Without(ns.Own)
+	rest := s.Present.Union(s.Remembered()).Without(ns.Own)
 	for _, other := range s.Namespaces {
 		rest = rest.Without(other.Releasing)
 	}

@@ -12,6 +12,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 var _ = Describe("A claim's record", func() {
@@ -125,5 +126,25 @@ var _ = Describe("The addresses that a cluster-scoped pool leaves on the source"
 		Expect(f.pauseForMove(true).settle().Addresses).To(HaveLen(4), "the return could still be called off")
 		Expect(f.condition(ippoolv1.ReadyCondition).Reason).To(Equal(ippoolv1.HeldReason))
 		Expect(f.pauseForMove(false).settle().Addresses).To(And(HaveLen(2), HaveEach(HaveField("Namespace", home))))
+	})
+})
+
+var _ = Describe("A claim that has lost its address", func() {
+	// arrived returns the target of a move that was let through before the address was lost.
+	arrived := func() *fixture {
+		f := newFixture(false).pauseForMove(true).settle()
+		f.IPPools[0].Annotations[ippoolv1.AllowMoveAnnotation] = "true"
+		f.request(home).Annotations = map[string]string{ippoolv1.RecordAnnotation: stored.Record(f.Ref.String(), "claim-home-2", netip.MustParseAddr("10.0.0.9"))}
+		return f.settle().arrive().pauseForMove(false)
+	}
+
+	It("is waited for on the target, which could otherwise hand out its IP", func() {
+		f := arrived()
+		f.Claims = f.Claims[:2]
+		Expect(f.settle().condition(ippoolv1.PausedCondition)).To(because(ippoolv1.ArrivingReason, "missing: 10.0.0.9"))
+	})
+
+	It("is enough there, since its record keeps the IP", func() {
+		Expect(arrived().settle().condition(ippoolv1.PausedCondition).Reason).To(Equal(ippoolv1.NotPausedReason))
 	})
 })

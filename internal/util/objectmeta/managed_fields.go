@@ -24,18 +24,9 @@ func IsClusterctlPause(entry metav1.ManagedFieldsEntry) bool {
 	return json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil && fields.Spec.Paused != nil
 }
 
-// clusterctlLabels are the keys, as managed fields have them, of the labels that make clusterctl list or move an object.
-var clusterctlLabels = [][]byte{
-	fieldKey(clusterctlv1.ClusterctlLabel), fieldKey(clusterctlv1.ClusterctlMoveLabel), fieldKey(clusterctlv1.ClusterctlMoveHierarchyLabel),
-}
-
-func fieldKey(key string) []byte {
-	return []byte(`"f:` + key + `"`)
-}
-
 // OwnsClusterctlLabel reports whether the entry's manager set a label that makes clusterctl list or move the object.
 func OwnsClusterctlLabel(entry metav1.ManagedFieldsEntry) bool {
-	return entry.FieldsV1 != nil && slices.ContainsFunc(clusterctlLabels, func(key []byte) bool { return bytes.Contains(entry.FieldsV1.GetRawBytes(), key) })
+	return owns(entry, clusterctlv1.ClusterctlLabel) || owns(entry, clusterctlv1.ClusterctlMoveLabel) || owns(entry, clusterctlv1.ClusterctlMoveHierarchyLabel)
 }
 
 // LabelledAt returns the last time that obj may have got such a label, or zero.
@@ -63,7 +54,14 @@ func Later(a, b time.Time) time.Time {
 
 // OwnersOf returns the entries of the managers that set a label or an annotation.
 func OwnersOf(obj metav1.Object, key string) []metav1.ManagedFieldsEntry {
-	return slices.DeleteFunc(slices.Clone(obj.GetManagedFields()), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), fieldKey(key))
-	})
+	return slices.DeleteFunc(slices.Clone(obj.GetManagedFields()), func(entry metav1.ManagedFieldsEntry) bool { return !owns(entry, key) })
+}
+
+// SetAt returns the last time that a label or an annotation may have been set, or zero.
+func SetAt(obj metav1.Object, key string) time.Time {
+	return LastWrite(obj, func(entry metav1.ManagedFieldsEntry) bool { return owns(entry, key) })
+}
+
+func owns(entry metav1.ManagedFieldsEntry, key string) bool {
+	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+key+`"`))
 }

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // run is one run of clusterctl move. Each step is one request, and is repeated until it succeeds.
@@ -17,9 +19,9 @@ type run struct {
 	// listed has the objects in the order in which they are created.
 	listed []*object
 	// unlisted has the claims that had an IP at the listing and are not on it. Such a run must copy nothing,
-	// unless it is excused. paused is true once the source can know of the run.
-	unlisted        []key
-	excused, paused bool
+	// unless the manager could not see that. paused is true once the source can know of the run.
+	unlisted       []key
+	unseen, paused bool
 	// copying is true once it has been let through.
 	copying bool
 	// recovers is true for a run of kubectl ippool recover.
@@ -169,20 +171,18 @@ func (r *run) noteUnlisted() {
 	}
 	ippool := r.from.get(ippoolIn(r.namespace))
 	r.paused = r.from.get(clusterIn(r.namespace)) == nil
-	// A stated limit: the manager cannot tell that it has labelled a claim just after the listing, unless it knew of the run.
-	r.excused = ippool == nil || !ippool.has(clusterctlv1.BlockMoveAnnotation) || len(r.from.manager.writes) > 0
+	// The manager cannot tell that it has labelled a claim just after the listing, unless it knew of the run.
+	r.unseen = ippool == nil || !ippool.has(clusterctlv1.BlockMoveAnnotation) || len(r.from.manager.writes) > 0
 }
 
 // checkListing comes just before the first copy.
 func (r *run) checkListing() bool {
 	for _, claim := range r.unlisted {
 		if ip := r.from.inUse[claim]; ip.IsValid() {
-			if !r.excused {
-				r.from.fail("promise of a whole move: clusterctl begins to copy, and has not listed %s", claim)
+			if !r.unseen {
+				r.from.fail(listsAll, "clusterctl begins to copy, and has not listed %s", claim)
 			}
 			r.from.staysBehind(ip)
-			// A stated limit: the ledger lacks the IP of a claim that has lost its address.
-			r.from.pastLimits = r.from.pastLimits || r.from.get(key{addressKind, claim.namespace, claim.name}) == nil
 		}
 	}
 	// Some addresses were allocated after the listing, or are about to be released.
@@ -220,10 +220,9 @@ func (r *run) create(o object, overwrite bool) bool {
 		r.end()
 		return false
 	}
-	// A stated limit: a claim that is copied before the manager has labelled it passes the fence.
-	if _, labelled := o.Labels[ippoolv1.ClaimLabel]; o.kind == claimKind && !labelled && r.to.provider.seesPool && !r.to.provider.seesPause {
-		r.to.pastLimits = true
-	}
+	// A claim that is copied before the manager has labelled it passes the fence.
+	_, labelled := o.Labels[ippoolv1.ClaimLabel]
+	r.to.reach(madeByGitOps, o.kind == claimKind && !labelled && r.to.provider.seesPool && !r.to.provider.seesPause)
 	if !r.to.admit(o) {
 		return false
 	}
@@ -245,6 +244,9 @@ func (r *run) delete(k key) {
 		}
 		o := *stored
 		o.Annotations = map[string]string{clusterctlv1.DeleteForMoveAnnotation: ""}
+		o.ManagedFields = []metav1.ManagedFieldsEntry{{
+			Manager: objectmeta.ClusterctlManager, Time: new(metav1.NewTime(s.now)), FieldsV1: metav1.NewFieldsV1(`{"f:` + clusterctlv1.DeleteForMoveAnnotation + `":{}}`),
+		}}
 		return s.admit(o)
 	})
 	r.then(func() bool { return r.deleteAnnotated(s, k) })

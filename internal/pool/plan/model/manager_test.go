@@ -56,7 +56,7 @@ func (s *side) stepManager() bool {
 		return false
 	}
 	if r := s.run; r != nil && r.from == s && !r.paused {
-		r.excused = true
+		r.unseen = true
 	}
 	f := s.facts()
 	p := plan.Decide(f)

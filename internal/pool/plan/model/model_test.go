@@ -3,6 +3,7 @@
 package model
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
@@ -18,6 +19,8 @@ const minLength, maxLength = 30, 200
 func TestThePromisesHoldInEverySchedule(t *testing.T) {
 	// The live heap is tiny, so by default the collector would run all the time.
 	debug.SetGCPercent(2000)
+	counts := &tally{excused: map[limit]int{}}
+	t.Cleanup(func() { counts.print(t) })
 	// Each half runs -rapid.checks schedules. Both get the same draws, and so need a difference of their own.
 	for half := range uint64(2) {
 		t.Run(fmt.Sprint("half ", half+1), func(t *testing.T) {
@@ -34,7 +37,7 @@ func TestThePromisesHoldInEverySchedule(t *testing.T) {
 					Seed:          rapid.Uint64().Draw(t, "seed") + half<<32,
 					Choices:       rapid.SliceOfN(rapid.Uint64(), length, length).Draw(t, "choices"),
 				}
-				if _, broken := play(s, "", false); broken != nil {
+				if _, broken := play(s, "", false); counts.count(broken) != nil {
 					trace, _ := play(s, "", true)
 					t.Fatalf("%v\n%s", broken, trace)
 				}
@@ -53,7 +56,7 @@ func TestAPromiseBreaksWithoutAnyOneGuard(t *testing.T) {
 					s.Choices = append(s.Choices, r.Uint64())
 				}
 				if _, broken := play(s, without, false); broken != nil && strings.HasPrefix(broken.Error(), "promise") {
-					if _, still := play(s, "", false); still != nil {
+					if _, still := play(s, "", false); still != nil && !errors.As(still, new(excused)) {
 						t.Fatalf("schedule %d breaks with the guard as well: %v", n+1, still)
 					}
 					t.Logf("schedule %d: %v", n+1, broken)

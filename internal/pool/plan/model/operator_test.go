@@ -9,6 +9,7 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
 )
 
 // operate is an operator who keeps to the runbook.
@@ -57,6 +58,7 @@ func (w *world) operate(t *tenant, r *rand.Rand) {
 // pool that the namespace may be coming back to: the runbook says to wait for Ready.
 func (w *world) move(t *tenant) {
 	w.other(t.home).finishRemovals(t.namespace)
+	t.home.recoverAgain(t.namespace)
 	t.home.unpause(t.namespace)
 	ippool := t.home.get(ippoolIn(t.namespace))
 	// check calls the move unsafe until the manager has seen the end of an abort.
@@ -69,10 +71,9 @@ func (w *world) move(t *tenant) {
 	}
 	if w.ClusterScoped {
 		w.settleManager(w.other(t.home))
-		// The runbook moves back only once the addresses that were left there are gone. Until then the pool may hold.
-		w.raced = w.raced || !t.unfinished && slices.ContainsFunc(w.other(t.home).all(addressKind), func(a *object) bool {
+		w.reach(movedBackEarly, !t.unfinished && slices.ContainsFunc(w.other(t.home).all(addressKind), func(a *object) bool {
 			return a.Namespace == t.namespace && w.other(t.home).get(key{claimKind, a.Namespace, a.Name}) == nil
-		})
+		}))
 	}
 	if ippool == nil || !ippool.has(clusterctlv1.BlockMoveAnnotation) {
 		w.settleManager(t.home)
@@ -80,6 +81,7 @@ func (w *world) move(t *tenant) {
 	}
 	if w.Shared && !t.unfinished && t.home.isArriving(t.namespace) {
 		w.bounces++
+		w.reach(movedOnEarly, w.bounces > 1)
 	}
 	w.startMove(t)
 }
@@ -109,10 +111,13 @@ func (w *world) createClaim(t *tenant, r *rand.Rand) {
 }
 
 func (w *world) deleteClaim(s *side, claim *object) {
+	// To kill clusterctl and to roll its move back takes time.
+	if claim.has(clusterctlv1.DeleteForMoveAnnotation) && claim.DeletionTimestamp == nil {
+		w.now = w.now.Add(plan.StaleAfter)
+		w.tick()
+	}
 	w.log("%s: the operator deletes %s", s.name, claim.key())
 	delete(w.inUse, claim.key())
-	// Until the manager has removed a stale annotation, it takes this for clusterctl's doing and misses the address.
-	w.raced = w.raced || claim.has(clusterctlv1.DeleteForMoveAnnotation)
 	s.delete(claim.key())
 }
 
@@ -133,8 +138,7 @@ func (w *world) meddle(t *tenant, r *rand.Rand) {
 	switch n := r.IntN(6); {
 	case n < 2 && address != nil && claim.has(ippoolv1.RecordAnnotation):
 		w.log("%s: the operator deletes %s", s.name, address.key())
-		// A ledger that has come with the address rightly misses it.
-		w.raced = w.raced || s.isArriving(t.namespace)
+		w.reach(releasedOnArrival, s.isArriving(t.namespace))
 		s.change(address.key(), func(o *object) { o.Finalizers, o.DeletionTimestamp = nil, &o.CreationTimestamp })
 	case n == 2 && address != nil && claim.owned:
 		w.log("%s: %s gets an owner that does not move", s.name, claim.key())

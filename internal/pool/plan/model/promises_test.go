@@ -14,36 +14,29 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
 )
 
-func (w *world) fail(format string, args ...any) {
-	if w.broken == nil && !w.pastLimits {
-		w.broken = fmt.Errorf(format, args...)
-	}
-}
-
 // checkAllocation checks the first two promises at the only step that can break them.
 func (s *side) checkAllocation(claim *object, ip netip.Addr) {
 	had, wanted := s.inUse[claim.key()]
 	if had.IsValid() && had != ip {
-		s.fail("promise 1: %s had %s and now has %s", claim.key(), had, ip)
+		s.fail(keepsItsIP, "%s had %s and now has %s", claim.key(), had, ip)
 	}
 	if pin, pinned := claim.Annotations[ippoolv1.AddressAnnotation]; pinned && pin != ip.String() {
-		s.fail("promise 1: %s is pinned to %s and gets %s", claim.key(), pin, ip)
+		s.fail(keepsItsIP, "%s is pinned to %s and gets %s", claim.key(), pin, ip)
 	}
 	for other, theirs := range s.inUse {
 		if theirs == ip && other != claim.key() {
-			s.fail("promise 2: %s is given to %s while %s has it", ip, claim.key(), other)
+			s.fail(neverTwice, "%s is given to %s while %s has it", ip, claim.key(), other)
 		}
 	}
 	if s.unused || s.other(s).serves() && !s.other(s).unused {
-		s.fail("promise 3: %s allocates while the pool belongs to the other side", s.name)
+		s.fail(oneSide, "%s allocates while the pool belongs to the other side", s.name)
 	}
 	if r := s.run; r != nil && r.from == s && r.namespace == claim.Namespace && r.copying {
 		s.staysBehind(ip)
 	}
 	switch {
 	case s.get(ippoolIn(claim.Namespace)) == nil:
-		// A stated limit: what is claimed in a namespace after its IPPool has left is not protected.
-		s.raced = true
+		s.reach(withoutIPPool, true)
 		delete(s.inUse, claim.key())
 	case wanted:
 		s.inUse[claim.key()] = ip
@@ -52,21 +45,20 @@ func (s *side) checkAllocation(claim *object, ip netip.Addr) {
 
 // staysBehind notes an address that clusterctl has not listed. The target must hold for it.
 func (s *side) staysBehind(ip netip.Addr) {
-	s.raced = true
-	// A stated limit: a ledger lists IPs, so a leftover on the target can pass for the address.
-	s.pastLimits = s.pastLimits || slices.ContainsFunc(s.other(s).all(addressKind), func(a *object) bool { return a.ip == ip })
+	s.reach(unseenListing, true)
+	s.reach(ledgerListsIPs, slices.ContainsFunc(s.other(s).all(addressKind), func(a *object) bool { return a.ip == ip }))
 }
 
 func (w *world) checkOneSideServes() {
 	if a, b := w.sides[0], w.sides[1]; !b.unused && a.serves() && b.serves() {
-		w.fail("promise 3: the pool is unpaused on both sides")
+		w.fail(oneSide, "the pool is unpaused on both sides")
 	}
 }
 
 // checkNotLost is called when clusterctl or recover has deleted an object, which the other side must have.
 func (s *side) checkNotLost(k key) {
 	if _, wanted := s.inUse[k]; (wanted && s.inUse[k].IsValid() || k.kind == clusterKind || k.kind == ippoolKind) && s.other(s).get(k) == nil {
-		s.fail("promise of a whole move: %s is gone on both sides", k)
+		s.fail(wholeMove, "%s is gone on both sides", k)
 	}
 }
 
@@ -77,25 +69,23 @@ func (s *side) checkExplained(f facts.Facts, p plan.Plan) {
 	}
 	for _, step := range p.IPPools {
 		if c := meta.FindStatusCondition(step.Status.Conditions, ippoolv1.PausedCondition); c.Status != metav1.ConditionTrue || c.Message == "" {
-			s.fail("promise 4: the pool is paused on %s, and the condition is %v", s.name, c)
+			s.fail(saysWhy, "the pool is paused on %s, and the condition is %v", s.name, c)
 		}
 	}
 }
 
 // checkTheEnd checks the world at rest.
 func (w *world) checkTheEnd() {
-	// Where an address stayed behind, holding is right.
-	if !w.raced && (w.run != nil || slices.ContainsFunc(w.tenants, func(t *tenant) bool { return t.unfinished })) {
-		w.fail("a move does not finish")
-	}
-	// A stated limit: after several bounces the ledgers can be too old to tell which side owns the pool.
-	if !w.raced && w.bounces < 2 && !slices.ContainsFunc(w.sides[:], func(s *side) bool { return s.serves() && !s.unused }) {
-		w.fail("neither side serves: %v", w.pausedConditions())
-	}
 	for _, t := range w.tenants {
-		if ippool := t.home.get(ippoolIn(t.namespace)); ippool != nil && !t.unfinished {
+		if ippool := t.home.get(ippoolIn(t.namespace)); ippool != nil && !t.unfinished && w.broken == nil {
 			t.home.checkNothingWaitsInSilence(ippool)
 		}
+	}
+	if w.run != nil || slices.ContainsFunc(w.tenants, func(t *tenant) bool { return t.unfinished }) {
+		w.fail(goesOn, "a move does not finish")
+	}
+	if !slices.ContainsFunc(w.sides[:], func(s *side) bool { return s.serves() && !s.unused }) {
+		w.fail(goesOn, "neither side serves: %v", w.pausedConditions())
 	}
 }
 
@@ -109,13 +99,13 @@ func (s *side) checkNothingWaitsInSilence(ippool *object) {
 		}
 		address := s.get(key{addressKind, claim.Namespace, claim.Name})
 		if (!claim.served || address == nil) && !explained {
-			s.fail("promise 4: %s waits on %s, and no condition says why", claim.key(), s.name)
+			s.fail(saysWhy, "%s waits on %s, and no condition says why", claim.key(), s.name)
 		}
 		if address != nil && ready.Reason != ippoolv1.DuplicateAddressReason &&
 			slices.ContainsFunc(addresses, func(other *object) bool {
 				return other != address && other.ip == address.ip && facts.MovedFrom(other) != claim.Namespace
 			}) {
-			s.fail("promise 2: %s is there twice on %s, and Ready does not say so", address.ip, s.name)
+			s.fail(neverTwice, "%s is there twice on %s, and Ready does not say so", address.ip, s.name)
 		}
 	}
 }

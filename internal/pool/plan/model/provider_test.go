@@ -74,8 +74,7 @@ func (s *side) stepProvider() bool {
 	case p.seesPool && p.seesPause, !p.seesPool && !deleting:
 	case deleting && address != nil:
 		s.log("%s: the provider releases %s of %s", s.name, address.ip, claim.key())
-		// A claim deleted on arrival, before the provider sees a pause. The ledger then rightly misses its address.
-		s.raced = s.raced || !p.seesPool || s.isArriving(claim.Namespace)
+		s.reach(releasedOnArrival, !p.seesPool || s.isArriving(claim.Namespace))
 		s.change(address.key(), func(o *object) { o.Finalizers, o.DeletionTimestamp = nil, claim.DeletionTimestamp })
 		s.enqueue(claim.key())
 	case deleting:
@@ -117,8 +116,7 @@ func (s *side) allocate(claim *object) {
 	switch guarded, err := s.guard(claim, ip); {
 	case s.without == addressGuard:
 	case s.manager.down:
-		// A stated limit: the guard fails open.
-		s.pastLimits = s.pastLimits || guarded != ip
+		s.reach(guardIsDown, guarded != ip)
 	case err != nil:
 		s.log("%s: the guard refuses: %v", s.name, err)
 		return

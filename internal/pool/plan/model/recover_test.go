@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -91,11 +92,10 @@ func (r *run) findWay(abort bool) (way recovery.Way, open bool) {
 	if err != nil || way.Refusal != nil {
 		return way, false
 	}
-	// A stated limit: a pool that GitOps made on the target serves again once the move is called off.
+	// A pool that GitOps made on the target serves again once the move is called off.
 	reached := !r.to.unused || ways.Stage == recovery.Copying || w.survivor != nil
-	if pool := r.to.facts(); abort && w.GitOps > 0 && reached && len(pool.Addresses) == 0 && !facts.NewIndex(pool).Marker.Standby {
-		w.pastLimits = true
-	}
+	pool := r.to.facts()
+	w.reach(madeByGitOps, abort && w.GitOps > 0 && reached && len(pool.Addresses) == 0 && !facts.NewIndex(pool).Marker.Standby)
 	return way, true
 }
 
@@ -158,6 +158,15 @@ func (s *side) finishRemovals(namespace string) {
 	for _, o := range slices.Clone(s.objects) {
 		if o.Namespace == namespace && o.DeletionTimestamp != nil && o.has(clusterctlv1.DeleteForMoveAnnotation) {
 			s.change(o.key(), func(o *object) { o.Finalizers = nil })
+		}
+	}
+}
+
+// recoverAgain is what an operator is told to do after recover was killed: it ends the removal that it had begun.
+func (s *side) recoverAgain(namespace string) {
+	for _, o := range slices.Clone(s.objects) {
+		if o.Namespace == namespace && o.Annotations[clusterv1.PausedAnnotation] == ippoolv1.PluginFieldManager && (o.kind != poolKind || len(s.all(addressKind)) == 0) {
+			s.change(o.key(), func(o *object) { o.Finalizers, o.DeletionTimestamp = nil, &o.CreationTimestamp })
 		}
 	}
 }

@@ -65,10 +65,8 @@ type world struct {
 
 	// inUse has every claim that the operator has made and not deleted, with its IP once it has one.
 	inUse map[key]netip.Addr
-	// raced is true once an address has come or gone behind clusterctl's back: then the target must hold.
-	raced bool
-	// pastLimits is true once the schedule has gone where the runbook promises nothing.
-	pastLimits bool
+	// reached has the stated limits that the schedule has come to.
+	reached []limit
 	// bounces counts the namespaces that were moved on before their shared pool had finished arriving.
 	bounces int
 	broken  error
@@ -204,7 +202,7 @@ func (w *world) exhaust(waiting func() bool, steps ...func() bool) {
 			w.tick()
 		}
 	}
-	w.fail("the world does not come to rest")
+	w.fail(comesToRest, "the world does not come to rest")
 }
 
 func (s *side) managerWaits() bool {

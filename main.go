@@ -20,6 +20,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/clientcmd"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/logs"
@@ -154,10 +155,11 @@ func run(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	pools, err := provider.NewPools(mgr, catalog)
+	dynamicClient, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
+	pools := provider.NewPools(dynamicClient, mgr.GetAPIReader(), mgr.GetCache(), catalog)
 	if err := setUp(ctx, mgr, o, lookup.Reader{Cache: mgr.GetCache(), Catalog: catalog, Pools: pools}); err != nil {
 		return err
 	}
@@ -185,6 +187,7 @@ func run(ctx context.Context, o *options) error {
 func setUp(ctx context.Context, mgr ctrl.Manager, o *options, reader lookup.Reader) error {
 	templates, store := feature.Gates.Enabled(feature.ClusterTopology), slicestore.New(o.leaseNamespace, mgr.GetAPIReader(), mgr.GetClient())
 	err := errors.Join(
+		mgr.Add(reader.Pools),
 		ippool.Setup(ctx, mgr, ippool.Options{
 			Catalog: reader.Catalog, Pools: reader.Pools, Scope: o.scope, Templates: templates, Concurrency: o.ippoolConcurrency, Namespace: o.leaseNamespace,
 		}),

@@ -81,14 +81,9 @@ type watch struct {
 	stop     context.CancelFunc
 }
 
-// NewPools returns the pools of a manager. They are watched while it runs, whether it leads or not.
-func NewPools(mgr ctrl.Manager, catalog *Catalog) (*Pools, error) {
-	dynamicClient, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return nil, fmt.Errorf("creating the client for pools: %w", err)
-	}
-	p := &Pools{dynamic: dynamicClient, live: mgr.GetAPIReader(), catalog: catalog, cache: mgr.GetCache(), watches: map[schema.GroupKind]*watch{}}
-	return p, mgr.Add(p)
+// NewPools returns the pools of a management cluster. Until they are started, as a manager's runnable, they are read from the API server.
+func NewPools(pools dynamic.Interface, live client.Reader, crds cache.Informers, catalog *Catalog) *Pools {
+	return &Pools{dynamic: pools, live: live, catalog: catalog, cache: crds, watches: map[schema.GroupKind]*watch{}}
 }
 
 // NeedLeaderElection implements manager.LeaderElectionRunnable.

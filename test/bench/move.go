@@ -43,8 +43,10 @@ func (b *bench) move(ctx context.Context) error {
 		}
 		took[side], writes = took[side]+seconds/2, writes+written/2
 	}
-	// Five seconds of it are clusterctl's wait before it looks for block-move again.
-	b.record("Move of 100 addresses", "%+.1f s", took[1]-took[0], 8, 6, "%.1f s against %.1f s, with %.0f writes of ours", took[1], took[0], writes)
+	// clusterctl waits that long before it looks for block-move again, on any machine.
+	const firstRetry = 5
+	b.record("Move of 100 addresses, less clusterctl's wait", "%.2fx", (took[1]-firstRetry)/took[0], 1.5, 1.1,
+		"%.1f s against %.1f s, with %.0f writes of ours", took[1], took[0], writes)
 	return nil
 }
 
@@ -104,12 +106,13 @@ func (b *bench) departure(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	keys := make([]client.ObjectKey, count)
+	keys, start := make([]client.ObjectKey, count), time.Now()
 	err = each(ctx, 0, count, func(i int) error {
 		keys[i] = s.key(fmt.Sprint("pool-", i))
 		p, err := s.addPool(ctx, keys[i].Name, nth(i<<8).String()+"/24", true)
 		return errors.Join(err, p.seed(ctx, 0, nth(i<<8+1)))
 	})
+	created := time.Since(start)
 	if err := errors.Join(err, quiet(ctx, b.Source, b.Target)); err != nil {
 		return err
 	}
@@ -124,6 +127,6 @@ func (b *bench) departure(ctx context.Context) error {
 	took, err := dropped.measure(ctx, func() error {
 		return s.Patch(ctx, s.cluster, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`)), client.FieldOwner("clusterctl"))
 	}, keys...)
-	b.record("200 pools let through", "%.1f s", took.Seconds(), 5, 2, "from the Cluster's pause to the last block-move")
+	b.record("200 pools let through, against creating them", "%.2fx", took.Seconds()/created.Seconds(), 1, 0.25, "%.1f s against %.1f s", took.Seconds(), created.Seconds())
 	return err
 }

@@ -62,6 +62,7 @@ func grow(ctx context.Context, m *lab.ManagementCluster, seed func(from, to int)
 
 func (b *bench) recordGrowth(how string, c [2]cost) {
 	b.record("CPU at ten times the claims, "+how, "%.1fx", c[1].cpu/c[0].cpu, 12, 10, "%.1f s against %.1f s", c[1].cpu, c[0].cpu)
+	b.record("Start at ten times the claims, "+how, "%.1fx", c[1].start.Seconds()/c[0].start.Seconds(), 12, 10, "%.1f s against %.1f s", c[1].start.Seconds(), c[0].start.Seconds())
 	b.record("Memory at ten times the claims, "+how, "%.1fx", c[1].peak/c[0].peak, 12, 10, "%.0f MiB against %.0f MiB", c[1].peak, c[0].peak)
 }
 
@@ -112,7 +113,6 @@ func (b *bench) fleet(ctx context.Context) error {
 			return err
 		}
 		b.record("Memory with 1,000 pools and 10,000 claims", "%.0f MiB", costs[1].peak, 150, 100, "peak RSS")
-		b.record("Start until every pool is reconciled", "%.1f s", costs[1].start.Seconds(), 20, 5, "at that size")
 		b.recordGrowth("spread", costs)
 		b.record("Writes after a restart", "%.0f", costs[1].writes, 0, 0, "at that size")
 		return errors.Join(b.resync(ctx, m, len(pools)), b.listing(ctx, m, 10*len(pools)), b.pauses(ctx, m, pools))
@@ -146,10 +146,11 @@ func (b *bench) pauses(ctx context.Context, m *lab.ManagementCluster, pools []po
 	pace := time.NewTicker(75 * time.Millisecond)
 	defer pace.Stop()
 	run := func(when string, pools []pool) error {
-		var took samples
+		var took, request samples
 		for _, p := range pools {
 			<-pace.C
 			d, err := seen.measure(ctx, func() error {
+				defer func(start time.Time) { request.add(time.Since(start)) }(time.Now())
 				return p.Patch(ctx, &ippoolv1.IPPool{ObjectMeta: p.named(p.object.Name)}, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`)))
 			}, p.key(p.object.Name))
 			if err != nil {
@@ -157,7 +158,8 @@ func (b *bench) pauses(ctx context.Context, m *lab.ManagementCluster, pools []po
 			}
 			took.add(d)
 		}
-		b.record("Pause among 1,000 pools, p99, "+when, "%.0f ms", took.percentile(99), 250, 50, "median %.0f ms", took.percentile(50))
+		b.record("Pause among 1,000 pools against its request, p99, "+when, "%.1fx", took.percentile(99)/request.percentile(99), 8, 3,
+			"%.0f ms against %.0f ms; median %.0f ms", took.percentile(99), request.percentile(99), took.percentile(50))
 		return nil
 	}
 	if _, err := atRest(ctx, m); err != nil {

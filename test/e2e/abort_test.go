@@ -104,11 +104,13 @@ var _ = Describe("A clusterctl that lives on through an abort", Label("move", "p
 
 	It("does not start the Cluster on the target as well", func() {
 		s, before := busySite(namespaced)
-		beginsToCopy := func(req lab.Request) bool {
-			return req.Cluster == target && strings.HasSuffix(req.Path, "/namespaces/"+s.namespace)
+		hasPaused := false
+		readsToCopy := func(req lab.Request) bool {
+			hasPaused = hasPaused || req.Is(http.MethodPatch, "clusters")
+			return hasPaused && req.Cluster == source && req.Is(http.MethodGet, "clusters")
 		}
 
-		output := s.moving().survive(beginsToCopy, abort(s))
+		output := s.moving().survive(readsToCopy, abort(s))
 
 		Expect(output).To(mention("spec.paused is not set"))
 		Expect(s.on(target).has(s.clusterObject())).To(BeFalse())

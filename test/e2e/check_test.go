@@ -9,6 +9,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
@@ -113,5 +114,66 @@ var _ = Describe("kubectl ippool check", Label("plugin"), func() {
 
 		Expect(s.kubectl("check", "--to-kubeconfig", source.Kubeconfig)).To(exitWith(2, "it is the source"))
 		Expect(s.kubectl("check", "-n", "misspelt")).To(exitWith(1, `namespace "misspelt" does not exist`))
+	})
+})
+
+var _ = Describe("What kubectl ippool check advises works", Label("plugin"), func() {
+	It("for a cluster-scoped pool that the namespace does not use", Serial, func() {
+		s := unwrappedSite(global)
+		DeferCleanup(func() { s.remove(s.poolObject()) })
+		var advice string
+		for line := range strings.Lines(s.kubectl("check").Stdout) {
+			if strings.Contains(line, "adopt "+s.pool.Name) {
+				advice = commandIn(line, "Wrap the pool")
+			}
+		}
+		s.shell(advice, "")
+		s.ippool = s.pool.Name
+		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+		Expect(s.kubectl("check").Stdout).NotTo(mention("adopt " + s.pool.Name))
+		Expect(emptySite(namespaced).kubectl("status").Stdout).To(MatchRegexp(s.pool.Name + ` .* NotUsedHere\n`))
+		Expect(s.kubectl("release", s.pool.Name)).To(exitWith(0))
+	})
+
+	It("for an IPPool whose pool is gone, and pools are released and adopted by name", func() {
+		s := clusterSite(namespaced)
+		other := s.wrapBeside("other", "10.1.0.10", 24)
+		Expect(s.kubectl("release", "other", "typo")).To(exitWith(1, `no IPPool or pool "typo"`))
+		Expect(s.kubectl("release", "Other,")).To(exitWith(0, "other deleted"))
+		Expect(marksOn(get(other, other.poolObject()))).To(BeEmpty())
+		Expect(marksOn(get(s, s.poolObject()))).NotTo(BeEmpty())
+		Expect(s.kubectl("adopt", s.pool.Name)).To(HaveField("Stdout", BeEmpty()))
+		Expect(s.kubectl("adopt", "other").Stdout).To(mention("name: other"))
+
+		s.remove(s.poolObject())
+		s.expect(ready, isFalse(ippoolv1.PoolNotFoundReason))
+		out := s.kubectl("check")
+		Expect(out).To(exitWith(0, "The pool is gone"))
+		s.shell(commandIn(out.Stdout, "delete its IPPool"), "")
+		s.expectGone(s.ippoolObject())
+	})
+
+	DescribeTable("for a claim whose poolRef.apiGroup", func(group string) {
+		s := clusterSite(namespaced)
+		claim := s.claimManifest("v1beta1")
+		claim.Object["spec"] = map[string]any{"poolRef": map[string]any{"apiGroup": group, "kind": namespaced, "name": s.pool.Name}}
+		Expect(s.Create(ctx, claim)).To(Succeed())
+		advice := []string{"spec.poolRef.apiGroup", "with apiGroup: " + ipamGroup}
+		Eventually(s.claimNotes).Should(ConsistOf(mention(advice...)))
+		Expect(s.kubectl("status", s.pool.Name)).To(And(exitWith(0, advice...), HaveField("Stdout", Not(mention("providerRef")))))
+		Expect(s.kubectl("check")).To(exitWith(3, advice...))
+	},
+		Entry("has a version", ipamGroup+"/v1alpha2"),
+		Entry("is missing", ""),
+	)
+})
+
+var _ = Describe("kubectl ippool check", Label("plugin"), func() {
+	It("names a policy that refuses the manager's writes", Serial, func() {
+		s := unwrappedSite(namespaced).refuseFinalizers()
+		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
+		s.expect(ready, isFalse(ippoolv1.RequestFailedReason))
+		Expect(s.kubectl("check")).To(exitWith(3, "RequestFailed: ", "finalizers are against policy"))
+		s.liftPolicy()
 	})
 })

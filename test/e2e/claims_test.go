@@ -78,9 +78,7 @@ var _ = Describe("A claim that names an IPPool", func() {
 		s.patch(s.claimObject("node"), `{"spec":{"poolRef":{"apiGroup":%q,"kind":%q,"name":%q}}}`, ref.APIGroup, ref.Kind, ref.Name)
 		Expect(get(s, s.claimObject("node")).Spec.PoolRef).To(Equal(s.pool))
 	},
-		Entry("in another letter case", ipamv1.IPPoolReference{APIGroup: "Cluster.x-k8s.io", Kind: "IpPool", Name: "Pool"}),
-		Entry("with spaces", ipamv1.IPPoolReference{APIGroup: " cluster.x-k8s.io", Kind: "IPPool ", Name: " pool "}),
-		Entry("with a version", ipamv1.IPPoolReference{APIGroup: "cluster.x-k8s.io/v1beta1", Kind: "IPPool", Name: "pool"}),
+		Entry("in another letter case, with spaces and a version", ipamv1.IPPoolReference{APIGroup: " Cluster.x-k8s.io/v1beta1", Kind: "IpPool ", Name: " Pool "}),
 	)
 
 	It("is labelled for a move even if its name is generated", func() {

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
 // export returns the namespace's objects of a kind as a backup tool keeps them: without status, owners or identity.
@@ -197,5 +198,42 @@ var _ = Describe("An address without a claim", func() {
 		s.expect(ready, isTrue(ippoolv1.OrphanedAddressesReason, "orphan (10.0.0.42)"))
 		s.remove(orphan)
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+	})
+})
+
+var _ = Describe("A restore that has left something out", Label("move"), func() {
+	It("is completed by copying the ledger again, and by restoring a fenced claim's address", func() {
+		s, before := busySite(namespaced)
+		s.awaitMovable()
+		t, ledger := s.on(target), s.export(ippoolKind)[0]
+		Expect(t.EnsureNamespace(ctx, t.namespace)).To(Succeed())
+		ledger.SetAnnotations(map[string]string{ippoolv1.LedgerAnnotation: "{"})
+		Expect(t.Create(ctx, &ledger)).To(Succeed())
+		for _, kind := range s.kinds()[:3] {
+			for _, obj := range s.export(kind) {
+				Expect(t.Create(ctx, &obj)).To(Succeed())
+			}
+		}
+		t.expect(paused, isTrue(ippoolv1.LedgerUnreadableReason, "Copy the annotation "+ippoolv1.LedgerAnnotation))
+
+		s.shell(s.runbook("ledger=$("), "")
+		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "0 of 5 addresses"))
+		s.restoreAsBackupToolsDo(t)
+		t.expectLive(before)
+	})
+
+	It("gives a stamped pool whose IPPool a restore did not bring a new one, once it is unpaused", Label("class"), func() {
+		f := bareFleet()
+		s := f.launch("prod")
+		ip := s.allocate("node", viaTemplate("prod"))
+		Eventually(stored(s, f.cluster("prod"))).Should(haveAnnotation(ippoolv1.StampedAnnotation))
+		s.annotate(s.poolObject(), clusterv1.PausedAnnotation, "restore")
+		s.expect(paused, isTrue(ippoolv1.PausedExternallyReason))
+		s.remove(s.ippoolObject())
+		f.expectCluster("prod", isFalse(ippoolv1.PoolMissingReason, "remove the cluster.x-k8s.io/paused annotation"))
+
+		s.removePause(s.poolObject())
+		f.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
+		s.expectLive(lab.Allocations{"node": ip})
 	})
 })

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"math/rand/v2"
+	"net/netip"
 	"strings"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
@@ -116,4 +119,36 @@ var _ = Describe("A move that begins within the reuse grace period of a deleted 
 		Entry("on a namespaced pool", namespaced),
 		Entry("on a cluster-scoped pool", Serial, global),
 	)
+})
+
+var _ = Describe("An in-cluster pool", func() {
+	It("hands out as many IPs as the manager thinks, by the provider's own count of random pools", func() {
+		s, random := emptySite(namespaced), rand.New(rand.NewPCG(uint64(GinkgoRandomSeed()), 0))
+		for i := range 24 {
+			first, prefix := netip.MustParseAddr("10.0.0.0").AsSlice(), 28
+			if i%2 == 0 {
+				first, prefix = netip.MustParseAddr("fd00::").AsSlice(), 124
+			}
+			ip := func(host int) string {
+				first[len(first)-1] = byte(host)
+				ip, _ := netip.AddrFromSlice(first)
+				return ip.String()
+			}
+			some := func() string {
+				from := random.IntN(15)
+				return []string{ip(from), ip(from) + "-" + ip(from+1+random.IntN(15-from)), fmt.Sprint(ip(from&8), "/", prefix+1)}[random.IntN(3)]
+			}
+			pool := s.beside(fmt.Sprint("p", i)).inClusterPool()
+			pool.Labels = map[string]string{ippoolv1.NetworkLabel: s.namespace + pool.Name}
+			pool.Spec.Addresses, pool.Spec.ExcludedAddresses = []string{some(), some()}, []string{some()}[:random.IntN(2)]
+			pool.Spec.Prefix, pool.Spec.Gateway, pool.Spec.AllocateReservedIPAddresses = prefix, []string{"", ip(1 + random.IntN(14))}[random.IntN(2)], random.IntN(3) == 0
+			Expect(s.Create(ctx, pool)).To(Succeed())
+		}
+		for i := range 24 {
+			p := s.beside(fmt.Sprint("p", i))
+			Eventually(stored(p, p.inClusterPool())).Should(HaveField("Status.Addresses", Not(BeNil())))
+			pool := get(p, p.inClusterPool())
+			Expect(provider.Read(get(p, p.poolObject())).Allocatable().Count()).To(BeEquivalentTo(pool.Status.Addresses.Total), "%+v", pool.Spec)
+		}
+	})
 })

@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
@@ -88,5 +89,52 @@ var _ = Describe("Monitoring", Label("plugin"), func() {
 		Eventually(s.claimNotes).Should(ConsistOf(exhausted))
 		s.setPaused(s.ippoolObject(), true)
 		Eventually(s.claimNotes).Should(ConsistOf(exhausted, mention("starved", "is paused", "IPPool pool")))
+	})
+})
+
+var _ = Describe("The manager", Label("plugin"), Serial, func() {
+	It("exports the truth while a status cannot be written", func() {
+		s := wrappedSite(namespaced)
+		s.enforcePolicy(`{apiGroups: [cluster.x-k8s.io], apiVersions: ["*"], operations: [UPDATE], resources: [ippools/status]}`,
+			`{expression: "false"}`)
+		Eventually(func() error { return s.Status().Update(ctx, get(s, s.ippoolObject()), client.DryRunAll) }).Should(MatchError(mention("ValidatingAdmissionPolicy")))
+
+		s.allocate("node")
+		s.setPaused(s.ippoolObject(), true)
+		Eventually(stored(s, s.poolObject())).Should(bePaused())
+		Eventually(s.series).Should(HaveKeyWithValue("ippool_claims pool bound", 1.0))
+		Consistently(s.series).Should(HaveKey("ippool_condition pool NotPaused False Paused"))
+		s.liftPolicy()
+		Eventually(s.series).Should(HaveKey("ippool_condition pool PausedBySpec True Paused"))
+	})
+
+	It("logs who had which IP, through a restart and a move", func() {
+		s := clusterSite(namespaced)
+		history := func(side string) func() []string {
+			return func() []string {
+				log := string(must(os.ReadFile(filepath.Join(running.Dir, side, "ippool.log"))))
+				_, query, _ := strings.Cut(documented("operations.md", "sh", "IP (bound|released)"), "|\n")
+				return strings.FieldsFunc(s.shell("grep -F "+s.namespace+" | "+strings.ReplaceAll(query, "10.20.0.11", "10.0.0.10")+"true", log), func(r rune) bool { return r == '\n' })
+			}
+		}
+		s.allocate("first", ownedByCluster)
+		s.awaitRecord("first")
+		s.remove(s.claimObject("first"))
+		s.awaitProvider()
+		Eventually(history("source")).Should(HaveLen(2))
+		restart := withoutManager(running.Source)
+		Expect(s.allocate("second", ownedByCluster)).To(Equal("10.0.0.10"))
+		restart()
+		s.awaitRecord("second")
+		Eventually(history("source")).Should(HaveLen(3))
+		Expect(running.Source.KillManager()).To(Succeed())
+		restart()
+
+		t := s.moving().eagerly().complete()
+		t.expect(ready, isTrue(ippoolv1.ReadyReason))
+		t.remove(t.claimObject("second"))
+		Eventually(history("target")).Should(HaveExactElements(mention("IP released", `claim="second"`)))
+		Expect(history("source")()).To(HaveExactElements(
+			mention("IP bound", `claim="first" owner="Cluster/prod" cluster="prod"`), mention("IP released", `claim="first"`), mention("IP bound", `claim="second"`)))
 	})
 })

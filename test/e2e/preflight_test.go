@@ -3,18 +3,21 @@ package e2e
 import (
 	"bytes"
 	"net/http"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab"
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
@@ -203,4 +206,46 @@ var _ = Describe("A move also completes", Label("move"), func() {
 		Entry("for a namespaced pool", namespaced),
 		Entry("for a cluster-scoped pool", Serial, global),
 	)
+})
+
+var _ = Describe("What a move would leave behind", Label("move"), func() {
+	It("moves with the label, if it is an address without a claim or an owner", func() {
+		s, before := busySite(namespaced)
+		s.createOrphan("printer", "10.0.0.10")
+		s.expect(movable, isFalse(ippoolv1.AddressStaysBehindReason, "printer", clusterctlv1.ClusterctlMoveLabel))
+		s.label(s.addressObject("printer"), clusterctlv1.ClusterctlMoveLabel)
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
+		Expect(get(s, s.addressObject("printer")).OwnerReferences).NotTo(BeEmpty(), "clusterctl could delete the pool first, and stick")
+
+		t := s.moving().eagerly().complete()
+		t.expect(ready, isTrue(ippoolv1.OrphanedAddressesReason, "printer (10.0.0.10)"))
+		t.expectServing(before, lab.Allocations{"printer": "10.0.0.10"})
+	})
+
+	It("moves once its address is restored or served again, if it is a claim that has lost that", func() {
+		s, before := busySite(namespaced)
+		s.awaitRecord("vip-1")
+		s.awaitRecord("vip-2")
+		addresses := s.export(addressKind)
+		s.annotate(s.poolObject(), clusterv1.PausedAnnotation, "maintenance")
+		s.awaitProvider()
+		s.loseAddress("vip-1")
+		s.loseAddress("vip-2")
+		s.expect(movable, isFalse(ippoolv1.AddressMissingReason, "vip-1, vip-2"))
+
+		Expect(s.Create(ctx, &addresses[slices.IndexFunc(addresses, func(a unstructured.Unstructured) bool { return a.GetName() == "vip-1" })])).To(Succeed())
+		Eventually(stored(s, s.addressObject("vip-1"))).Should(HaveField("OwnerReferences", Not(BeEmpty())), "clusterctl would leave it behind")
+		s.removePause(s.poolObject())
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
+		s.moving().eagerly().complete().expectLive(before)
+	})
+
+	It("moves once the reference to an owner that stays is removed", func() {
+		s, before := busySite(namespaced)
+		s.tieDown()
+		before["tied"] = s.awaitIP("tied")
+		s.patch(s.claimObject("tied"), `{"metadata":{"ownerReferences":null}}`)
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
+		s.moving().eagerly().complete().expectLive(before)
+	})
 })

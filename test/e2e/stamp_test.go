@@ -272,3 +272,22 @@ var _ = Describe("A move of a class", Label("class", "move"), func() {
 		staying.stamped("third-nodes").expect(upToDate, is(metav1.ConditionUnknown, ippoolv1.NamespaceNotAllowedReason))
 	})
 })
+
+var _ = Describe("A misspelt name", Label("class"), func() {
+	It("of a Cluster, of a class's annotation or of a namespace is pointed out", func() {
+		f := emptyFleet()
+		f.createPool()
+		ippool := f.ippoolObject()
+		ippool.Spec.ClusterName = "nosuch"
+		Expect(f.createWithWarnings(ippool)).To(ConsistOf(mention("spec.clusterName", "no Cluster nosuch")))
+
+		f.createClass("")
+		f.patch(f.classObject(), `{"metadata":{"annotations":{%q:null,"ippool.cluster.x-k8s.io/template":"nodes"}}}`, ippoolv1.TemplatesAnnotation)
+		f.add("prod")
+		f.expectCluster("prod", isFalse(ippoolv1.InvalidTemplatesReason, "Rename it to "+ippoolv1.TemplatesAnnotation))
+		f.annotate(f.classObject(), ippoolv1.TemplatesAnnotation, "nodes")
+		f.expectCluster("prod", isFalse(ippoolv1.TemplateNotFoundReason))
+		Expect(f.kubectl("status")).To(exitWith(0, "Cluster prod is waiting: IPPoolTemplate nodes"))
+		Expect(f.kubectl("status", "-n", "misspelt")).To(exitWith(1, `namespace "misspelt" does not exist`))
+	})
+})

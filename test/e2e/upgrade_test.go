@@ -11,6 +11,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,9 +23,9 @@ import (
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
-// releasedData is what the first release stored: the objects of a management cluster, and a backup by clusterctl.
-func releasedData(name string) string {
-	return filepath.Join(tools.Repository, "test", "released", name)
+// releasedData is what a release stored: the objects of a management cluster, and a backup by clusterctl.
+func releasedData(release, name string) string {
+	return filepath.Join(tools.Repository, "test", "released", release, name)
 }
 
 // restoreInPlace creates objects as they were stored, and gives each reference and mark the UIDs that they have now.
@@ -62,7 +63,7 @@ var _ = Describe("What the first release stored", Label("production"), Serial, f
 		f := fleet{site: site{Cluster: source, namespace: "released-fleet"}, class: client.ObjectKey{Namespace: "released-fleet", Name: "bare"}}
 		Expect(f.EnsureNamespace(ctx, f.namespace)).To(Succeed())
 		f.createClass("nodes")
-		f.restoreInPlace(must(yaml.ToUnstructured(must(os.ReadFile(releasedData("objects.yaml"))))))
+		f.restoreInPlace(must(yaml.ToUnstructured(must(os.ReadFile(releasedData("3db1261", "objects.yaml"))))))
 		lead()
 
 		By("keeping a stamped pool's IPs, and its template's reservations")
@@ -94,12 +95,70 @@ var _ = Describe("What the first release stored", Label("production"), Serial, f
 	It("is restored from its backup, with every IP and reservation", func() {
 		f := fleet{site: site{Cluster: target, namespace: "released-fleet", pool: ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: namespaced}}}
 		f.class = client.ObjectKey{Namespace: f.namespace, Name: "bare"}
-		f.restore(releasedData("backup"))
+		f.restore(releasedData("3db1261", "backup"))
 
 		s := f.stamped("prod-nodes")
 		s.expectLive(lab.Allocations{"node-1": "10.0.0.11", "node-2": "10.0.0.12"})
 		s.awaitRecord("node-1")
 		Expect(f.launch("new").slice()).To(ConsistOf("10.0.0.18-10.0.0.25"))
 		Eventually(f.reserved).Should(Equal("10.0.0.2-10.0.0.25"))
+	})
+})
+
+var _ = Describe("What the second release stored", Label("production"), Serial, func() {
+	fleetOn := func(c *lab.Cluster) fleet {
+		return fleet{
+			site:  site{Cluster: c, namespace: "second-fleet", ippool: "pool", pool: ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: namespaced, Name: "vips"}},
+			class: client.ObjectKey{Namespace: "second-fleet", Name: "bare"},
+		}
+	}
+	expectWhole := func(f fleet) {
+		GinkgoHelper()
+		ips := lab.Allocations{"node-1": "10.0.0.3", "node-2": "10.0.0.4", "prod-api": "127.1.0.11"}
+		Expect(f.awaitAddresses("prod")).To(haveVIP("127.1.0.11"))
+		f.expect(paused, isFalse(ippoolv1.NotPausedReason))
+		f.stamped("prod-nodes").expectLive(ips)
+
+		By("going by a claim's record")
+		f.loseAddress("node-2")
+		Eventually(f.allocations).Should(Equal(ips))
+
+		By("keeping a released IP and a reserved slice from a new Cluster")
+		Expect(f.launch("new").slice()).To(ConsistOf("10.0.0.18-10.0.0.25"))
+		Expect(f.awaitAddresses("new")).To(haveVIP("127.1.0.12"))
+	}
+
+	It("goes on in place, with every IP, record and reservation", func() {
+		lead := withoutLeader()
+		f := fleetOn(source)
+		Expect(f.EnsureNamespace(ctx, f.namespace)).To(Succeed())
+		f.createVIPClass("", vipVariables)
+		slices := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: lab.ManagerNamespace, Name: "ippool-slices"}}
+		Expect(client.IgnoreNotFound(f.Delete(ctx, slices))).To(Succeed())
+		f.restoreInPlace(must(yaml.ToUnstructured(must(os.ReadFile(releasedData("81833bd", "objects.yaml"))))))
+		f.annotate(f.classObject(), ippoolv1.TemplatesAnnotation, "nodes")
+		f.annotate(f.classObject(), ippoolv1.ClaimsAnnotation, "api")
+		lead()
+		expectWhole(f)
+
+		By("keeping the slice of a template that had been deleted")
+		gone := fleet{site: site{Cluster: source, namespace: "second-gone", pool: f.pool}, class: client.ObjectKey{Namespace: "second-gone", Name: "bare"}}
+		Expect(gone.EnsureNamespace(ctx, gone.namespace)).To(Succeed())
+		Expect(gone.Create(ctx, gone.newTemplate("nodes"))).To(Succeed())
+		gone.createClass("nodes")
+		Expect(gone.launch("new").slice()).To(ConsistOf("10.0.0.10-10.0.0.17"))
+
+		By("keeping the IPs of a namespace that had left a shared pool")
+		stays := site{Cluster: source, namespace: "second-stays", ippool: "pool", pool: ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: global, Name: "second-shared"}}
+		left := lab.Allocations{"node-1": "10.0.0.10", "node-2": "10.0.0.11"}
+		stays.expectLive(lab.Allocations{"vip": "10.0.0.12"}, left)
+		Expect(stays.kubectl("release")).To(exitWith(0))
+		stays.expectServing(left)
+	})
+
+	It("is restored from its backup, with every IP, record and reservation", func() {
+		f := fleetOn(target)
+		f.restore(releasedData("81833bd", "backup"))
+		expectWhole(f)
 	})
 })

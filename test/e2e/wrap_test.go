@@ -130,3 +130,25 @@ var _ = Describe("An IPPool", func() {
 		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Claims.Pending", HaveValue(BeEquivalentTo(count))))
 	})
 })
+
+var _ = Describe("A new IPPool", func() {
+	DescribeTable("is refused with the fix if its providerRef", func(spoil func(*ippoolv1.IPPoolSpec), mentions ...string) {
+		s := emptySite(namespaced)
+		s.createPool()
+		wrong := s.ippoolObject()
+		spoil(&wrong.Spec)
+		Expect(s.Create(ctx, wrong)).To(MatchError(mention(mentions...)))
+		s.wrap()
+	},
+		Entry("has its kind in the wrong letter case", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.Kind = "InclusterIpPool" },
+			"spec.providerRef.kind", "letter case", "kind InClusterIPPool"),
+		Entry("names a ConfigMap", func(spec *ippoolv1.IPPoolSpec) {
+			spec.ProviderRef.APIVersion, spec.ProviderRef.Kind = "v1", "ConfigMap"
+		},
+			"spec.providerRef.apiVersion", "IPAM provider's pool"),
+		Entry("has no version", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.APIVersion = ipamGroup },
+			"spec.providerRef.apiVersion", "group/version"),
+		Entry("has a space after the name", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.Name += " " },
+			"spec.providerRef.name", "without spaces"),
+	)
+})

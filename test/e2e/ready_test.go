@@ -10,7 +10,24 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
 
-var _ = Describe("A mistake is named, and heals once it is fixed:", func() {
+var _ = Describe("The Ready condition names the cause, and heals once that is fixed, for", func() {
+	It("a full pool that more addresses would not help, and one that is stamped", func() {
+		f := bareFleet(func(t *ippoolv1.IPPoolTemplate) { t.Spec.Carve.AddressCount = 1 })
+		f.createPoolOf("10.9.0.7", 32)
+		f.wrap()
+		f.request("single")
+		f.expect(ready, isFalse(ippoolv1.ExhaustedReason, "spec.allocateReservedIPAddresses to true"))
+		f.patch(f.poolObject(), `{"spec":{"allocateReservedIPAddresses":true}}`)
+		Expect(f.awaitIP("single")).To(Equal("10.9.0.7"))
+
+		s := f.launch("prod")
+		s.allocate("first")
+		s.request("second")
+		s.expect(ready, isFalse(ippoolv1.ExhaustedReason, "IPPoolTemplate nodes", "addressCountVariable"))
+		f.setVariables("prod", `[{"name":"size","value":2}]`)
+		s.awaitIP("second")
+	})
+
 	It("a missing pool", func() {
 		s := emptySite(namespaced)
 		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
@@ -21,33 +38,6 @@ var _ = Describe("A mistake is named, and heals once it is fixed:", func() {
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
 		Expect(s.awaitIP("early")).To(Equal("10.0.0.10"))
 	})
-
-	DescribeTable("a providerRef that", func(spoil func(*ippoolv1.IPPoolSpec), mentions ...string) {
-		s := emptySite(namespaced)
-		s.createPool()
-		wrong := s.ippoolObject()
-		spoil(&wrong.Spec)
-		Expect(s.Create(ctx, wrong)).To(MatchError(mention(mentions...)))
-		s.wrap()
-	},
-		Entry("has its kind in the wrong letter case", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.Kind = "InclusterIpPool" },
-			"spec.providerRef.kind", "letter case", "kind InClusterIPPool"),
-		Entry("names a claim", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.Kind = "IPAddressClaim" },
-			"spec.providerRef.kind", "is no pool", "InClusterIPPool"),
-		Entry("names another IPPool", func(spec *ippoolv1.IPPoolSpec) {
-			spec.ProviderRef.APIVersion, spec.ProviderRef.Kind = "cluster.x-k8s.io/v1beta1", "IPPool"
-		}, "spec.providerRef.apiVersion", "is no pool", "ipam.cluster.x-k8s.io"),
-		Entry("names a ConfigMap", func(spec *ippoolv1.IPPoolSpec) {
-			spec.ProviderRef.APIVersion, spec.ProviderRef.Kind = "v1", "ConfigMap"
-		},
-			"spec.providerRef.apiVersion", "IPAM provider's pool"),
-		Entry("has no version", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.APIVersion = ipamGroup },
-			"spec.providerRef.apiVersion", "group/version"),
-		Entry("has a space after the name", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.Name += " " },
-			"spec.providerRef.name", "without spaces"),
-		Entry("is cluster-scoped and comes with a clusterName", func(spec *ippoolv1.IPPoolSpec) { spec.ProviderRef.Kind, spec.ClusterName = global, "prod" },
-			"spec.clusterName", "remove clusterName"),
-	)
 
 	It("a second IPPool on one pool", func() {
 		first := wrappedSite(namespaced)
@@ -79,15 +69,6 @@ var _ = Describe("A mistake is named, and heals once it is fixed:", func() {
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
 	})
 
-	It("a claim for a missing IPPool", func() {
-		s := emptySite(namespaced)
-		s.createPool()
-		Expect(s.Create(ctx, s.newClaim("node", viaIPPool))).To(MatchError(mention("spec.poolRef.name", `IPPool "pool" not found`, "create it")))
-
-		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
-		Expect(s.allocate("node", viaIPPool)).To(Equal("10.0.0.10"))
-	})
-
 	It("a policy that refuses the manager's writes", Serial, func() {
 		s := wrappedSite(namespaced)
 		refused := s.refuseFinalizers()
@@ -103,14 +84,6 @@ var _ = Describe("A mistake is named, and heals once it is fixed:", func() {
 
 		s.liftPolicy()
 		refused.expect(ready, isFalse(ippoolv1.AlreadyWrappedReason))
-	})
-
-	It("such a policy to kubectl ippool check", Serial, func() {
-		s := unwrappedSite(namespaced).refuseFinalizers()
-		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
-		s.expect(ready, isFalse(ippoolv1.RequestFailedReason))
-		Expect(s.kubectl("check")).To(exitWith(3, "RequestFailed: ", "finalizers are against policy"))
-		s.liftPolicy()
 	})
 
 	It("a claim that was stored while the webhook was not installed", Serial, func() {

@@ -1,0 +1,43 @@
+package webhooks
+
+import (
+	"testing"
+
+	. "github.com/onsi/gomega"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+)
+
+const (
+	vipClass = `{kind: ClusterClass, metadata: {name: class, annotations: {…/claims: api}},
+spec: {variables: [{name: vip, required: true, schema: {openAPIV3Schema: {type: string}}}]}}`
+	vipTemplate = `{kind: IPAddressClaimTemplate, metadata: {name: api}, spec: {variable: vip, ` + onConcrete + `}}`
+)
+
+func clusterWith(annotations, spec string) string {
+	return `{kind: Cluster, metadata: {name: prod, annotations: {` + annotations + `}}, spec: {topology: {classRef: {name: class}}, ` + spec + `}}`
+}
+
+func TestAClusterIsHeldUntilItHasItsAddresses(t *testing.T) {
+	held := And(withAnnotation(ippoolv1.HeldAnnotation), withAnnotation(clusterv1.PausedAnnotation))
+	served := clusterWith(`…/claimed: '{"v":1,"cluster":"prod","templates":{"api":{"endpoint":true}}}', addresses.…/api: 10.0.0.10`, "controlPlaneEndpoint: {host: 10.0.0.10, port: 6443}")
+	rules{
+		"a new one is held":                   {write{object: clusterWith("", "")}, admit(held)},
+		"a copy is not":                       {write{object: clusterWith("", "infrastructureRef: {name: built}")}, admit(Not(held))},
+		"an update does not end the hold":     {write{old: clusterWith(`…/held: "true"`, ""), object: clusterWith("", "")}, admit(held)},
+		"nor drop the endpoint":               {write{old: served, object: clusterWith("", "")}, admit(withField("10.0.0.10", "spec", "controlPlaneEndpoint", "host"))},
+		"a missing template is refused":       {write{object: clusterWith("…/claims: typo", "")}, refuse("IPAddressClaimTemplate typo")},
+		"unless a tool applies it afterwards": {write{object: clusterWith("…/claims: late", ""), by: "kustomize-controller"}, And(warn("IPAddressClaimTemplate late"), held)},
+	}.check(t, &clusterHolder{live: newServer(vipClass, vipTemplate)})
+}
+
+func TestClusterctlIsWarnedOfAMoveThatWillBeBlocked(t *testing.T) {
+	unmovable := func(bound string) server {
+		return newServer(`{kind: IPPool, metadata: {name: pool}, status: {claims: {bound: ` + bound + `},
+conditions: [{type: Movable, status: "False", reason: OwnerStaysBehind, message: Mend the owner.}]}}`)
+	}
+	g := NewWithT(t)
+	g.Expect(write{}.to(moveWarning(unmovable("1")))).To(warn("IPPool pool blocks this move, and a backup would be incomplete: Mend the owner."))
+	g.Expect(write{}.to(moveWarning(unmovable("0"))).Warnings).To(BeEmpty(), "no address is at stake")
+}

@@ -1,0 +1,129 @@
+package webhooks
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/version"
+	apiadmission "k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/plugin/cel"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/matchconditions"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
+	"k8s.io/apiserver/pkg/cel/environment"
+	"sigs.k8s.io/yaml"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
+)
+
+type configured struct {
+	Name            string                                   `json:"name"`
+	MatchConditions []admissionregistrationv1.MatchCondition `json:"matchConditions"`
+}
+
+// matchConditions returns those in config/webhook, by the first part of their webhook's name.
+func matchConditions(t *testing.T) map[string][]admissionregistrationv1.MatchCondition {
+	t.Helper()
+	text, err := os.ReadFile("../config/webhook/match_conditions.yaml")
+	NewWithT(t).Expect(err).NotTo(HaveOccurred())
+	all := map[string][]admissionregistrationv1.MatchCondition{}
+	for document := range strings.SplitSeq(string(text), "\n---\n") {
+		var configuration struct {
+			Webhooks []configured `json:"webhooks"`
+		}
+		NewWithT(t).Expect(yaml.Unmarshal([]byte(document), &configuration)).To(Succeed())
+		for _, w := range configuration.Webhooks {
+			all[strings.Split(w.Name, ".")[0]] = w.MatchConditions
+		}
+	}
+	return all
+}
+
+// isSent evaluates match conditions as the API server does, for a user who may do nothing else.
+func (w write) isSent(conditions []admissionregistrationv1.MatchCondition) (bool, error) {
+	var expressions []cel.ExpressionAccessor
+	for _, c := range conditions {
+		expressions = append(expressions, &matchconditions.MatchCondition{Name: c.Name, Expression: c.Expression})
+	}
+	compiled := cel.NewConditionCompiler(environment.MustBaseEnvSet(version.MajorMinor(1, 30))).
+		CompileCondition(expressions, cel.OptionalVariableDeclarations{HasAuthorizer: true}, environment.NewExpressions)
+	request := &apiadmission.VersionedAttributes{
+		Attributes: apiadmission.NewAttributesRecord(nil, nil, schema.GroupVersionKind{}, home, "", schema.GroupVersionResource{}, "", apiadmission.Update,
+			&metav1.UpdateOptions{FieldManager: w.by}, false, &user.DefaultInfo{}),
+	}
+	if w.object != "" {
+		request.VersionedObject = object(w.object)
+	}
+	if w.old != "" {
+		request.VersionedOldObject = object(w.old)
+	}
+	result := matchconditions.NewMatcher(compiled, nil, "webhook", "test", "test").Match(context.Background(), request, nil, authorizerfactory.NewAlwaysDenyAuthorizer())
+	return result.Matches, result.Error
+}
+
+func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
+	with := func(annotations string) string {
+		return `{kind: IPPool, metadata: {annotations: {` + annotations + `}}, spec: {providerRef: {apiVersion: ipam.cluster.x-k8s.io/v1}}}`
+	}
+	const forMove, pause = "clusterctl.cluster.x-k8s.io/delete-for-move: ''", "cluster.x-k8s.io/paused: ''"
+	const byClusterctl = `{kind: Cluster, metadata: {managedFields: [{manager: clusterctl, fieldsV1: {"f:spec": {"f:paused": {}}}}]}, spec: {paused: true}}`
+	bare := with("")
+	var syncs []write
+	for _, tool := range objectmeta.GitOpsManagers {
+		syncs = append(syncs, write{old: with(pause), object: bare, by: tool + "-x"})
+	}
+	drops := func(key string) write { return write{old: with("…/" + key + ": x"), object: bare} }
+	asManager := func(w write) write { w.by = ippoolv1.FieldManager; return w }
+	cases := map[string]struct{ sent, spared []write }{
+		"fence-claim": {
+			[]write{{object: claimWith("labels: {…/claim: x}", "")}, drops("fenced"), {old: with("…/redirected-from: x"), object: with(forMove)}},
+			[]write{{object: bare}, drops("redirected-from"), asManager(drops("fenced"))},
+		},
+		"fence-ippool":   {[]write{drops("ledger")}, []write{drops("other"), asManager(drops("ledger"))}},
+		"fence-record":   {[]write{drops("record")}, []write{drops("other"), asManager(drops("record"))}},
+		"fence-template": {[]write{drops("reserved")}, []write{{old: bare, object: with("…/reserved: x")}}},
+		"fence-pool": {
+			append(syncs, write{object: bare}, write{old: with(`…/marker: '{"holds":[]}'`), object: bare}, write{old: with("…/marker: x"), object: with(forMove)}),
+			[]write{drops("marker"), {old: with(pause), object: bare, by: "kubectl-annotate"}, asManager(write{object: bare})},
+		},
+		"guard-address":  {[]write{{object: bare}}, []write{{object: byClusterctl}}},
+		"record-address": {[]write{{old: bare}}, []write{{old: with(forMove)}}},
+		"adopt-address": {
+			[]write{{object: claimWith("ownerReferences: [{kind: InClusterIPPool}]", onConcrete)}},
+			[]write{{object: claimWith("ownerReferences: [{kind: InClusterIPPool}, {kind: IPAddressClaim}]", onConcrete)}, {object: bare}},
+		},
+		"warn-move": {[]write{{old: bare, object: byClusterctl}}, []write{{old: bare, object: `{kind: Cluster, metadata: {}, spec: {paused: true}}`}, {old: byClusterctl, object: byClusterctl}}},
+		"hold-cluster": {
+			[]write{{object: with("…/claims: api")}, {old: with("…/held: x, " + pause), object: with("…/held: x")}},
+			[]write{{object: clusterWith("", "")}, {old: with("…/held: x, " + pause), object: with("…/held: x, " + pause)}},
+		},
+		"keep-cluster": {[]write{{object: clusterWith("", "")}, drops("claimed")}, []write{{object: bare}, drops("other")}},
+		"redirect-claim": {
+			[]write{{object: claimWith("", naming(" ipPool", "a"))}, {object: claimWith("", `poolRef: {apiGroup: " Cluster.x-k8s.io/v1beta1", kind: IPPoolTemplate}`)}},
+			[]write{{object: claimWith("", onConcrete)}, {object: claimWith("", "poolRef: {apiGroup: ipam.metal3.io, kind: IPPool}")}, {object: claimWith("", "")}},
+		},
+		"verify-pin":              {[]write{{object: with("…/address: a")}, {old: with("…/address: a"), object: with("…/address: b")}}, []write{{old: with("…/address: a"), object: with("…/address: a")}, drops("address")}},
+		"access":                  {[]write{{object: bare}, {old: bare, object: with(pause)}, drops("ledger")}, []write{{old: bare, object: with("note: x")}}},
+		"validate":                {[]write{{object: bare}, {old: bare, object: ippoolOn("Pool", "a", "redirectTo: b")}}, []write{{old: bare, object: ippoolOn("Pool", "a", "paused: true")}}},
+		"validate-template":       {[]write{{object: bare}, drops("reserved")}, []write{drops("other")}},
+		"validate-claim-template": {[]write{{object: bare}, {old: bare, object: vipTemplate}}, []write{drops("other")}},
+		"validate-class":          {[]write{{object: vipClass}, {old: bare, object: vipClass}}, []write{{object: bare}, {old: vipClass, object: vipClass}}},
+		"protect-claim":           {[]write{{old: bare}}, []write{{old: with(forMove)}, {old: with("…/fenced: x")}}},
+	}
+	g, all := NewWithT(t), matchConditions(t)
+	g.Expect(slices.Sorted(maps.Keys(cases))).To(Equal(slices.Sorted(maps.Keys(all))))
+	for name, c := range cases {
+		for i, w := range slices.Concat(c.sent, c.spared) {
+			g.Expect(w.isSent(all[name])).To(Equal(i < len(c.sent)), "%s: %+v", name, w)
+		}
+	}
+}

@@ -37,8 +37,10 @@ type validator struct {
 	pools        *provider.Pools
 }
 
-// ValidateCreate implements admission.Validator.
-func (v *validator) ValidateCreate(ctx context.Context, p *ippoolv1.IPPool) (admission.Warnings, error) {
+func (v *validator) validate(ctx context.Context, old, p *ippoolv1.IPPool) (admission.Warnings, error) {
+	if old != nil {
+		return v.update(ctx, p)
+	}
 	ref := p.Spec.ProviderRef
 	kind, err := v.catalog.Pool(ctx, ref.GroupKind())
 	warnings, invalid, err := checkKind(field.NewPath("spec", "providerRef"), err)
@@ -119,8 +121,7 @@ func (v *validator) missingCluster(ctx context.Context, p *ippoolv1.IPPool) admi
 	return admission.Warnings{"spec.clusterName: there is no Cluster " + name + " in this namespace. Unless it is yet to come, create the IPPool again with the right name"}
 }
 
-// ValidateUpdate implements admission.Validator.
-func (v *validator) ValidateUpdate(ctx context.Context, _, p *ippoolv1.IPPool) (admission.Warnings, error) {
+func (v *validator) update(ctx context.Context, p *ippoolv1.IPPool) (admission.Warnings, error) {
 	warnings, invalid, err := v.checkRedirect(ctx, p)
 	byClusterctl := slices.ContainsFunc(objectmeta.OwnersOf(p, "redirectTo"), objectmeta.IsClusterctl)
 	if invalid != nil && !byClusterctl {
@@ -141,11 +142,6 @@ func (v *validator) checkRedirect(ctx context.Context, p *ippoolv1.IPPool) (admi
 	default:
 		return nil, field.Invalid(path, p.Spec.RedirectTo, problem.Message), nil
 	}
-}
-
-// ValidateDelete implements admission.Validator.
-func (*validator) ValidateDelete(context.Context, *ippoolv1.IPPool) (admission.Warnings, error) {
-	return nil, nil
 }
 
 // +kubebuilder:webhook:name=fence-ippool.ippool.cluster.x-k8s.io,path=/fence-ippool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=update,admissionReviewVersions=v1

@@ -27,7 +27,7 @@ func TestANewIPPoolIsValidated(t *testing.T) {
 	} {
 		ippool, outcome := &ippoolv1.IPPool{}, ""
 		utilruntime.Must(runtime.DefaultUnstructuredConverter.FromUnstructured(object(manifest).Object, ippool))
-		if warnings, err := v.ValidateCreate(t.Context(), ippool); err != nil {
+		if warnings, err := v.validate(t.Context(), nil, ippool); err != nil {
 			outcome = err.Error()
 		} else if len(warnings) > 0 {
 			outcome = "warning: " + warnings[0]

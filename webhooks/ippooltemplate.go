@@ -37,21 +37,6 @@ type templateValidator struct {
 	enabled bool
 }
 
-// ValidateCreate implements admission.Validator.
-func (v *templateValidator) ValidateCreate(ctx context.Context, t *ippoolv1.IPPoolTemplate) (admission.Warnings, error) {
-	return v.validate(ctx, nil, t)
-}
-
-// ValidateUpdate implements admission.Validator.
-func (v *templateValidator) ValidateUpdate(ctx context.Context, old, t *ippoolv1.IPPoolTemplate) (admission.Warnings, error) {
-	return v.validate(ctx, old, t)
-}
-
-// ValidateDelete implements admission.Validator.
-func (*templateValidator) ValidateDelete(context.Context, *ippoolv1.IPPoolTemplate) (admission.Warnings, error) {
-	return nil, nil
-}
-
 func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoolTemplate) (admission.Warnings, error) {
 	refuse := func(errs ...*field.Error) error {
 		return apierrors.NewInvalid(ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolTemplateKind).GroupKind(), t.Name, errs)

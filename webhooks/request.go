@@ -8,10 +8,11 @@ import (
 	"net/http"
 	"strings"
 
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -67,7 +68,7 @@ func isPartOfMove(obj metav1.Object, o objects) bool {
 }
 
 // decodeBoth reads a request's object, and the stored one if there is one.
-func decodeBoth(req admission.Request, obj, old client.Object) error {
+func decodeBoth[T any](req admission.Request, obj, old *T) error {
 	err := json.Unmarshal(req.Object.Raw, obj)
 	if err == nil && len(req.OldObject.Raw) > 0 {
 		err = json.Unmarshal(req.OldObject.Raw, old)
@@ -83,6 +84,8 @@ func (r refusal) Error() string { return string(r) }
 func respond(err error) admission.Response {
 	if _, refused := errors.AsType[refusal](err); refused {
 		return admission.Denied(err.Error())
+	} else if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsInvalid(err) {
+		return admission.Response{AdmissionResponse: admissionv1.AdmissionResponse{Result: &status.ErrStatus}}
 	} else if err != nil {
 		return admission.Errored(http.StatusInternalServerError, err)
 	}
@@ -120,4 +123,18 @@ func respondOrWarn(req admission.Request, err error) admission.Response {
 		return admission.Allowed("").WithWarnings(err.Error())
 	}
 	return respond(err)
+}
+
+// validating admits a typed object unless check fails. old is nil on create.
+func validating[T any](check func(ctx context.Context, old, obj *T) (admission.Warnings, error)) admission.HandlerFunc {
+	return func(ctx context.Context, req admission.Request) admission.Response {
+		old, obj := new(T), new(T)
+		if err := decodeBoth(req, obj, old); err != nil {
+			return admission.Errored(http.StatusBadRequest, err)
+		} else if len(req.OldObject.Raw) == 0 {
+			old = nil
+		}
+		warnings, err := check(admission.NewContextWithRequest(ctx, req), old, obj)
+		return respond(err).WithWarnings(warnings...)
+	}
 }

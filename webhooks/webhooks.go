@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
-	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
@@ -30,26 +29,35 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	if err != nil {
 		return err
 	}
-	server := mgr.GetWebhookServer()
-	server.Register("/fence-pool", &admission.Webhook{Handler: poolFence(o.Catalog)})
-	server.Register("/fence-claim", &admission.Webhook{Handler: claimFence()})
-	server.Register("/fence-ippool", &admission.Webhook{Handler: ippoolFence()})
-	server.Register("/redirect-claim", &admission.Webhook{Handler: &redirect{cache: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools}})
-	server.Register("/fence-record", &admission.Webhook{Handler: recordFence()})
-	server.Register("/fence-template", &admission.Webhook{Handler: templateFence()})
-	server.Register("/guard-address", &admission.Webhook{Handler: guard})
-	server.Register("/record-address", &admission.Webhook{Handler: admission.HandlerFunc(guard.record)})
-	server.Register("/adopt-address", &admission.Webhook{Handler: &adoption{catalog: o.Catalog, pools: o.Pools}})
-	server.Register("/verify-pin", &admission.Webhook{Handler: &pinVerifier{live: o.Catalog.WithNative(mgr.GetAPIReader()), catalog: o.Catalog, pools: o.Pools}})
-	server.Register("/warn-move", &admission.Webhook{Handler: moveWarning(mgr.GetCache())})
-	server.Register("/access-ippool", &admission.Webhook{Handler: rights})
-	server.Register("/validate-ippool", admission.WithValidator[*ippoolv1.IPPool](mgr.GetScheme(), &validator{reader: mgr.GetCache(), live: mgr.GetAPIReader(), catalog: o.Catalog, pools: o.Pools}))
-	server.Register("/validate-template", admission.WithValidator[*ippoolv1.IPPoolTemplate](mgr.GetScheme(), &templateValidator{access: rights, live: mgr.GetAPIReader(), pools: o.Pools, enabled: o.Templates}))
-	holder, claimTemplates := &clusterHolder{live: mgr.GetAPIReader()}, &claimTemplateValidator{access: rights, live: mgr.GetAPIReader()}
-	server.Register("/hold-cluster", &admission.Webhook{Handler: holder})
-	server.Register("/keep-cluster", &admission.Webhook{Handler: holder})
-	server.Register("/validate-claim-template", &admission.Webhook{Handler: admission.HandlerFunc(claimTemplates.template)})
-	server.Register("/validate-class", &admission.Webhook{Handler: admission.HandlerFunc(claimTemplates.class)})
-	server.Register("/protect-claim", &admission.Webhook{Handler: claimProtection(mgr.GetAPIReader())})
+	cache, live := mgr.GetCache(), mgr.GetAPIReader()
+	holder, claimTemplates := &clusterHolder{live: live}, &claimTemplateValidator{access: rights, live: live}
+	for path, handler := range map[string]admission.Handler{
+		"/fence-pool": poolFence(o.Catalog),
+
+		"/fence-claim":    claimFence(),
+		"/fence-record":   recordFence(),
+		"/redirect-claim": &redirect{cache: cache, live: live, catalog: o.Catalog, pools: o.Pools},
+		"/verify-pin":     &pinVerifier{live: o.Catalog.WithNative(live), catalog: o.Catalog, pools: o.Pools},
+		"/protect-claim":  claimProtection(live),
+
+		"/guard-address":  guard,
+		"/record-address": admission.HandlerFunc(guard.record),
+		"/adopt-address":  &adoption{catalog: o.Catalog, pools: o.Pools},
+
+		"/fence-ippool":    ippoolFence(),
+		"/access-ippool":   rights,
+		"/validate-ippool": validating((&validator{reader: cache, live: live, catalog: o.Catalog, pools: o.Pools}).validate),
+
+		"/fence-template":          templateFence(),
+		"/validate-template":       validating((&templateValidator{access: rights, live: live, pools: o.Pools, enabled: o.Templates}).validate),
+		"/validate-claim-template": admission.HandlerFunc(claimTemplates.template),
+		"/validate-class":          admission.HandlerFunc(claimTemplates.class),
+
+		"/hold-cluster": holder,
+		"/keep-cluster": holder,
+		"/warn-move":    moveWarning(cache),
+	} {
+		mgr.GetWebhookServer().Register(path, &admission.Webhook{Handler: handler})
+	}
 	return metrics.Registry.Register(redirects)
 }

@@ -65,8 +65,8 @@ func (a *app) readTarget(ctx context.Context, to *genericclioptions.ConfigFlags,
 	if err != nil {
 		return nil, err
 	}
-	if c.config.Host == source.config.Host {
-		return nil, usage("it is the source, %s: give --to-kubeconfig the other management cluster", c.config.Host)
+	if err := source.differsFrom(ctx, c); err != nil {
+		return nil, err
 	}
 	target := &check.Side{}
 	if target.Snapshot, err = observe.TakeSnapshot(ctx, c.config, c, "", c.groups); err == nil {

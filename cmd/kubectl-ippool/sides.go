@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -49,19 +50,21 @@ func (a *app) connectBoth(ctx context.Context, to *genericclioptions.ConfigFlags
 	if target, err = a.connectTarget(to); err != nil {
 		return nil, nil, fmt.Errorf("reading the target: %w", err)
 	}
-	// One cluster can have several addresses.
-	var here, there corev1.Namespace
-	if err := source.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &here); err != nil {
-		return nil, nil, err
-	}
-	if err := target.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &there); err != nil {
-		return nil, nil, fmt.Errorf("reading the target: %w", err)
-	}
-	if here.UID == there.UID {
-		return nil, nil, usage("both kubeconfigs lead to one cluster: give --to-kubeconfig the other management cluster")
-	}
 	target.namespace = source.namespace
-	return source, target, nil
+	return source, target, source.differsFrom(ctx, target)
+}
+
+// differsFrom refuses a target that is the source, by whatever address. Somebody who may not read namespaces is told only of the same address.
+func (c *cluster) differsFrom(ctx context.Context, target *cluster) error {
+	var here, there corev1.Namespace
+	system := client.ObjectKey{Name: metav1.NamespaceSystem}
+	err := cmp.Or(c.Get(ctx, system, &here), target.Get(ctx, system, &there))
+	if c.config.Host == target.config.Host || err == nil && here.UID == there.UID {
+		return usage("both kubeconfigs lead to one cluster: give --to-kubeconfig the other management cluster")
+	} else if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
 }
 
 // readSide reads what clusterctl would list in the namespace.

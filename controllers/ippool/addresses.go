@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -33,7 +34,7 @@ func (a applier) ownAddress(ctx context.Context, address *facts.Address) error {
 	before := identify(address, address.Native, "IPAddress")
 	after := before.DeepCopy()
 	after.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: a.o.Concrete.GetAPIVersion(), Kind: a.o.Ref.Kind, Name: a.o.Ref.Name, UID: a.o.Pool.UID}})
-	return a.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return a.client.Patch(ctx, after, watch.LockedPatch(before))
 }
 
 // reserveAddress copies an address into the manager's namespace, where a cluster-scoped pool counts it all the same.

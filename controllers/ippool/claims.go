@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
@@ -55,5 +56,5 @@ func (a applier) finalizeClaim(ctx context.Context, c *facts.Claim) error {
 	if !controllerutil.RemoveFinalizer(after, a.o.Concrete.ClaimFinalizer) {
 		return nil
 	}
-	return a.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return a.client.Patch(ctx, after, watch.LockedPatch(before))
 }

@@ -1,14 +1,11 @@
 package ippool
 
 import (
-	"context"
 	"net/netip"
 
 	"github.com/go-logr/logr"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
@@ -20,13 +17,6 @@ import (
 // then stays with the claim. So a restart finds nothing new in it, and neither does the target of a move.
 type history struct {
 	log logr.Logger
-}
-
-func (h history) handler() handler.TypedEventHandler[client.Object, provider.Ref] {
-	return handler.TypedFuncs[client.Object, provider.Ref]{
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ queue) { h.changed(e.ObjectOld, e.ObjectNew) },
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ queue) { h.changed(e.Object, nil) },
-	}
 }
 
 // changed takes any object. before is nil for a new one, and after for one that is gone.

@@ -1,6 +1,7 @@
 package ippool
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -8,10 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -66,36 +67,26 @@ func enqueue(q queue, ref provider.Ref, after time.Duration, priority int) {
 
 // handler queues the pool of an IPPool, a claim or an address.
 func (p *pacer) handler(poolOf handler.TypedMapFunc[client.Object, provider.Ref]) handler.TypedEventHandler[client.Object, provider.Ref] {
-	add := func(ctx context.Context, obj client.Object, when func(queue, provider.Ref), q queue) {
-		for _, ref := range poolOf(ctx, obj) {
-			when(q, ref)
+	return watch.OnChange(func(ctx context.Context, before, after client.Object, q queue) {
+		when, objects := p.later, []client.Object{cmp.Or(after, before)}
+		switch _, isIPPool := after.(*ippoolv1.IPPool); {
+		case after == nil, before == nil && isIPPool:
+			when = p.soon
+		case before == nil:
+		case before.GetUID() != after.GetUID():
+			// The watch has missed a deletion, and the new object may be for another pool.
+			when, objects = p.soon, append(objects, before)
+		case isIPPool && (before.GetGeneration() != after.GetGeneration() || stored.IsPaused(before) != stored.IsPaused(after)):
+			when = p.first
+		case stored.IsDeleting(after), isIPPool && !onlyStatusDiffers(before, after):
+			when = p.soon
 		}
-	}
-	return handler.TypedFuncs[client.Object, provider.Ref]{
-		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) {
-			when := p.later
-			if _, isIPPool := e.Object.(*ippoolv1.IPPool); isIPPool {
-				when = p.soon
+		for _, obj := range objects {
+			for _, ref := range poolOf(ctx, obj) {
+				when(q, ref)
 			}
-			add(ctx, e.Object, when, q)
-		},
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
-			before, after := e.ObjectOld, e.ObjectNew
-			switch _, isIPPool := after.(*ippoolv1.IPPool); {
-			case before.GetUID() != after.GetUID():
-				// The watch has missed a deletion, and the new object may be for another pool.
-				add(ctx, before, p.soon, q)
-				add(ctx, after, p.soon, q)
-			case isIPPool && (before.GetGeneration() != after.GetGeneration() || stored.IsPaused(before) != stored.IsPaused(after)):
-				add(ctx, after, p.first, q)
-			case stored.IsDeleting(after), isIPPool && !onlyStatusDiffers(before, after):
-				add(ctx, after, p.soon, q)
-			default:
-				add(ctx, after, p.later, q)
-			}
-		},
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { add(ctx, e.Object, p.soon, q) },
-	}
+		}
+	})
 }
 
 func onlyStatusDiffers(a, b metav1.Object) bool {

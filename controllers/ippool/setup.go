@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -83,13 +84,12 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 			}
 			return log
 		}).
-		Watches(&clusterv1.Cluster{}, r.clusterHandler()).
-		Watches(&ipamv1.IPAddress{}, r.addressHandler()).
-		Watches(&ipamv1.IPAddressClaim{}, r.history.handler()).
-		Watches(&ipamv1.IPAddressClaim{}, r.misspeltClaimHandler()).
+		Watches(&clusterv1.Cluster{}, watch.OnChange(r.clusterChanged)).
+		Watches(&ipamv1.IPAddress{}, watch.OnChange(r.addressChanged)).
+		Watches(&ipamv1.IPAddressClaim{}, watch.OnChange(r.claimChanged)).
 		Watches(&ippoolv1.IPPool{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsRedirectingTo)).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsOfCRD)).
-		Watches(&apiextensionsv1.CustomResourceDefinition{}, r.crdLabelHandler()).
+		Watches(&apiextensionsv1.CustomResourceDefinition{}, watch.OnChange(r.crdChanged)).
 		WatchesRawSource(source.TypedFunc[provider.Ref](func(ctx context.Context, q queue) error {
 			r.pools.WaitForSync(ctx)
 			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(ctx, before, after, q) })

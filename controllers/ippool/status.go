@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
@@ -25,7 +25,7 @@ func (a applier) writeStatus(ctx context.Context, before *ippoolv1.IPPool, statu
 	}
 	after := before.DeepCopy()
 	status.DeepCopyInto(&after.Status)
-	if err := a.client.Status().Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+	if err := a.client.Status().Patch(ctx, after, watch.LockedPatch(before)); err != nil {
 		return fmt.Errorf("writing the status of IPPool %s: %w", before.Name, err)
 	}
 	a.state.noteWrite(after)

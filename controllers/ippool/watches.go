@@ -12,11 +12,8 @@ import (
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
@@ -60,26 +57,17 @@ func (r *reconciler) poolsRedirectingTo(ctx context.Context, ippool client.Objec
 	return refs
 }
 
-// clusterHandler queues the pools that heed a Cluster.
-func (r *reconciler) clusterHandler() handler.TypedEventHandler[client.Object, provider.Ref] {
-	factsOf := func(obj client.Object) facts.Cluster { return observe.ClusterOf(obj.(*clusterv1.Cluster)) }
-	add := func(before, after facts.Cluster, q queue) {
-		r.ClustersChanged(after.Namespace)
-		heeds := func(ref provider.Ref, attention plan.Attention) bool {
-			return (ref.Namespace == "" || ref.Namespace == after.Namespace) && (attention.Heeds(before) || attention.Heeds(after))
-		}
-		for _, ref := range r.states.wrapped(heeds) {
-			q.Add(ref)
-		}
+// clusterChanged queues the pools that heed a Cluster.
+func (r *reconciler) clusterChanged(_ context.Context, before, after client.Object, q queue) {
+	was, is := observe.ClusterOf(cmp.Or(before, after).(*clusterv1.Cluster)), observe.ClusterOf(cmp.Or(after, before).(*clusterv1.Cluster))
+	if before != nil && after != nil && was == is {
+		return
 	}
-	return handler.TypedFuncs[client.Object, provider.Ref]{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, q queue) { add(factsOf(e.Object), factsOf(e.Object), q) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
-			if before, after := factsOf(e.ObjectOld), factsOf(e.ObjectNew); before != after {
-				add(before, after, q)
-			}
-		},
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q queue) { add(factsOf(e.Object), factsOf(e.Object), q) },
+	r.ClustersChanged(is.Namespace)
+	for _, ref := range r.states.wrapped(func(ref provider.Ref, attention plan.Attention) bool {
+		return (ref.Namespace == "" || ref.Namespace == is.Namespace) && (attention.Heeds(was) || attention.Heeds(is))
+	}) {
+		q.Add(ref)
 	}
 }
 
@@ -105,16 +93,14 @@ func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []provid
 	return refs
 }
 
-// crdLabelHandler queues every pool when a CRD's labels change, since an owner of any kind may have started or stopped moving.
-func (r *reconciler) crdLabelHandler() handler.TypedEventHandler[client.Object, provider.Ref] {
-	return handler.TypedFuncs[client.Object, provider.Ref]{UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
-		if !maps.Equal(e.ObjectOld.GetLabels(), e.ObjectNew.GetLabels()) {
-			r.CRDLabelsChanged()
-			for _, ref := range r.states.wrapped(anyPool) {
-				q.Add(ref)
-			}
+// crdChanged queues every pool when a CRD's labels change, since an owner of any kind may have started or stopped moving.
+func (r *reconciler) crdChanged(_ context.Context, before, after client.Object, q queue) {
+	if before != nil && after != nil && !maps.Equal(before.GetLabels(), after.GetLabels()) {
+		r.CRDLabelsChanged()
+		for _, ref := range r.states.wrapped(anyPool) {
+			q.Add(ref)
 		}
-	}}
+	}
 }
 
 // poolChanged queues a pool, and the pools whose overlap with it may have changed or that have its name.
@@ -145,27 +131,17 @@ func (r *reconciler) networkChanged(ctx context.Context, ref provider.Ref, q que
 	}
 }
 
-// misspeltClaimHandler tells a claim that its poolRef has the wrong group. It names no pool, and so no reconcile would.
-func (r *reconciler) misspeltClaimHandler() handler.TypedEventHandler[client.Object, provider.Ref] {
-	return handler.TypedFuncs[client.Object, provider.Ref]{CreateFunc: func(_ context.Context, e event.CreateEvent, _ queue) {
-		claim := e.Object.(*ipamv1.IPAddressClaim)
-		if advice := provider.CheckGroup(claim.Spec.PoolRef.APIGroup, claim.Spec.PoolRef.Kind); advice != "" && claim.Status.AddressRef.Name == "" {
+// claimChanged logs the history, and tells a new claim that its poolRef has the wrong group. That names no pool, and so no reconcile would.
+func (r *reconciler) claimChanged(_ context.Context, before, after client.Object, _ queue) {
+	r.history.changed(before, after)
+	if claim, ok := after.(*ipamv1.IPAddressClaim); ok && before == nil && claim.Status.AddressRef.Name == "" {
+		if advice := provider.CheckGroup(claim.Spec.PoolRef.APIGroup, claim.Spec.PoolRef.Kind); advice != "" {
 			r.event(claim, true, ippoolv1.WaitingForAddressReason, advice)
 		}
-	}}
-}
-
-// addressHandler keeps the index of IPs, and queues the pools for which an address is or was a duplicate.
-func (r *reconciler) addressHandler() handler.TypedEventHandler[client.Object, provider.Ref] {
-	return handler.TypedFuncs[client.Object, provider.Ref]{
-		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { r.addressChanged(ctx, nil, e.Object, q) },
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
-			r.addressChanged(ctx, e.ObjectOld, e.ObjectNew, q)
-		},
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { r.addressChanged(ctx, e.Object, nil, q) },
 	}
 }
 
+// addressChanged keeps the index of IPs, and queues the pools for which an address is or was a duplicate.
 func (r *reconciler) addressChanged(ctx context.Context, before, after client.Object, q queue) {
 	for _, ref := range r.AddressChanged(ctx, before, after) {
 		r.pacer.later(q, ref)

@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	// DefaultNamespace is the manager's namespace in config/default.
-	DefaultNamespace = "capi-ippool-system"
 	// SlicesConfigMap is in the manager's namespace.
 	SlicesConfigMap = "ippool-slices"
 	// SlicesKey is the key under which it has Slices.

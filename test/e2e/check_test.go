@@ -112,7 +112,7 @@ var _ = Describe("kubectl ippool check", Label("plugin"), func() {
 		Expect(t.kubectl("pause", t.ippool)).To(exitWith(0))
 		Expect(check()).To(HaveField("Stdout", Not(mention("BothSidesAllocate"))))
 
-		Expect(s.kubectl("check", "--to-kubeconfig", source.Kubeconfig)).To(exitWith(2, "it is the source"))
+		Expect(s.kubectl("check", "--to-kubeconfig", source.Kubeconfig)).To(exitWith(2, "lead to one cluster"))
 		Expect(s.kubectl("check", "-n", "misspelt")).To(exitWith(1, `namespace "misspelt" does not exist`))
 	})
 })

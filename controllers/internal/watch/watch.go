@@ -1,4 +1,4 @@
-// Package watch has what the controllers of Clusters and templates share: sources, predicates and retries.
+// Package watch has what the controllers share: sources, predicates and retries.
 package watch
 
 import (
@@ -83,19 +83,11 @@ func Pools(pools *provider.Pools, changed func(ctx context.Context, pool *provid
 
 // Delayed queues requests after CountDelay.
 func Delayed(requests handler.MapFunc) handler.EventHandler {
-	add := func(ctx context.Context, obj client.Object, q Queue) {
-		for _, request := range requests(ctx, obj) {
+	return OnChange(func(ctx context.Context, before, after client.Object, q Queue) {
+		for _, request := range slices.Concat(requests(ctx, cmp.Or(before, after)), requests(ctx, cmp.Or(after, before))) {
 			q.AddAfter(request, CountDelay)
 		}
-	}
-	return handler.Funcs{
-		CreateFunc: func(ctx context.Context, e event.CreateEvent, q Queue) { add(ctx, e.Object, q) },
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q Queue) {
-			add(ctx, e.ObjectOld, q)
-			add(ctx, e.ObjectNew, q)
-		},
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q Queue) { add(ctx, e.Object, q) },
-	}
+	})
 }
 
 // OnlyDeletions leaves out all other events.
@@ -111,4 +103,14 @@ func All(ctx context.Context, cache client.Reader, list client.ObjectList, optio
 		return nil
 	})
 	return requests
+}
+
+// OnChange calls changed for every event, with nil for the side on which the object does not exist.
+func OnChange[R comparable](changed func(ctx context.Context, before, after client.Object, q workqueue.TypedRateLimitingInterface[R])) handler.TypedEventHandler[client.Object, R] {
+	type queue = workqueue.TypedRateLimitingInterface[R]
+	return handler.TypedFuncs[client.Object, R]{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { changed(ctx, nil, e.Object, q) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { changed(ctx, e.ObjectOld, e.ObjectNew, q) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { changed(ctx, e.Object, nil, q) },
+	}
 }

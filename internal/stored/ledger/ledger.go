@@ -7,13 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
-	"go4.org/netipx"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // Version is the format that Encode writes.
@@ -154,15 +154,6 @@ func (d setDocument) decode() (Set, error) {
 	case d.Ranges == "":
 		return unpack(d.Packed)
 	}
-	var b netipx.IPSetBuilder
-	for text := range strings.SplitSeq(d.Ranges, ",") {
-		if ip, err := netip.ParseAddr(text); err == nil {
-			b.Add(ip)
-		} else if r, err := netipx.ParseIPRange(text); err == nil {
-			b.AddRange(r)
-		} else {
-			return Set{}, fmt.Errorf("%.100q is neither an IP nor a range", text)
-		}
-	}
-	return build(&b), nil
+	ranges, err := iprange.ParseList(d.Ranges)
+	return Set{ranges: ranges}, err
 }

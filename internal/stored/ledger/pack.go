@@ -6,6 +6,8 @@ import (
 	"net/netip"
 
 	"go4.org/netipx"
+
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // The packed form lists ranges in order, IPv4 first. Each is its distance from the end of the one before
@@ -46,7 +48,7 @@ func appendNumber(out []byte, flags byte, n number) []byte {
 }
 
 func unpack(data []byte) (Set, error) {
-	var b netipx.IPSetBuilder
+	var ranges []netipx.IPRange
 	end := netip.IPv4Unspecified()
 	for len(data) > 0 {
 		flags := data[0]
@@ -62,9 +64,9 @@ func unpack(data []byte) (Set, error) {
 		if !end.IsValid() {
 			return Set{}, errPacked
 		}
-		b.AddRange(netipx.IPRangeFrom(start, end))
+		ranges = append(ranges, netipx.IPRangeFrom(start, end))
 	}
-	return build(&b), nil
+	return Set{ranges: iprange.Of(ranges...)}, nil
 }
 
 // readOffset reads one number and adds it to base. It returns the invalid IP for malformed data.

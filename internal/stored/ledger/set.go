@@ -9,8 +9,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"go4.org/netipx"
-
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
@@ -33,12 +31,6 @@ func SetOf(ips ...netip.Addr) Set {
 	return Set{ranges: iprange.Single(ips...)}
 }
 
-func build(b *netipx.IPSetBuilder) Set {
-	// The builder reports invalid inputs, and returns the set of the valid ones with them.
-	set, _ := b.IPSet()
-	return Set{ranges: set.Ranges()}
-}
-
 // IsSummary reports whether the set knows only its size and digest.
 func (s Set) IsSummary() bool {
 	return s.summary != summary{}
@@ -49,17 +41,9 @@ func (s Set) IsEmpty() bool {
 	return len(s.ranges) == 0 && !s.IsSummary()
 }
 
-// Count returns the number of members, capped at the largest int64.
+// Count returns the number of members, capped as the counts in a status are.
 func (s Set) Count() int64 {
-	total := s.summary.count
-	for _, r := range s.ranges {
-		span := numberOf(r.To()).minus(numberOf(r.From()))
-		if span.hi != 0 || span.lo >= uint64(math.MaxInt64-total) { //nolint:gosec // total is never negative.
-			return math.MaxInt64
-		}
-		total += int64(span.lo) + 1 //nolint:gosec // Checked above.
-	}
-	return total
+	return max(s.summary.count, s.ranges.Count())
 }
 
 // Ranges returns the members as text, each range a single IP or "first-last".

@@ -10,8 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilyaml "sigs.k8s.io/cluster-api/util/yaml"
-
-	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // templater turns manifests into a Helm template. A field first gets a placeholder, since an action is no YAML.
@@ -32,8 +30,8 @@ func (t *templater) render(objects []unstructured.Unstructured) ([]byte, error) 
 	return []byte(strings.NewReplacer(append(t.replacements,
 		// The alerts and the dashboard have templates of their own.
 		"{{", `{{ "{{" }}`,
-		"namespace: "+stored.DefaultNamespace, "namespace: {{ toJson .Release.Namespace }}",
-		stored.DefaultNamespace, "{{ .Release.Namespace }}",
+		"namespace: "+kustomizeNamespace, "namespace: {{ toJson .Release.Namespace }}",
+		kustomizeNamespace, "{{ .Release.Namespace }}",
 	)...).Replace(string(manifests)) + "\n"), err
 }
 
@@ -121,3 +119,6 @@ func monitoringTemplates(path string) ([]byte, error) {
 	manifests, err := t.render(objects)
 	return fmt.Appendf(nil, "{{- if .Values.monitoring.enabled }}\n%s{{- end }}\n", manifests), err
 }
+
+// kustomizeNamespace is the manager's namespace in config/default.
+const kustomizeNamespace = "capi-ippool-system"

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -160,7 +161,11 @@ func run(ctx context.Context, o *options) error {
 		return err
 	}
 	pools := provider.NewPools(dynamicClient, mgr.GetAPIReader(), mgr.GetCache(), catalog)
-	if err := setUp(ctx, mgr, o, lookup.Reader{Cache: mgr.GetCache(), Catalog: catalog, Pools: pools}); err != nil {
+	inventory, err := observe.WatchInventory(ctx, mgr.GetCache(), pools)
+	if err != nil {
+		return err
+	}
+	if err := setUp(ctx, mgr, o, lookup.Reader{Cache: mgr.GetCache(), Catalog: catalog, Pools: pools, Inventory: inventory}); err != nil {
 		return err
 	}
 	if len(groups) > 0 {
@@ -171,7 +176,7 @@ func run(ctx context.Context, o *options) error {
 
 	serving := mgr.GetWebhookServer().StartedChecker()
 	synced := func(req *http.Request) error {
-		if !mgr.GetCache().WaitForCacheSync(req.Context()) {
+		if !mgr.GetCache().WaitForCacheSync(req.Context()) || !inventory.Synced() {
 			return errors.New("the caches have not synced")
 		}
 		return nil
@@ -189,11 +194,12 @@ func setUp(ctx context.Context, mgr ctrl.Manager, o *options, reader lookup.Read
 	err := errors.Join(
 		mgr.Add(reader.Pools),
 		ippool.Setup(ctx, mgr, ippool.Options{
-			Catalog: reader.Catalog, Pools: reader.Pools, Scope: o.scope, Templates: templates, Concurrency: o.ippoolConcurrency, Namespace: o.leaseNamespace,
+			Catalog: reader.Catalog, Pools: reader.Pools, Inventory: reader.Inventory,
+			Scope: o.scope, Templates: templates, Concurrency: o.ippoolConcurrency, Namespace: o.leaseNamespace,
 		}),
 		cluster.Setup(ctx, mgr, cluster.Options{Reader: reader, Slices: store, Scope: o.scope, StampsPools: templates, Concurrency: o.clusterConcurrency}),
 		ipaddressclaimtemplate.Setup(mgr, reader, o.scope),
-		webhooks.Setup(mgr, webhooks.Options{Catalog: reader.Catalog, Pools: reader.Pools, Templates: templates}),
+		webhooks.Setup(mgr, webhooks.Options{Catalog: reader.Catalog, Pools: reader.Pools, Inventory: reader.Inventory, Namespace: o.leaseNamespace, Templates: templates}),
 	)
 	if err != nil || !templates {
 		return err
@@ -203,7 +209,9 @@ func setUp(ctx context.Context, mgr ctrl.Manager, o *options, reader lookup.Read
 
 func newManager(o *options) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
-	types := runtime.NewSchemeBuilder(corev1.AddToScheme, admissionv1.AddToScheme, authorizationv1.AddToScheme, apiextensionsv1.AddToScheme, clusterv1.AddToScheme, ipamv1.AddToScheme, ippoolv1.AddToScheme)
+	types := runtime.NewSchemeBuilder(
+		corev1.AddToScheme, admissionv1.AddToScheme, authorizationv1.AddToScheme, coordinationv1.AddToScheme, apiextensionsv1.AddToScheme,
+		clusterv1.AddToScheme, ipamv1.AddToScheme, ippoolv1.AddToScheme)
 	if err := types.AddToScheme(scheme); err != nil {
 		return nil, err
 	}

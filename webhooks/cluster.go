@@ -94,12 +94,12 @@ func (h *clusterHolder) hold(ctx context.Context, cluster *clusterv1.Cluster) (p
 	}
 	var templates []*claims.Template
 	for _, key := range keys {
-		t, err := lookup.ClaimTemplate(ctx, h.live, key, cluster, class)
-		if message.IsProblem(err) {
+		switch t, err := lookup.ClaimTemplate(ctx, h.live, key, cluster, class); {
+		case message.IsProblem(err):
 			problems = append(problems, fmt.Errorf("IPAddressClaimTemplate %s: %w", key.Name, err))
-		} else if err != nil {
+		case err != nil:
 			return nil, err
-		} else {
+		default:
 			templates = append(templates, t)
 		}
 	}

@@ -1,23 +1,16 @@
 package webhooks
 
 import (
-	"cmp"
 	"context"
 	"net/http"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
-	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // +kubebuilder:webhook:name=adopt-address.ippool.cluster.x-k8s.io,path=/adopt-address,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=6,groups=ipam.cluster.x-k8s.io,versions=*,resources=ipaddresses,verbs=create,admissionReviewVersions=v1
@@ -62,20 +55,17 @@ func (g *addressGuard) record(ctx context.Context, req admission.Request) admiss
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	a, guarded := g.readAddress(ctx, obj, req.Namespace)
-	pool := g.pools.Find(ctx, a.pool, req.Namespace)
+	pool := g.pools.Find(a.pool, req.Namespace)
 	if !guarded || pool == nil || !pool.Wrapped || ptr.Deref(req.DryRun, false) {
 		return admission.Allowed("")
 	}
-	claim, err := g.claimOf(ctx, a)
-	if err != nil || claim.Spec.PoolRef != a.pool {
-		return respond(client.IgnoreNotFound(err))
+	claim, err := (&guardServer{addressGuard: g, ctx: ctx}).Claim(a.claimReference())
+	if claim == nil || claim.Spec.PoolRef != a.pool {
+		return respond(err)
 	}
 	key := provider.RefTo(a.pool).String()
-	if !stored.LacksRecord(key, claim, observe.ClaimUID(a), a.ip) {
+	if !stored.LacksRecord(key, claim, provider.ClaimUID(a), a.ip) {
 		return admission.Allowed("")
 	}
-	target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace, Name: claim.Name}}
-	target.SetGroupVersionKind(cmp.Or(provider.NativeKind(claim), ipamv1.GroupVersion.WithKind(provider.ClaimKind)))
-	edit := objectmeta.Edit{Annotations: objectmeta.Changes{ippoolv1.RecordAnnotation: new(stored.Record(key, claim.Name, a.ip))}}
-	return respond(client.IgnoreNotFound(g.client.Patch(ctx, target, client.RawPatch(types.MergePatchType, edit.Patch(claim.UID, "")))))
+	return respond(g.annotate(ctx, claim, ippoolv1.RecordAnnotation, stored.Record(key, claim.Name, a.ip)))
 }

@@ -17,9 +17,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
@@ -97,7 +98,7 @@ func request(claim *unstructured.Unstructured, pin netip.Addr) error {
 	if key == "" {
 		return nil
 	}
-	if theirs := annotations[key]; theirs != "" && theirs != annotations[ippoolv1.RequestedAnnotation] && facts.ParseAddress(theirs) != pin {
+	if theirs := annotations[key]; theirs != "" && theirs != annotations[ippoolv1.RequestedAnnotation] && iprange.ParseAddress(theirs) != pin {
 		return badPin("the annotation %s asks for %.64q, and the pin for %s: remove one of the two", key, theirs, pin)
 	}
 	objectmeta.Edit{Annotations: objectmeta.Changes{key: new(pin.String()), ippoolv1.RequestedAnnotation: new(pin.String())}}.ApplyTo(claim)
@@ -108,7 +109,7 @@ func (v *pinVerifier) checkPool(ctx context.Context, namespace string, claim *un
 	ref, habits := poolRefOf(claim), habitsOf(claim)
 	name := provider.RefTo(ref).GroupKind()
 	kind, err := v.catalog.Pool(ctx, name)
-	if _, unknown := errors.AsType[*provider.RefError](err); unknown || !habits.AddressesAreTheRecord && habits.RequestAnnotation == "" {
+	if _, unknown := errors.AsType[*provider.RefError](err); unknown || !habits.CanBeSteered() {
 		return nil, badPin("only the in-cluster provider's pools, such as an InClusterIPPool, and Metal3's can honour a pin, if they are installed, and spec.poolRef leads to %s: correct that, or remove the annotation", name)
 	} else if err != nil {
 		return nil, err
@@ -156,17 +157,27 @@ func (v *pinVerifier) recordIP(ctx context.Context, o objects) (netip.Addr, erro
 	if want := stored.WantOf(pool, o.new); want.Recorded {
 		return want.IP, nil
 	}
-	var addresses ipamv1.IPAddressList
-	if err := v.live.List(ctx, &addresses, client.InNamespace(o.new.GetNamespace())); err != nil {
-		return netip.Addr{}, err
+	ip, err := v.boundIP(ctx, o.old)
+	if !ip.IsValid() {
+		return ip, err
 	}
-	i := slices.IndexFunc(addresses.Items, func(a ipamv1.IPAddress) bool {
-		return a.Spec.ClaimRef.Name == o.new.GetName() && provider.RefTo(a.Spec.PoolRef).String() == pool
-	})
-	if i < 0 {
-		return netip.Addr{}, nil
-	}
-	ip := facts.ParseAddress(addresses.Items[i].Spec.Address)
 	objectmeta.Edit{Annotations: objectmeta.Changes{ippoolv1.RecordAnnotation: new(stored.Record(pool, o.new.GetName(), ip))}}.ApplyTo(o.new)
 	return ip, nil
+}
+
+// boundIP returns the IP in a stored claim's address, or the invalid IP. Only Metal3 gives an address another name than its claim.
+func (v *pinVerifier) boundIP(ctx context.Context, obj *unstructured.Unstructured) (netip.Addr, error) {
+	ref := poolRefOf(obj)
+	if len(provider.NativeKinds(provider.RefTo(ref).GroupKind())) == 0 {
+		claim := &ipamv1.IPAddressClaim{ObjectMeta: observe.MetaOf(obj), Spec: ipamv1.IPAddressClaimSpec{PoolRef: ref}}
+		return lookup.BoundIP(ctx, v.live, claim)
+	}
+	var addresses ipamv1.IPAddressList
+	err := v.live.List(ctx, &addresses, client.InNamespace(obj.GetNamespace()))
+	for _, a := range addresses.Items {
+		if a.Spec.ClaimRef.Name == obj.GetName() && a.Spec.PoolRef == ref {
+			return iprange.ParseAddress(a.Spec.Address), nil
+		}
+	}
+	return netip.Addr{}, err
 }

@@ -8,16 +8,22 @@ package webhooks
 
 import (
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 // Options configure the webhooks.
 type Options struct {
-	Catalog *provider.Catalog
-	Pools   *provider.Pools
+	Catalog   *provider.Catalog
+	Pools     *provider.Pools
+	Inventory *observe.Inventory
+	// Namespace is the manager's own.
+	Namespace string
 	// Templates is true if the template controllers run.
 	Templates bool
 }
@@ -25,11 +31,11 @@ type Options struct {
 // Setup registers the webhooks with the manager's webhook server.
 func Setup(mgr ctrl.Manager, o Options) error {
 	rights := &access{client: mgr.GetClient(), catalog: o.Catalog}
-	guard, err := newAddressGuard(mgr, o)
-	if err != nil {
-		return err
-	}
 	cache, live := mgr.GetCache(), mgr.GetAPIReader()
+	guard := &addressGuard{
+		client: client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager), cache: cache, live: o.Catalog.WithNative(live),
+		catalog: o.Catalog, pools: o.Pools, inventory: o.Inventory, namespace: o.Namespace,
+	}
 	holder, claimTemplates := &clusterHolder{live: live}, &claimTemplateValidator{access: rights, live: live}
 	for path, handler := range map[string]admission.Handler{
 		"/fence-pool": poolFence(o.Catalog),

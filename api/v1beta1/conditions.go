@@ -38,6 +38,8 @@ const (
 	WaitingForPinReason = "WaitingForPin"
 	// ClaimFailedReason means that the provider has refused a claim for a reason of its own. Ready stays true.
 	ClaimFailedReason = "ClaimFailed"
+	// AddressRefusedReason means that a provider offers a claim only IPs that it may not have. It is also a reason of Paused.
+	AddressRefusedReason = "AddressRefused"
 	// ExhaustedReason means that claims wait and the pool has no free address.
 	ExhaustedReason = "Exhausted"
 	// StrandedClaimsReason means that claims were stored with kind IPPool, which no provider serves.

@@ -13,8 +13,8 @@ const (
 	// It does not stand in for spec.paused in a namespace without a Cluster. Its value is "true" or empty.
 	AllowMoveAnnotation = "ippool.cluster.x-k8s.io/allow-move"
 
-	// NetworkLabel on a concrete pool names its network. Pools on different networks may overlap.
-	// Without the label, or with an empty value, a pool is on the default network.
+	// NetworkLabel on a concrete pool or a Cluster names its network. An IP is unique on one network.
+	// Without the label a pool is on the default network, and a Cluster on every one. An empty value is the default network.
 	NetworkLabel = "ippool.cluster.x-k8s.io/network"
 
 	// AddressAnnotation on an IPAddressClaim pins it: the claim gets that IP or waits. It never renumbers a bound claim.
@@ -124,6 +124,15 @@ const (
 	// ReleasedAnnotation on a concrete pool carries the provider's reuse grace period through a move. It is a time and,
 	// after a space, the IPs of deleted claims that the guard gives to no other claim until then.
 	ReleasedAnnotation = "ippool.cluster.x-k8s.io/released"
+
+	// IPLabel on an IPAddress stands for its IP and its network, so that the API server can be asked about one IP.
+	IPLabel = "ippool.cluster.x-k8s.io/ip"
+
+	// RefusedAnnotation on an IPAddressClaim lists the IPs that its provider has offered, and that the guard has refused.
+	RefusedAnnotation = "ippool.cluster.x-k8s.io/refused"
+
+	// AdmittedAnnotation on a Lease in the manager's namespace lists the addresses that the guard has just let through.
+	AdmittedAnnotation = "ippool.cluster.x-k8s.io/admitted"
 
 	// WokenAnnotation on an IPAddressClaim changes when its provider is to look at it again.
 	WokenAnnotation = "ippool.cluster.x-k8s.io/woken"

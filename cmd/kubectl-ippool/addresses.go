@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/csv"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -39,49 +38,11 @@ func (a *app) addresses(ctx context.Context, typed string) error {
 	if err != nil {
 		return usage("CIDR: %w", err)
 	}
-	c, err := a.connect()
+	c, source, err := a.takeStock(ctx)
 	if err != nil {
 		return err
 	}
-	a.showProgress("Reading the pools, claims and addresses")
-	inventory, err := c.readWith(ctx, observe.TakeInventory)
-	if err != nil {
-		return err
-	}
-	templates, err := c.poolTemplates(ctx)
-	if err := cmp.Or(err, c.checkNamespace(ctx)); err != nil {
-		return err
-	}
-
-	var all []report.TakenIP
-	var free iprange.Set
-	for _, pool := range inventory.Pools {
-		var prefix int
-		var allocatable, taken iprange.Set
-		if pool.Concrete != nil {
-			prefix = pool.Concrete.AllocationPrefix
-			// Only the management cluster that allocates from a pool knows what is free in it.
-			if !pool.IsOnStandby() {
-				allocatable = pool.Pool.Allocatable
-			}
-		}
-		for _, row := range report.TakenIPs(pool.Facts, prefix) {
-			if taken = append(taken, row.Range...); c.namespace == "" || row.Namespace == c.namespace {
-				all = append(all, row)
-			}
-		}
-		free = append(free, allocatable.Without(iprange.Of(taken...))...)
-	}
-	for _, t := range templates {
-		for _, r := range reservedElsewhere(t, inventory) {
-			slice := iprange.Of(r)
-			all = append(all, report.TakenIP{IP: slice.String(), Range: slice, State: report.MovedAway, Namespace: t.Namespace, Kind: ippoolv1.IPPoolTemplateKind, Pool: t.Name})
-		}
-	}
-	all = slices.DeleteFunc(all, func(row report.TakenIP) bool {
-		return len(row.Range) == 0 || len(within) > 0 && !within.Overlaps(row.Range)
-	})
-	report.SortByIP(all)
+	all := source.Addresses(within)
 
 	if a.format == csvFormat {
 		err = csv.NewWriter(a.out).WriteAll(rowsOf(all, asText))
@@ -94,26 +55,31 @@ func (a *app) addresses(ctx context.Context, typed string) error {
 			taken = append(taken, row.Range...)
 		}
 		size := func(set iprange.Set) string { return count(new(iprange.Of(set...).Intersect(within).Count())) }
-		a.say("Of the %s addresses in %s, %s are taken in %s, and %s are free in its pools.", size(within), within, size(taken), c.where(), size(free))
+		a.say("Of the %s addresses in %s, %s are taken in %s, and %s are free in its pools.", size(within), within, size(taken), c.where(), size(source.Free()))
 	}
 	return err
 }
 
-// poolTemplates returns the IPPoolTemplates that carve.
-func (c *cluster) poolTemplates(ctx context.Context) (all []*stamp.Template, err error) {
+// takeStock reads who has which IP.
+func (a *app) takeStock(ctx context.Context) (c *cluster, source report.Source, err error) {
+	if c, err = a.connect(); err != nil {
+		return nil, source, err
+	}
+	a.showProgress("Reading the pools, claims and addresses")
+	if source.Snapshot, err = c.readWith(ctx, observe.TakeInventory); err != nil {
+		return nil, source, err
+	}
+	if source.Namespace = c.namespace; len(source.Unread) > 0 {
+		a.say("You may not list %s, so an IP that looks free may be taken.", strings.Join(source.Unread, " or "))
+	}
 	var list ippoolv1.IPPoolTemplateList
 	err = c.listIfAble(ctx, &list)
 	for i := range list.Items {
 		if t, _ := stamp.Parse(&list.Items[i]); t.Spec.Carve != nil {
-			all = append(all, t)
+			source.Templates = append(source.Templates, t)
 		}
 	}
-	return all, err
-}
-
-// reservedElsewhere returns the reservations of a template that no pool in this management cluster has.
-func reservedElsewhere(t *stamp.Template, snapshot *observe.Snapshot) iprange.Set {
-	return t.Reserved.Without(snapshot.Spanned(t.Network()))
+	return c, source, cmp.Or(err, c.checkNamespace(ctx))
 }
 
 func rowsOf(all []report.TakenIP, cell func(string) string) [][]string {

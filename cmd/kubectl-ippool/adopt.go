@@ -17,12 +17,13 @@ func (a *app) adoptCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "adopt [POOL...]", Short: "Print an IPPool for each pool that has none",
 		Long: "Print an IPPool for each pool that has none. A cluster-scoped pool gets one in each namespace that uses it, " +
-			"or in the current namespace if you name the pool. No machine is touched.",
+			"or in the current namespace if you name the pool. No machine is touched. " +
+			"It also prints a pinned claim for each IP of a pool that a Cluster or a Machine uses without one.",
 		Example: "  kubectl ippool adopt -A > pools.yaml\n  kubectl ippool adopt nodes vips -n prod --apply",
 		Args:    cobra.ArbitraryArgs, ValidArgsFunction: a.completePools,
 		RunE: func(cmd *cobra.Command, names []string) error { return a.adopt(cmd.Context(), names, apply) },
 	}
-	cmd.Flags().BoolVar(&apply, "apply", false, "Create the IPPools")
+	cmd.Flags().BoolVar(&apply, "apply", false, "Create the IPPools, and only print the claims")
 	a.addAllNamespaces(cmd)
 	return cmd
 }
@@ -56,6 +57,17 @@ func (a *app) adopt(ctx context.Context, names []string, apply bool) error {
 			return err
 		}
 		a.printf("---\n%s", manifest)
+	}
+	pins := adopt.Pins(pools, c.namespace)
+	if len(pins) > 0 && apply {
+		a.say("These claims would import the IPs that are in use without one. To create them, run adopt without --apply, and apply what it prints.")
+	}
+	for _, pin := range pins {
+		manifest, err := yaml.Marshal(pin.Claim)
+		if err != nil {
+			return err
+		}
+		a.printf("---\n# %s\n%s", pin.Why, manifest)
 	}
 	return nil
 }

@@ -180,7 +180,7 @@ func (c *cluster) awaitRefusal(ctx context.Context, ippool recovery.Object) erro
 }
 
 func metadataOf(o recovery.Object) *metav1.PartialObjectMetadata {
-	obj := &metav1.PartialObjectMetadata{ObjectMeta: *o.ObjectMeta.DeepCopy()}
+	obj := &metav1.PartialObjectMetadata{ObjectMeta: *o.DeepCopy()}
 	obj.SetGroupVersionKind(o.Kind.GroupVersionKind())
 	return obj
 }
@@ -302,7 +302,7 @@ func (c *cluster) remove(ctx context.Context, s recovery.Step) error {
 	err := retry.OnError(patience, mayPass, func() error {
 		obj := metadataOf(s.Object)
 		if editErr = c.edit(ctx, obj, s.Edit()); editErr != nil {
-			return nil
+			return nil //nolint:nilerr // It ends the tries, and is returned below.
 		}
 		return c.Delete(ctx, obj, client.Preconditions{UID: &obj.UID, ResourceVersion: &obj.ResourceVersion})
 	})

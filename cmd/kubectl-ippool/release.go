@@ -184,6 +184,14 @@ func (r *releaser) unmarkPool(ctx context.Context, pool observe.Sighting, all bo
 		}
 	}
 
+	for i := 0; i < len(pool.Addresses) && !r.IsShared(pool.Facts); i++ {
+		if address := &pool.Addresses[i]; metav1.HasLabel(address.ObjectMeta, ippoolv1.IPLabel) {
+			add(cmp.Or(address.Native, ipamv1.GroupVersion.WithKind("IPAddress")), metav1.ObjectMeta{
+				Namespace: address.Namespace, Name: address.Name, UID: address.UID, Labels: map[string]string{ippoolv1.IPLabel: ""},
+			})
+		}
+	}
+
 	for _, obj := range objects {
 		edit := release.Unmark(obj)
 		if obj.GroupVersionKind().GroupKind() == provider.IPPoolGroupKind {

@@ -151,7 +151,7 @@ webhooks:
     - CREATE
     resources:
     - ipaddresses
-  sideEffects: None
+  sideEffects: NoneOnDryRun
   timeoutSeconds: 6
 - admissionReviewVersions:
   - v1

@@ -77,7 +77,8 @@ func (a applier) checkRoomInCache(ctx context.Context, pool *unstructured.Unstru
 	if err := a.Cache.List(ctx, &templates, client.UnsafeDisableDeepCopy); err != nil {
 		return err
 	}
-	_, err := search.Find(search.Template.From.Without(stamp.TakenOn(provider.Read(pool).Network, a.Pools.All(), templates.Items)), pool.DeepCopy())
+	network := provider.Read(pool).Network
+	_, err := search.Find(a.Uncarved(network, search.Template.From, stamp.TakenOn(network, a.Pools.All(), templates.Items)), pool.DeepCopy())
 	return err
 }
 
@@ -118,7 +119,7 @@ func (a applier) carve(ctx context.Context, obj *unstructured.Unstructured, sear
 		taken = taken.Union(search.Template.Reserved)
 	}
 
-	free := search.Template.From.Without(taken)
+	free := a.Uncarved(pool.Network, search.Template.From, taken)
 	if len(entered) > 0 {
 		if slice, err := search.Find(free.Intersect(entered), obj); err == nil {
 			return slice, nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -36,11 +35,7 @@ func (r *reconciler) read(ctx context.Context, cluster *clusterv1.Cluster) (f pl
 		r.claimants.note(client.ObjectKeyFromObject(cluster), true)
 	}
 	for _, key := range keys {
-		c := r.readClaims(ctx, key, cluster, f.Class)
-		if c.Unusable == nil && c.NoSource == nil && slices.ContainsFunc(claims.Decide(c.Facts(cluster)).Create, func(c claims.Claim) bool { return !c.Pin.IsValid() }) {
-			c.PinsFirst = r.awaitPins(ctx, cluster, c)
-		}
-		f.Claims = append(f.Claims, c)
+		f.Claims = append(f.Claims, r.readClaims(ctx, key, cluster, f.Class))
 	}
 	if f.Class == nil || !r.StampsPools {
 		return f, nil

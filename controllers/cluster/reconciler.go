@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -64,12 +63,5 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	} else {
 		r.claimants.forget(req.NamespacedName)
 	}
-	if err := errors.Join(failures...); err != nil {
-		return ctrl.Result{}, err
-	}
-	if slices.ContainsFunc(f.Claims, func(c plan.Claims) bool { return c.PinsFirst != nil }) {
-		// No event tells the end of that wait.
-		return ctrl.Result{RequeueAfter: time.Second}, nil
-	}
-	return ctrl.Result{}, nil
+	return ctrl.Result{}, errors.Join(failures...)
 }

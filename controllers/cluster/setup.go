@@ -86,6 +86,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 				}
 			}
 		})).
+		WatchesRawSource(watch.Unclaimed(r.Inventory, func(context.Context) []ctrl.Request { return r.waitingForSlices() })).
 		Complete(r)
 }
 

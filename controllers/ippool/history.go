@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
@@ -45,6 +44,6 @@ func (h history) changed(before, after client.Object) {
 }
 
 func (h history) write(message string, ip netip.Addr, claim *ipamv1.IPAddressClaim) {
-	h.log.Info(message, "ip", ip.String(), "namespace", claim.Namespace, "claim", claim.Name, "owner", facts.OwnerOf(claim),
+	h.log.Info(message, "ip", ip.String(), "namespace", claim.Namespace, "claim", claim.Name, "owner", provider.OwnerOf(claim),
 		"cluster", provider.ClusterOf(claim, claim.Spec.ClusterName), "pool", claim.Spec.PoolRef.Kind+"/"+claim.Spec.PoolRef.Name)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-logr/logr"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
@@ -24,15 +25,17 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[provider.Ref]
 
 // Options configure the controller.
 type Options struct {
-	Catalog *provider.Catalog
-	Pools   *provider.Pools
-	Scope   stored.Scope
+	Catalog   *provider.Catalog
+	Pools     *provider.Pools
+	Inventory *observe.Inventory
+	Scope     stored.Scope
 	// Templates is true if the template controllers run.
 	Templates bool
 	// Concurrency is the number of pools that are reconciled at once.
@@ -50,7 +53,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	live := options.Catalog.WithNative(mgr.GetAPIReader())
 	states := newPoolStates()
 	r := &reconciler{
-		Observer:    observe.NewObserver(options.Catalog, options.Scope, options.Pools.All(), options.Pools.Cached, metadataClient),
+		Observer:    observe.NewObserver(options.Catalog, options.Scope, options.Pools.All(), options.Pools.Cached, options.Inventory.Inventory, metadataClient),
 		namespace:   options.Namespace,
 		pools:       options.Pools,
 		client:      client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
@@ -85,16 +88,19 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 			return log
 		}).
 		Watches(&clusterv1.Cluster{}, watch.OnChange(r.clusterChanged)).
-		Watches(&ipamv1.IPAddress{}, watch.OnChange(r.addressChanged)).
 		Watches(&ipamv1.IPAddressClaim{}, watch.OnChange(r.claimChanged)).
 		Watches(&ippoolv1.IPPool{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsRedirectingTo)).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, handler.TypedEnqueueRequestsFromMapFunc(r.poolsOfCRD)).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, watch.OnChange(r.crdChanged)).
 		WatchesRawSource(source.TypedFunc[provider.Ref](func(ctx context.Context, q queue) error {
-			r.pools.WaitForSync(ctx)
-			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(ctx, before, after, q) })
+			err := options.Inventory.Subscribe(ctx, func(_ metav1.Object, ips iprange.Set) {
+				for _, ref := range r.PoolsAt(ips) {
+					r.pacer.later(q, ref)
+				}
+			})
+			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(before, after, q) })
 			r.pools.SubscribeNative(func(before, after client.Object) { r.nativeChanged(ctx, before, after, q) })
-			return nil
+			return err
 		}))
 	for _, obj := range []client.Object{&ippoolv1.IPPool{}, &ipamv1.IPAddressClaim{}, &ipamv1.IPAddress{}} {
 		if err := observe.IndexByPool(ctx, mgr.GetFieldIndexer(), obj); err != nil {

@@ -104,7 +104,7 @@ func (r *reconciler) crdChanged(_ context.Context, before, after client.Object, 
 }
 
 // poolChanged queues a pool, and the pools whose overlap with it may have changed or that have its name.
-func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Pool, q queue) {
+func (r *reconciler) poolChanged(before, after *provider.Pool, q queue) {
 	ref, affected := cmp.Or(after, before).Ref(), r.PoolChanged(before, after)
 	if affected == nil && onlyStatusDiffers(before, after) {
 		r.pacer.later(q, ref)
@@ -112,22 +112,6 @@ func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Po
 	}
 	for _, ref := range append(affected, ref) {
 		q.Add(ref)
-	}
-	if before == nil || after == nil || before.Network != after.Network {
-		r.networkChanged(ctx, ref, q)
-	}
-}
-
-// networkChanged queues the pools that have one of the pool's IPs, whatever their ranges.
-func (r *reconciler) networkChanged(ctx context.Context, ref provider.Ref, q queue) {
-	var addresses ipamv1.IPAddressList
-	if err := r.caches.List(ctx, &addresses, ref.Namespace, ref.String()); err != nil {
-		ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPAddresses")
-	}
-	for i := range addresses.Items {
-		for _, pool := range r.PoolsWithSameIP(ctx, &addresses.Items[i]) {
-			r.pacer.later(q, pool.Ref())
-		}
 	}
 }
 
@@ -141,16 +125,8 @@ func (r *reconciler) claimChanged(_ context.Context, before, after client.Object
 	}
 }
 
-// addressChanged keeps the index of IPs, and queues the pools for which an address is or was a duplicate.
-func (r *reconciler) addressChanged(ctx context.Context, before, after client.Object, q queue) {
-	for _, ref := range r.AddressChanged(ctx, before, after) {
-		r.pacer.later(q, ref)
-	}
-}
-
 // nativeChanged does for a provider's own claim or address what the handlers do for Cluster API's.
 func (r *reconciler) nativeChanged(ctx context.Context, before, after client.Object, q queue) {
-	r.addressChanged(ctx, before, after, q)
 	r.history.changed(before, after)
 	for _, ref := range r.poolOf(ctx, cmp.Or(after, before)) {
 		if after == nil || after.GetDeletionTimestamp() != nil {

@@ -72,6 +72,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 				}
 			}
 		})).
+		WatchesRawSource(watch.Unclaimed(r.Inventory, func(ctx context.Context) []ctrl.Request { return r.templatesIn(ctx, "") })).
 		Complete(r)
 }
 

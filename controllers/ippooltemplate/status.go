@@ -60,7 +60,8 @@ func (r *reconciler) read(ctx context.Context, template *ippoolv1.IPPoolTemplate
 		}
 	}
 	f.Own, f.Spanned = iprange.Of(f.Own...), iprange.Of(f.Spanned...)
-	f.Taken = stamp.TakenOn(f.Parsed.Network(), r.Pools.All(), templates.Items).Union(f.Parsed.Reserved)
+	taken := stamp.TakenOn(f.Parsed.Network(), r.Pools.All(), templates.Items).Union(f.Parsed.Reserved)
+	f.Taken = f.Parsed.From.Without(r.Uncarved(f.Parsed.Network(), f.Parsed.From, taken))
 	return f, nil
 }
 

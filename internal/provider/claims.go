@@ -3,13 +3,16 @@ package provider
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // NamesIPPool reports whether a claim's poolRef names an IPPool, itself or through an IPPoolTemplate.
@@ -56,6 +59,33 @@ func CheckGroup(group, kind string) string {
 		// Metal3 serves its claims whatever their group.
 		if name.Kind == kind && name != metal3Pool && group != name.Group && (bare == "" || strings.EqualFold(bare, name.Group)) {
 			return fmt.Sprintf("spec.poolRef.apiGroup is %.253q, which no provider serves. Create the claim again with apiGroup: %s.", group, name.Group)
+		}
+	}
+	return ""
+}
+
+// OwnerOf returns a claim's first owner, as Kind/name. It may have none.
+func OwnerOf(claim metav1.Object) string {
+	if owners := claim.GetOwnerReferences(); len(owners) > 0 {
+		return owners[0].Kind + "/" + owners[0].Name
+	}
+	return ""
+}
+
+// IPsOf returns the IPs of some addresses.
+func IPsOf(addresses []ipamv1.IPAddress) iprange.Set {
+	ips := make([]netip.Addr, len(addresses))
+	for i := range addresses {
+		ips[i] = iprange.ParseAddress(addresses[i].Spec.Address)
+	}
+	return iprange.Single(ips...)
+}
+
+// ClaimUID returns the UID of the claim that owns an address, or nothing.
+func ClaimUID(address metav1.Object) types.UID {
+	for _, owner := range address.GetOwnerReferences() {
+		if owner.Kind == ClaimKind {
+			return owner.UID
 		}
 	}
 	return ""

@@ -44,13 +44,18 @@ func Read(obj *unstructured.Unstructured) *Pool {
 	kind, labels := obj.GroupVersionKind().GroupKind(), obj.GetLabels()
 	p := &Pool{Unstructured: obj, Observation: For(kind).Observe(obj), GroupKind: kind, Network: labels[ippoolv1.NetworkLabel]}
 	_, p.Wrapped = labels[ippoolv1.PoolLabel]
-	p.allocatable = p.Allocatable()
+	p.allocatable = p.Layout.Allocatable()
 	return p
 }
 
 // Ref returns the reference to the pool.
 func (p *Pool) Ref() Ref {
 	return Ref{Group: p.GroupKind.Group, Kind: p.GroupKind.Kind, Namespace: p.GetNamespace(), Name: p.GetName()}
+}
+
+// Allocatable is the layout's, worked out once.
+func (p *Pool) Allocatable() iprange.Set {
+	return p.allocatable
 }
 
 // Shares returns the addresses that both pools may hand out on one network.
@@ -95,7 +100,7 @@ func (p *Pools) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	handler, err := crds.AddEventHandler(onChange(func(before, after *apiextensionsv1.CustomResourceDefinition) {
+	handler, err := crds.AddEventHandler(OnChange(func(before, after *apiextensionsv1.CustomResourceDefinition) {
 		if err := p.follow(ctx, before, after); err != nil {
 			ctrl.LoggerFrom(ctx).Error(err, "Failed to watch pools")
 		}
@@ -110,8 +115,8 @@ func (p *Pools) Start(ctx context.Context) error {
 	return nil
 }
 
-// onChange calls changed with nil for the side on which an object does not exist.
-func onChange[T client.Object](changed func(before, after T)) toolscache.ResourceEventHandler {
+// OnChange calls changed with nil for the side on which an object does not exist.
+func OnChange[T client.Object](changed func(before, after T)) toolscache.ResourceEventHandler {
 	var none T
 	return toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    func(obj any) { changed(none, obj.(T)) },
@@ -148,9 +153,9 @@ func (p *Pools) follow(ctx context.Context, before, crd *apiextensionsv1.CustomR
 		return nil
 	}
 
-	indexers, handler := toolscache.Indexers{}, onChange(p.publish)
+	indexers, handler := toolscache.Indexers{}, OnChange(p.publish)
 	if w.isNative() {
-		indexers[nativePoolIndex], handler = indexByPool, onChange(p.publishNative)
+		indexers[nativePoolIndex], handler = indexByPool, OnChange(p.publishNative)
 	}
 	w.informer = dynamicinformer.NewFilteredDynamicInformer(p.dynamic, kind.Resource, metav1.NamespaceAll, 0, indexers, nil).Informer()
 	err := w.informer.SetTransform(func(in any) (any, error) {
@@ -260,8 +265,11 @@ func (p *Pools) Cached(ref Ref) *Pool {
 }
 
 // Find returns the cached pool that a poolRef means in a namespace, or nil.
-func (p *Pools) Find(ctx context.Context, poolRef ipamv1.IPPoolReference, namespace string) *Pool {
-	ref, _ := p.catalog.Locate(ctx, poolRef, namespace)
+func (p *Pools) Find(poolRef ipamv1.IPPoolReference, namespace string) *Pool {
+	ref := RefTo(poolRef)
+	if w := p.watchOf(ref.GroupKind()); w != nil {
+		ref.Namespace = w.kind.Scoped(namespace)
+	}
 	return p.Cached(ref)
 }
 

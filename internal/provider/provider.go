@@ -51,6 +51,11 @@ type Observation struct {
 	Needs []Need
 }
 
+// CanBeSteered reports whether a claim can be given an IP of our choice.
+func (o Observation) CanBeSteered() bool {
+	return o.AddressesAreTheRecord || o.RequestAnnotation != ""
+}
+
 // Layout is where a pool lies in its network. What is unknown is empty.
 type Layout struct {
 	// Addresses are all that the pool spans, and Excluded those that it never hands out.
@@ -93,10 +98,7 @@ func (l Layout) Bounds() iprange.Set {
 
 // AllocationOf returns the IP in the IPAddress of a claim that has this IP: itself, or the first of its prefix.
 func (l Layout) AllocationOf(ip netip.Addr) netip.Addr {
-	if l.AllocationPrefix == 0 {
-		return ip
-	}
-	return netip.PrefixFrom(ip, l.AllocationPrefix).Masked().Addr()
+	return iprange.Block(ip, l.AllocationPrefix).From()
 }
 
 // Need is a Secret or a ConfigMap.

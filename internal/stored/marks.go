@@ -62,3 +62,8 @@ func ExcludingOf(pool metav1.Object) iprange.Set {
 	ips, _ := iprange.ParseList(pool.GetAnnotations()[ippoolv1.ExcludingAnnotation])
 	return ips
 }
+
+// MovedFrom returns the namespace for whose departure an IPAddress keeps its IP taken, or nothing for any other address.
+func MovedFrom(address metav1.Object) string {
+	return address.GetLabels()[ippoolv1.MovedFromLabel]
+}

@@ -58,3 +58,12 @@ func LacksRecord(pool string, claim metav1.Object, owner types.UID, ip netip.Add
 	want := WantOf(pool, claim)
 	return !IsDeleting(claim) && (owner == "" || owner == claim.GetUID()) && !want.Recorded && (!want.IsSet() || want.IP == ip)
 }
+
+// MaxRefusals is how many IPs a provider may offer one claim in vain, since each may stay reserved in its outside system.
+const MaxRefusals = 3
+
+// RefusedIPs returns those that the guard has refused a claim.
+func RefusedIPs(claim metav1.Object) iprange.Set {
+	ips, _ := iprange.ParseList(claim.GetAnnotations()[ippoolv1.RefusedAnnotation])
+	return ips
+}

@@ -28,7 +28,7 @@ func (b *bench) listing(ctx context.Context, m *lab.ManagementCluster, claims in
 	for range 5 {
 		for i, command := range [][]string{
 			{filepath.Join(tools.Repository, "bin", "kubectl-ippool"), "addresses", "-A"},
-			{filepath.Join(tools.Kubernetes, "kubectl"), "get", "-A", "ipaddressclaims.ipam.cluster.x-k8s.io,ipaddresses.ipam.cluster.x-k8s.io"},
+			{filepath.Join(tools.Kubernetes, "kubectl"), "get", "-A", "ipaddressclaims.ipam.cluster.x-k8s.io,ipaddresses.ipam.cluster.x-k8s.io,machines.cluster.x-k8s.io"},
 		} {
 			cmd, start := exec.CommandContext(ctx, command[0], command[1:]...), time.Now()
 			cmd.Env = []string{"HOME=" + home, "KUBECONFIG=" + m.Kubeconfig}

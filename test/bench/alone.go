@@ -16,12 +16,12 @@ import (
 )
 
 // alone runs a stage in a management cluster of its own. That lacks what would only slow the seeding:
-// Cluster API's validation, and the IPAM kinds' v1alpha1.
+// Cluster API's validation, the IPAM kinds' v1alpha1, and the older versions of Machines.
 func alone(ctx context.Context, stage func(*lab.ManagementCluster) error, clusterAPIFlags ...string) error {
 	return inOwnCluster(ctx, func(m *lab.ManagementCluster) error {
 		err := errors.Join(
 			m.Delete(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-validating-webhook-configuration"}}),
-			dropVersion(ctx, m, "v1alpha1", "ipaddressclaims", "ipaddresses", "inclusterippools"))
+			dropVersion(ctx, m, "v1alpha1", "ipaddressclaims.ipam", "ipaddresses.ipam", "inclusterippools.ipam"), dropVersion(ctx, m, "v1beta1", "machines"))
 		if err != nil {
 			return err
 		}
@@ -44,11 +44,11 @@ func inOwnCluster(ctx context.Context, use func(*lab.ManagementCluster) error, c
 	return errors.Join(err, os.RemoveAll(dir))
 }
 
-// dropVersion takes a version off IPAM CRDs. The API server calls a webhook to convert each write into every version.
+// dropVersion takes a version off CRDs of Cluster API's groups. The API server calls a webhook to convert each write into every version.
 func dropVersion(ctx context.Context, m *lab.ManagementCluster, version string, resources ...string) error {
 	for _, resource := range resources {
 		crd := &apiextensionsv1.CustomResourceDefinition{}
-		if err := m.Get(ctx, client.ObjectKey{Name: resource + "." + addressKind.Group}, crd); err != nil {
+		if err := m.Get(ctx, client.ObjectKey{Name: resource + "." + ippoolKind.Group}, crd); err != nil {
 			return err
 		}
 		patch := client.MergeFrom(crd.DeepCopy())

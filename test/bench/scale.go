@@ -70,7 +70,7 @@ func (b *bench) recordGrowth(how string, c [2]cost) {
 func inOnePool(ctx context.Context, stage func(*lab.ManagementCluster, pool) error) error {
 	return alone(ctx, func(m *lab.ManagementCluster) error {
 		s, err := newSpace(ctx, m.Cluster, "one-pool")
-		if err := errors.Join(err, dropVersion(ctx, m, "v1beta1", "ipaddressclaims", "ipaddresses")); err != nil {
+		if err := errors.Join(err, dropVersion(ctx, m, "v1beta1", "ipaddressclaims.ipam", "ipaddresses.ipam")); err != nil {
 			return err
 		}
 		p, err := s.addPool(ctx, "pool", "10.0.0.0/16", true)
@@ -86,12 +86,15 @@ func (b *bench) onePool(ctx context.Context) error {
 		costs, err := grow(ctx, m, func(from, to int) error {
 			return each(ctx, from, to, func(i int) error { return p.seed(ctx, i, nth(i+1)) })
 		})
+		if err != nil {
+			return err
+		}
 		b.recordGrowth("in one pool", costs)
-		return err
+		return b.pinAmong(ctx, m, p, 10000)
 	})
 }
 
-// fleet has 1,000 pools in 20 namespaces, with ten claims each.
+// fleet has 1,000 pools in 20 namespaces, with ten claims and ten Machines each.
 func (b *bench) fleet(ctx context.Context) error {
 	return alone(ctx, func(m *lab.ManagementCluster) (err error) {
 		spaces, pools := make([]space, 20), make([]pool, 1000)
@@ -104,7 +107,8 @@ func (b *bench) fleet(ctx context.Context) error {
 			return each(ctx, from/10, to/10, func(i int) (err error) {
 				pools[i], err = spaces[i/50].addPool(ctx, fmt.Sprint("pool-", i), nth(i<<10).String()+"/22", true)
 				for j := 0; j < 10 && err == nil; j++ {
-					err = pools[i].seed(ctx, j, nth(i<<10+j+1))
+					ip := nth(i<<10 + j + 1)
+					err = errors.Join(pools[i].seed(ctx, j, ip), pools[i].addMachine(ctx, pools[i].claimKey(j).Name, ip))
 				}
 				return err
 			})
@@ -112,11 +116,11 @@ func (b *bench) fleet(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		b.record("Memory with 1,000 pools and 10,000 claims", "%.0f MiB", costs[1].peak, 150, 100, "peak RSS")
+		b.record("Memory with 1,000 pools, 10,000 claims and 10,000 Machines", "%.0f MiB", costs[1].peak, 160, 100, "peak RSS")
 		b.recordGrowth("spread", costs)
 		b.record("Writes after a restart", "%.0f", costs[1].writes, 0, 0, "at that size")
 		return errors.Join(b.resync(ctx, m, len(pools)), b.listing(ctx, m, 10*len(pools)), b.pauses(ctx, m, pools))
-	})
+	}, "--watch-filter=none")
 }
 
 func (b *bench) resync(ctx context.Context, m *lab.ManagementCluster, pools int) error {

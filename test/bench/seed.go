@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	inclusterv1 "sigs.k8s.io/cluster-api-ipam-provider-in-cluster/api/v1alpha2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
@@ -120,6 +121,19 @@ func (p pool) seed(ctx context.Context, i int, ip netip.Addr) error {
 	}}
 	address.Labels, address.Finalizers = map[string]string{clusterv1.ClusterNameLabel: "seeded"}, []string{"ipam.cluster.x-k8s.io/ProtectAddress"}
 	return errors.Join(controllerutil.SetControllerReference(claim, address, p.Scheme()), controllerutil.SetOwnerReference(p.object, address, p.Scheme()), p.Create(ctx, address))
+}
+
+// addMachine creates a Machine of the Cluster that seed names, with an IP in its status. Cluster API is not to look at it.
+func (s space) addMachine(ctx context.Context, name string, ip netip.Addr) error {
+	machine := &clusterv1.Machine{ObjectMeta: s.named(name), Spec: clusterv1.MachineSpec{
+		ClusterName: "seeded", Bootstrap: clusterv1.Bootstrap{DataSecretName: new(name)},
+		InfrastructureRef: clusterv1.ContractVersionedObjectReference{APIGroup: "infrastructure.cluster.x-k8s.io", Kind: "StandInMachine", Name: name},
+	}}
+	if err := s.Create(ctx, machine); err != nil {
+		return err
+	}
+	return s.Status().Patch(ctx, machine, client.RawPatch(types.MergePatchType,
+		fmt.Appendf(nil, `{"status":{"addresses":[{"type":"Hostname","address":%q},{"type":"InternalIP","address":%q}]}}`, name, ip)))
 }
 
 // nth returns the nth address of 10.0.0.0/8.

@@ -13,7 +13,6 @@ import (
 	"k8s.io/client-go/util/cert"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab"
@@ -48,8 +47,6 @@ var _ = Describe("With two managers, killing the leader", Serial, Label("product
 		for i := range 30 {
 			if i == 15 {
 				kill()
-				// The API server's open connection has to break before it reaches the other replica.
-				Eventually(s.Create).WithArguments(ctx, s.newClaim("probe", viaIPPool), client.DryRunAll).Should(Succeed())
 			}
 			s.request(fmt.Sprint("node-", i), viaIPPool)
 		}

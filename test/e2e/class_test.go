@@ -116,6 +116,7 @@ func (f fleet) classObject() *clusterv1.ClusterClass {
 
 func (f fleet) cluster(name string) *clusterv1.Cluster {
 	cluster := &clusterv1.Cluster{ObjectMeta: f.named(name)}
+	cluster.Labels = map[string]string{ippoolv1.NetworkLabel: f.namespace}
 	cluster.Spec.Topology = clusterv1.Topology{
 		ClassRef: clusterv1.ClusterClassRef{Namespace: f.class.Namespace, Name: f.class.Name}, Version: standin.KubernetesVersion,
 	}
@@ -139,7 +140,7 @@ func (f fleet) launch(name string) site {
 // generate creates a Cluster from the class's sample flavor, with the real clusterctl generate.
 func (f fleet) generate(name string, workers int) {
 	GinkgoHelper()
-	Expect(f.ApplyYAML(ctx, f.namespace, must(tools.GenerateCluster(ctx, f.class.Name, name, workers)))).To(Succeed())
+	f.applyOnNetwork(must(tools.GenerateCluster(ctx, f.class.Name, name, workers)))
 }
 
 func (f fleet) stamped(name string) site {

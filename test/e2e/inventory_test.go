@@ -27,6 +27,20 @@ var _ = Describe("kubectl ippool who and addresses", Label("plugin"), func() {
 		Expect(f.shell(commandIn(refusal.Stderr, "List"), "")).To(MatchRegexp(`10.0.1.0-10.0.1.7 +moved away +` + f.namespace))
 	})
 
+	It("give one answer for an IP that only a pin or a record has", func() {
+		s := clusterSite(namespaced)
+		s.allocate("lost", withClusterName)
+		s.awaitRecord("lost")
+		s.setPaused(s.clusterObject(), true)
+		s.awaitProvider()
+		s.loseAddress("lost")
+		s.request("pinned", withClusterName, pinnedTo("10.0.0.50"))
+		for ip, row := range map[string]string{"10.0.0.10": "reserved .* lost", "10.0.0.50": "pinned .* pinned"} {
+			Expect(s.kubectl("who", ip)).To(And(exitWith(0, "claim "+row[strings.LastIndex(row, " ")+1:]), HaveField("Stdout", Not(mention("free")))))
+			Expect(s.kubectl("addresses", ip).Stdout).To(MatchRegexp(row))
+		}
+	})
+
 	It("list each IP that is taken, in order and with users' text as text", func() {
 		s := clusterSite(namespaced)
 		s.patch(s.poolObject(), `{"spec":{"addresses":["10.0.0.9-10.0.0.99"]}}`)

@@ -109,6 +109,18 @@ func (s site) warningsAbout(claim string) func() ([]string, error) {
 	}
 }
 
+var _ = Describe("A Metal3 pool that shares its range", neighbour, func() {
+	It("is asked for another IP once it has offered one that is taken, for both kinds of claim", func() {
+		s := metal3Site("10.0.0.99", withCluster)
+		other := s.sharingSite(namespaced)
+		other.allocateMany("node", 2)
+		Expect(s.allocateIPClaim("host")).To(Equal("10.0.0.12"))
+		Expect(s.allocate("machine")).To(Equal("10.0.0.13"))
+		Expect(other.allocate("next")).To(Equal("10.0.0.14"))
+		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+	})
+})
+
 var _ = Describe("A Metal3 pool", neighbour, func() {
 	It("moves with its own claims and Cluster API's, owned or not", func() {
 		s := metal3Site("10.0.0.99", withCluster)
@@ -243,7 +255,7 @@ var _ = Describe("A Metal3 pool", neighbour, func() {
 		late.expect(ready, isFalse(ippoolv1.PoolNotReadyReason, "Cluster late", "Create the Cluster"))
 		Eventually(s.warningsAbout("host")).Should(ContainElement(mention("Create the Cluster")))
 
-		Expect(s.ApplyYAML(ctx, s.namespace, bytes.ReplaceAll(standin.Cluster, []byte(standin.ClusterName), []byte("late")))).To(Succeed())
+		s.applyOnNetwork(bytes.ReplaceAll(standin.Cluster, []byte(standin.ClusterName), []byte("late")))
 
 		Eventually(s.ipClaims).Should(HaveKeyWithValue("host", "10.0.1.10"))
 	})

@@ -3,12 +3,15 @@ package e2e
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -48,6 +51,17 @@ var _ = Describe("A pinned claim", Label("guard"), func() {
 		s.loseAddress("node")
 		Eventually(s.allocations).Should(HaveKeyWithValue("node", Not(BeEmpty())))
 		s.expectLive(lab.Allocations{"plain": "10.0.0.10", "node": "10.0.0.60"})
+	})
+
+	It("is served, or kept waiting, without a list of the namespace's addresses", Serial, func() {
+		s := wrappedSite(namespaced)
+		s.allocateMany("node", 5)
+		before := listedAddresses()
+		s.request("waiting", pinnedTo("10.0.0.10"))
+		for i := range 5 {
+			s.allocate(fmt.Sprint("pinned-", i), pinnedTo(fmt.Sprint("10.0.0.", 50+i)))
+		}
+		Expect(listedAddresses() - before).To(BeZero())
 	})
 
 	It("may spell an IPv6 address in any way", func() {
@@ -113,3 +127,13 @@ var _ = Describe("A pinned claim", Label("guard"), func() {
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
 	})
 })
+
+// listedAddresses returns how often the source's API server has been asked for all IPAddresses of a namespace.
+func listedAddresses() (count float64) {
+	GinkgoHelper()
+	metrics := must(must(kubernetes.NewForConfig(source.Config)).RESTClient().Get().AbsPath("/metrics").DoRaw(ctx))
+	for _, line := range regexp.MustCompile(`apiserver_request_total\{.*resource="ipaddresses",scope="namespace".*verb="LIST".* (\d+)`).FindAllSubmatch(metrics, -1) {
+		count += must(strconv.ParseFloat(string(line[1]), 64))
+	}
+	return count
+}

@@ -161,7 +161,7 @@ var _ = Describe("A move also completes", Label("move"), func() {
 
 	It("with two Clusters and two pools in the namespace", func() {
 		s, _ := busySite(namespaced)
-		Expect(s.ApplyYAML(ctx, s.namespace, bytes.ReplaceAll(standin.Cluster, []byte("name: "+standin.ClusterName), []byte("name: staging")))).To(Succeed())
+		s.applyOnNetwork(bytes.ReplaceAll(standin.Cluster, []byte("name: "+standin.ClusterName), []byte("name: staging")))
 		v6 := s
 		v6.ippool, v6.pool.Name = "v6", "v6"
 		v6.createPoolOf("fd00::10-fd00::99", 64)

@@ -20,6 +20,7 @@ import (
 	inclusterv1 "sigs.k8s.io/cluster-api-ipam-provider-in-cluster/api/v1alpha2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -225,7 +226,25 @@ func (s site) wrap() {
 
 func (s site) createCluster() {
 	GinkgoHelper()
-	Expect(s.ApplyYAML(ctx, s.namespace, standin.Cluster)).To(Succeed())
+	s.applyOnNetwork(standin.Cluster)
+}
+
+// applyOnNetwork applies manifests, and puts their Clusters on the site's network. Otherwise their IPs would be taken in every spec.
+func (s site) applyOnNetwork(manifests []byte) {
+	GinkgoHelper()
+	objects := must(yaml.ToUnstructured(manifests))
+	for i := range objects {
+		if objects[i].GetKind() == clusterv1.ClusterKind {
+			Expect(unstructured.SetNestedField(objects[i].Object, s.namespace, "metadata", "labels", ippoolv1.NetworkLabel)).To(Succeed())
+		}
+	}
+	Expect(s.ApplyYAML(ctx, s.namespace, must(yaml.FromUnstructured(objects)))).To(Succeed())
+}
+
+// putOn labels an object with a network.
+func (s site) putOn(network string, obj client.Object) {
+	GinkgoHelper()
+	s.patch(obj, `{"metadata":{"labels":{%q:%q}}}`, ippoolv1.NetworkLabel, network)
 }
 
 // condition returns a function for Eventually that reads one of the IPPool's conditions.

@@ -163,7 +163,7 @@ var _ = Describe("Pools that overlap", Label("production"), func() {
 
 		neighbour.createPoolOf("10.0.0.90-10.0.0.120", 24)
 		Expect(neighbour.createWithWarnings(neighbour.ippoolObject())).To(ConsistOf(mention("10.0.0.90-10.0.0.99 with InClusterIPPool " + first.pool.Name)))
-		stranger.patch(stranger.poolObject(), `{"metadata":{"labels":{%q:%q}}}`, ippoolv1.NetworkLabel, first.namespace)
+		stranger.putOn(first.namespace, stranger.poolObject())
 
 		first.expect(ippoolv1.OverlappingCondition, And(
 			isTrue(ippoolv1.OverlappingReason, "InClusterIPPool neighbour", "10.0.0.10-10.0.0.11 with a pool in another namespace"),

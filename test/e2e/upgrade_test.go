@@ -33,6 +33,8 @@ func releasedData(release, name string) string {
 func (s site) restoreInPlace(objects []unstructured.Unstructured) {
 	GinkgoHelper()
 	asManager := client.FieldOwner(ippoolv1.FieldManager)
+	// The provider would serve a claim whose pool came before its address.
+	objects = slices.Concat(slices.DeleteFunc(slices.Clone(objects), isPool), slices.DeleteFunc(objects, func(o unstructured.Unstructured) bool { return !isPool(o) }))
 	var uids []string
 	for i := range objects {
 		obj := objects[i].DeepCopy()
@@ -162,3 +164,5 @@ var _ = Describe("What the second release stored", Label("production"), Serial, 
 		expectWhole(f)
 	})
 })
+
+func isPool(o unstructured.Unstructured) bool { return strings.HasSuffix(o.GetKind(), "IPPool") }

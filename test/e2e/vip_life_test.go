@@ -154,14 +154,16 @@ var _ = Describe("A Cluster that gets its VIP from a template", Label("vip"), fu
 			expectRestored()
 		})
 
-		It("waits for its claim, and gets a new one with the same IP only when the operator says so", func() {
+		It("waits for its claim while the pool is paused, and then gets a new one with the same IP", func() {
 			t.createPoolOf(vipRange, 16)
-			t.wrap()
+			t.annotate(t.poolObject(), clusterv1.PausedAnnotation, "")
+			Expect(t.Create(ctx, t.ippoolObject())).To(Succeed())
+			t.expect(paused, isTrue(ippoolv1.PausedExternallyReason))
 			f.restoreKinds(t.site, slices.DeleteFunc(kinds, func(kind schema.GroupVersionKind) bool { return kind == claimKind || kind == addressKind }))
 			t.expectCluster("prod", isFalse(ippoolv1.ClaimMissingReason, "127.1.0.11", "finish it"))
 			Expect(get(t.site, t.cluster("prod"))).NotTo(bePaused())
 			Expect(t.allocations()).To(BeEmpty())
-			t.followCluster("prod", "have the same IP claimed again")
+			t.removePause(t.poolObject())
 			expectRestored()
 		})
 	})

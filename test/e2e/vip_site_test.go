@@ -91,7 +91,7 @@ func (f fleet) clusterWith(name, variables string) *clusterv1.Cluster {
 // classless returns the manifest of a Cluster that names templates itself.
 func (f fleet) classless(name, claims string) *clusterv1.Cluster {
 	cluster := &clusterv1.Cluster{ObjectMeta: f.named(name)}
-	cluster.Annotations = map[string]string{ippoolv1.ClaimsAnnotation: claims}
+	cluster.Labels, cluster.Annotations = map[string]string{ippoolv1.NetworkLabel: f.namespace}, map[string]string{ippoolv1.ClaimsAnnotation: claims}
 	cluster.Spec.InfrastructureRef = clusterv1.ContractVersionedObjectReference{APIGroup: "infrastructure.cluster.x-k8s.io", Kind: "StandInCluster", Name: name}
 	return cluster
 }

@@ -148,9 +148,9 @@ var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
 		f.setPaused(f.cluster("inside"), true)
 		f.annotate(f.classObject(), ippoolv1.ClaimsAnnotation, "ingress, api")
 
-		By("claiming nothing else while the pool's first IP is a VIP without a claim")
-		f.expectCluster("outside", isFalse(ippoolv1.WaitingForAddressReason, "Cluster inside has 127.1.0.10", "unpause"))
-		Expect(f.allocations()).To(BeEmpty())
+		By("passing over the pool's first IP, which is a VIP that has no claim yet")
+		Expect(f.awaitIP("outside-ingress-0")).NotTo(Equal("127.1.0.10"))
+		Expect(f.allocations()).NotTo(ContainElement("127.1.0.10"))
 		f.patch(f.cluster("inside"), `{"spec":{"paused":null}}`)
 		for name, was := range before {
 			Expect(f.awaitAddresses(name).Spec).To(Equal(was.Spec), "a change of the spec could roll machines")

@@ -32,7 +32,7 @@ spec: {version: v1.34.3}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: Cluster
-metadata: {name: prod}
+metadata: {name: prod, labels: {ippool.cluster.x-k8s.io/network: vsphere}}
 spec:
   infrastructureRef: {apiGroup: infrastructure.cluster.x-k8s.io, kind: VSphereCluster, name: prod}
   controlPlaneRef: {apiGroup: controlplane.cluster.x-k8s.io, kind: StandInControlPlane, name: prod}

@@ -2,14 +2,20 @@ package lab
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"slices"
 	"strconv"
-	"sync"
+	"sync/atomic"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
@@ -107,18 +113,28 @@ func (m *ManagementCluster) StartAside(ctx context.Context, flags ...string) (*R
 
 // Replicas is several managers in place of the one, behind a stand-in for their Service.
 type Replicas struct {
-	All      []*Replica
-	listener net.Listener
-	relays   sync.WaitGroup
+	All     []*Replica
+	service *httptest.Server
+	calls   atomic.Int64
 }
 
 // StartReplicas runs managers that elect a leader. The single manager must not be running.
 func (m *ManagementCluster) StartReplicas(ctx context.Context, count int, flags ...string) (*Replicas, error) {
+	pair, err := tls.LoadX509KeyPair(m.path("tls.crt"), m.path("tls.key"))
+	if err != nil {
+		return nil, err
+	}
 	listener, err := net.Listen("tcp", address(m.managerPorts.webhook))
 	if err != nil {
 		return nil, err
 	}
-	r := &Replicas{listener: listener}
+	r, trusted := &Replicas{}, x509.NewCertPool()
+	trusted.AppendCertsFromPEM(m.certificate)
+	r.service = &httptest.Server{Listener: listener, TLS: &tls.Config{Certificates: []tls.Certificate{pair}}, Config: &http.Server{Handler: &httputil.ReverseProxy{
+		Rewrite:   func(req *httputil.ProxyRequest) { req.SetURL(&url.URL{Scheme: "https", Host: loopback}) },
+		Transport: &http.Transport{DialContext: r.dialNext, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: trusted}},
+		ErrorLog:  log.New(io.Discard, "", 0),
+	}}}
 	for i := range count {
 		replica, err := m.runManager(ctx, fmt.Sprint("ippool-", i), m.tools.Manager, newPorts(), slices.Concat(labFlags, []string{"--leader-elect"}, flags))
 		if err != nil {
@@ -126,24 +142,19 @@ func (m *ManagementCluster) StartReplicas(ctx context.Context, count int, flags 
 		}
 		r.All = append(r.All, replica)
 	}
-	r.relays.Go(func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			r.relays.Go(func() { r.relay(conn) })
-		}
-	})
+	r.service.StartTLS()
 	return r, nil
 }
 
-// relay connects a caller to the first replica that answers.
-func (r *Replicas) relay(caller net.Conn) {
-	defer caller.Close()
-	for _, replica := range r.All {
-		if server, err := net.Dial("tcp", address(replica.ports.webhook)); err == nil {
-			r.relays.Go(func() { _, _ = io.Copy(server, caller); _ = server.Close() })
-			_, _ = io.Copy(caller, server)
-			return
+// dialNext has the replicas that answer take turns, call by call.
+func (r *Replicas) dialNext(_ context.Context, network, _ string) (conn net.Conn, err error) {
+	turn := int(r.calls.Add(1))
+	for i := range r.All {
+		if conn, err = net.Dial(network, address(r.All[(turn+i)%len(r.All)].ports.webhook)); err == nil {
+			break
 		}
 	}
+	return conn, err
 }
 
 // Leader returns the replica that says that it leads.
@@ -159,10 +170,10 @@ func (r *Replicas) Leader(ctx context.Context) (*Replica, error) {
 
 // Stop ends the replicas that have not been killed.
 func (r *Replicas) Stop() error {
-	errs := []error{r.listener.Close()}
+	var errs []error
 	for _, replica := range r.All {
 		errs = append(errs, replica.kill())
 	}
-	r.relays.Wait()
+	r.service.Close()
 	return errors.Join(errs...)
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -22,7 +23,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 const (
@@ -113,4 +117,18 @@ func OnChange[R comparable](changed func(ctx context.Context, before, after clie
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) { changed(ctx, e.ObjectOld, e.ObjectNew, q) },
 		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { changed(ctx, e.Object, nil, q) },
 	}
+}
+
+// Unclaimed queues requests after CountDelay whenever a Cluster or a Machine may have taken or freed an IP.
+func Unclaimed(inventory *observe.Inventory, requests func(context.Context) []ctrl.Request) source.Source {
+	return source.Func(func(ctx context.Context, q Queue) error {
+		return inventory.Subscribe(ctx, func(cause metav1.Object, _ iprange.Set) {
+			switch cause.(type) {
+			case *clusterv1.Cluster, *clusterv1.Machine, *ippoolv1.IPAddressClaimTemplate:
+				for _, request := range requests(ctx) {
+					q.AddAfter(request, CountDelay)
+				}
+			}
+		})
+	})
 }

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/conditions"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
@@ -31,6 +32,7 @@ const (
 	claimStaysReason      = "ClaimStaysBehind"
 	poolStaysReason       = "PoolStaysBehind"
 	bothAllocateReason    = "BothSidesAllocate"
+	unclaimedReason       = "UnclaimedAddress"
 	moveAbortedReason     = "MoveAborted"
 	copiedUnwrappedReason = "CopiedUnwrapped"
 )
@@ -47,6 +49,16 @@ func ofPool(f facts.Facts, namespace string) []Finding {
 	findings := check(x, namespace)
 	if f.Pool != nil && len(f.Pool.Overlaps) > 0 {
 		findings = append(findings, Finding{Reason: ippoolv1.OverlappingReason, Message: conditions.DescribeOverlaps(f.Pool.Overlaps, namespace)})
+	}
+	var unclaimed []string
+	for _, h := range x.Unclaimed() {
+		if h.Namespace == namespace && h.Use != network.ClusterAddress {
+			unclaimed = append(unclaimed, h.IP.String()+" "+h.Describe(f.Ref, namespace))
+		}
+	}
+	if len(unclaimed) > 0 {
+		findings = append(findings, Finding{Reason: unclaimedReason, Message: "The pool has IPs that are in use without a claim: " + message.List(unclaimed) +
+			". A move keeps only a claim's IP taken throughout. Import them with the claims that this prints: kubectl ippool adopt -n " + namespace})
 	}
 	return findings
 }

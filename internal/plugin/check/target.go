@@ -15,6 +15,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
@@ -71,6 +72,13 @@ func checkTarget(pool observe.Sighting, namespace string, target *observe.Snapsh
 			" Otherwise they are copies: make sure that the target's Clusters are paused."+remove, leftovers)
 		report(true, "DeletedOnTarget", "These claims are being deleted on the target, so a move would release their IPs: %s."+remove, deleted)
 	}
+	var inUse []string
+	for h := range target.Inventory.On(pool.Concrete.Network).In(ipsIn(pool, namespace)) {
+		if h.IsUnclaimed() && h.Namespace != namespace && h.Network == pool.Concrete.Network {
+			inUse = append(inUse, fmt.Sprintf("%s %s in namespace %s", h.IP, h.Describe(pool.Ref, h.Namespace), h.Namespace))
+		}
+	}
+	report(true, "AddressClash", "On the target, %s. Renumber one of the two, or label the pool and that Cluster with different networks.", inUse)
 	report(used, "PoolClash", "On the target, the pool shares addresses with %s. Change the ranges, or label the pools with different networks.", overlapping)
 	return findings
 }
@@ -115,7 +123,7 @@ func compareAddresses(source, target observe.Sighting, namespace string) (clashe
 	for i := range target.Addresses {
 		address := &target.Addresses[i]
 		// The namespace's own reservations make way when it comes back.
-		if facts.MovedFrom(address) == namespace {
+		if stored.MovedFrom(address) == namespace {
 			continue
 		}
 		name, ipTaken := byIP[address.IP]

@@ -149,10 +149,10 @@ func (m interruptedMove) beforeDeleting() Ways {
 	r.Finish = Way{Steps: slices.Concat(block, halfRemoved, unpause), MoveAgain: true}
 	if len(unpause) == 0 {
 		// No unpausing will tell the manager that the next run is another.
-		r.Finish.Steps = append(halfRemoved, steps(AllowDeletions, false, m.source.where(isAborting))...)
+		r.Finish.Steps = slices.Concat(halfRemoved, steps(AllowDeletions, false, m.source.where(isAborting)))
 	}
 	if r.Stage != Copying {
-		r.Abort.Steps = append(block, unpause...)
+		r.Abort.Steps = slices.Concat(block, unpause)
 	} else if r.Abort.Refusal = m.checkAbort(); r.Abort.Refusal == nil {
 		r.Abort.Steps = slices.Concat(block, steps(Unpause, true, filter(m.target.paused(), isShared)), steps(Remove, true, m.copies), unpause)
 	}

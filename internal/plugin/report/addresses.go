@@ -5,11 +5,14 @@ import (
 	"net/netip"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/network"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
@@ -23,6 +26,7 @@ const (
 	Releasing AddressState = "releasing"
 	Reserved  AddressState = "reserved"
 	MovedAway AddressState = "moved away"
+	InUse     AddressState = "in use"
 )
 
 // TakenIP is an IP that a pool does not hand to a new claim, or a range of them that a template does not carve.
@@ -31,76 +35,132 @@ type TakenIP struct {
 	State     AddressState `json:"state"`
 	Namespace string       `json:"namespace,omitempty"`
 	Claim     string       `json:"claim,omitempty"`
-	// Owner is the claim's, as Kind/name.
+	// Owner is the claim's, or what uses the IP without a claim, as Kind/name.
 	Owner   string `json:"owner,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
 	Kind    string `json:"kind"`
 	Pool    string `json:"pool"`
 	// Range has the addresses that IP stands for.
 	Range iprange.Set `json:"-"`
+	// holder is empty for a template's range.
+	holder network.Holder
 }
 
-// TakenIPs lists those of one pool. prefix is the length of the prefix that each claim gets, or zero for one IP.
-func TakenIPs(f facts.Facts, prefix int) (all []TakenIP) {
-	x, listed := facts.NewIndex(f), map[netip.Addr]bool{}
-	add := func(ip netip.Addr, state AddressState, namespace string, claim *facts.Claim) {
-		row := TakenIP{IP: ip.String(), Range: iprange.Single(ip), State: state, Namespace: namespace, Kind: f.Ref.Kind, Pool: f.Ref.Name}
-		if prefix != 0 {
-			row.IP = netip.PrefixFrom(ip, prefix).String()
-			row.Range, _ = iprange.Parse(row.IP)
-		}
-		if claim != nil {
-			row.Claim, row.Owner, row.Cluster = claim.Name, facts.OwnerOf(claim), claim.Cluster
-		}
-		all, listed[ip] = append(all, row), true
-	}
-	for _, ns := range x.Namespaces {
-		for _, claim := range ns.Claims {
-			switch pinned := metav1.HasAnnotation(claim.ObjectMeta, ippoolv1.AddressAnnotation); {
-			case claim.Address != nil && stored.DeletedForGood(claim.Claim):
-				add(claim.Address.IP, Releasing, ns.Name, claim.Claim)
-			case claim.Address != nil && !pinned:
-				add(claim.Address.IP, Bound, ns.Name, claim.Claim)
-			case claim.Address != nil:
-				add(claim.Address.IP, Pinned, ns.Name, claim.Claim)
-			case claim.Want.Recorded:
-				add(claim.Want.IP, Reserved, ns.Name, claim.Claim)
-			case claim.Want.IsSet():
-				add(claim.Want.IP, Pinned, ns.Name, claim.Claim)
-			}
-		}
-		for _, orphan := range ns.Orphans {
-			if slices.Contains(x.Marker.Left, ns.Name) {
-				add(orphan.IP, MovedAway, ns.Name, nil)
-			} else {
-				add(orphan.IP, Reserved, ns.Name, nil)
-			}
-		}
-	}
-	for _, reservation := range x.Reservations {
-		add(reservation.IP, MovedAway, facts.MovedFrom(reservation), nil)
-	}
-	if f.Pool == nil {
-		return all
-	}
-	for ip, claim := range f.Pool.Preallocated {
-		if !listed[ip] {
-			add(ip, Reserved, f.Ref.Namespace, &facts.Claim{ObjectMeta: metav1.ObjectMeta{Name: claim}})
-		}
-	}
-	for _, r := range stored.ReleasedOf(f.Pool).IPs {
-		for ip := r.From(); r.Contains(ip); ip = ip.Next() {
-			if !listed[ip] {
-				add(ip, Releasing, f.Ref.Namespace, nil)
-			}
-		}
-	}
-	return all
+// Source is what a command has read.
+type Source struct {
+	*observe.Snapshot
+	// Templates are those that carve.
+	Templates []*stamp.Template
+	// Namespace is empty for all of them.
+	Namespace string
 }
 
-// SortByIP puts IPv4 before IPv6, and the holders of one IP in the order of their names.
-func SortByIP(all []TakenIP) {
-	slices.SortFunc(all, func(a, b TakenIP) int {
+// taken returns a row for each claim or other holder in some addresses, in order, on every network.
+func (s Source) taken(within iprange.Set) (rows []TakenIP) {
+	left := sets.New[[2]string]()
+	for _, pool := range s.AllPools {
+		marker, _ := stored.ReadMarker(pool.Ref().String(), pool)
+		for _, namespace := range marker.Left {
+			left.Insert([2]string{pool.Ref().String(), namespace})
+		}
+	}
+	first := 0
+	for h := range s.Inventory.All().In(within) {
+		if len(rows) > 0 && rows[len(rows)-1].holder.IP != h.IP {
+			first = len(rows)
+		}
+		// A claim's record, pin or preallocation says nothing new beside its address.
+		if h.Claim != "" && slices.ContainsFunc(rows[first:], func(r TakenIP) bool {
+			return r.holder.Pool == h.Pool && r.holder.Namespace == h.Namespace && r.holder.Claim == h.Claim
+		}) {
+			continue
+		}
+		rows = append(rows, rowOf(h, left.Has([2]string{h.Pool.String(), h.Namespace})))
+	}
+	return rows
+}
+
+// rowOf describes a holder. hasLeft is true if its namespace has moved away from its pool.
+func rowOf(h network.Holder, hasLeft bool) TakenIP {
+	row := TakenIP{IP: h.IP.String(), Range: iprange.Set{h.Range()}, State: Reserved, Namespace: h.Namespace, Cluster: h.Cluster, Kind: h.Pool.Kind, Pool: h.Pool.Name, holder: h}
+	if h.Bits != 0 {
+		row.IP = netip.PrefixFrom(h.IP, h.Bits).String()
+	}
+	if h.Claimant != nil {
+		row.Claim, row.Owner = h.Claim, provider.OwnerOf(h.Claimant)
+	}
+	switch {
+	case h.Use == network.MachineAddress:
+		row.State, row.Owner = InUse, "Machine/"+h.Object.GetName()
+	case h.IsUnclaimed():
+		row.State, row.Owner = InUse, "Cluster/"+h.Cluster
+	case h.Use == network.Preallocation:
+		row.Claim = h.Claim
+	case h.HasMovedAway():
+		row.State, row.Namespace = MovedAway, stored.MovedFrom(h.Object)
+	case h.Use == network.GracePeriod, h.Claimant != nil && stored.DeletedForGood(h.Claimant):
+		row.State = Releasing
+	case h.Claimant == nil && hasLeft:
+		row.State = MovedAway
+	case h.Claimant == nil, h.Use == network.Record:
+	case stored.HasAnnotation(h.Claimant, ippoolv1.AddressAnnotation):
+		row.State = Pinned
+	default:
+		row.State = Bound
+	}
+	return row
+}
+
+// concerns reports whether a row is the namespace's, or takes an IP of one of the pools.
+func (s Source) concerns(row TakenIP, pools []observe.Sighting) bool {
+	return s.Namespace == "" || row.Namespace == s.Namespace || slices.ContainsFunc(pools, func(pool observe.Sighting) bool { return takesFrom(row, pool) })
+}
+
+func takesFrom(row TakenIP, pool observe.Sighting) bool {
+	return row.holder.Pool == pool.Ref || pool.Concrete != nil && row.holder.IsOn(pool.Concrete.Network) && pool.Concrete.Addresses.Overlaps(row.Range)
+}
+
+// Addresses lists what is taken within some addresses. Given none, it lists what is taken of any pool or template.
+func (s Source) Addresses(within iprange.Set) []TakenIP {
+	spanned := within
+	if len(within) == 0 {
+		for _, pool := range s.AllPools {
+			spanned = append(spanned, pool.Addresses...)
+		}
+		for _, t := range s.Templates {
+			spanned = append(spanned, t.From...)
+		}
+		spanned, within = iprange.Of(spanned...), iprange.Everything
+	}
+	// The other users of a cluster-scoped pool are no concern of one namespace.
+	own := slices.DeleteFunc(slices.Clone(s.Pools), func(pool observe.Sighting) bool { return pool.Ref.Namespace == "" })
+	rows := slices.DeleteFunc(s.taken(within), func(row TakenIP) bool {
+		return row.State == InUse && !spanned.Contains(row.holder.IP) || !s.concerns(row, own)
+	})
+	for _, t := range s.Templates {
+		for _, r := range s.reservedElsewhere(t) {
+			if slice := iprange.Of(r); within.Overlaps(slice) {
+				rows = append(rows, TakenIP{IP: slice.String(), Range: slice, State: MovedAway, Namespace: t.Namespace, Kind: ippoolv1.IPPoolTemplateKind, Pool: t.Name})
+			}
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b TakenIP) int {
 		return cmp.Or(a.Range[0].From().Compare(b.Range[0].From()), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Claim, b.Claim))
 	})
+	return rows
+}
+
+// Free returns the addresses that some pool may give to a new claim. Only the management cluster that allocates from a pool knows that.
+func (s Source) Free() (free iprange.Set) {
+	for _, pool := range s.Pools {
+		if pool.Concrete != nil && !pool.IsOnStandby() {
+			free = append(free, s.Inventory.For(pool.Concrete).Free()...)
+		}
+	}
+	return iprange.Of(free...)
+}
+
+// reservedElsewhere returns the reservations of a template that no pool in this management cluster has.
+func (s Source) reservedElsewhere(t *stamp.Template) iprange.Set {
+	return t.Reserved.Without(s.Spanned(t.Network()))
 }

@@ -55,7 +55,7 @@ func StatusOf(pool observe.Sighting, within string) []PoolStatus {
 	var all []PoolStatus
 	for _, namespace := range namespaces {
 		bare := PoolStatus{
-			Namespace: namespace, Kind: pool.Ref.Kind, Pool: pool.Ref.Name, Addresses: pool.Counts(), Claims: claimsOf(pool, namespace, waits),
+			Namespace: namespace, Kind: pool.Ref.Kind, Pool: pool.Ref.Name, Addresses: index.Counts(), Claims: claimsOf(pool, namespace, waits),
 			WrappedElsewhere: unused && len(pool.IPPools) > 0, Standby: pool.IsOnStandby(),
 		}
 		if pool.Concrete != nil {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -90,14 +91,12 @@ func FreeOnBoth(source, target facts.Facts) iprange.Set {
 	return free(here).Intersect(free(there))
 }
 
-// taken returns the IPs that an address has, or that a claim remembers or is pinned to.
-func taken(x *facts.Index) iprange.Set {
-	var ips iprange.Set
-	for i := range x.Addresses {
-		ips = append(ips, iprange.Single(x.Addresses[i].IP)...)
-	}
-	for i := range x.Claims {
-		ips = append(ips, iprange.Single(stored.WantOf(x.Ref.String(), &x.Claims[i]).IP)...)
+// taken returns the IPs that an address of the pool has, or that one of its claims remembers or is pinned to.
+func taken(x *facts.Index) (ips iprange.Set) {
+	for h := range x.OnNetwork().In(iprange.Everything) {
+		if h.Pool == x.Ref && h.Use != network.GracePeriod {
+			ips = append(ips, h.Range())
+		}
 	}
 	return iprange.Of(ips...)
 }
@@ -116,7 +115,7 @@ func bound(x *facts.Index) iprange.Set {
 }
 
 func free(x *facts.Index) iprange.Set {
-	return x.Pool.Allocatable.Without(taken(x)).Without(facts.Withheld(x.Pool))
+	return x.OnNetwork().Free()
 }
 
 // highest returns the last count addresses of a set that has as many.

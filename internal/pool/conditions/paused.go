@@ -82,6 +82,8 @@ func whyPaused(s *move.State, ns *facts.Namespace) metav1.Condition {
 		return isTrue(ippoolv1.HeldByOtherNamespaceReason,
 			"Another namespace has paused "+s.Ref.Title()+" or is moving it. Its IPPool says what it waits for.",
 			"If that is gone, the namespace still has claims that its move left behind.", override)
+	case len(s.Stopping) > 0:
+		return isTrue(ippoolv1.AddressRefusedReason, refusedClaims(s.Index, ns).Message)
 	case !stored.PausedByUs(s.Pool) && s.Hold(ns) == nil:
 		return isTrue(ippoolv1.PausedExternallyReason, "Someone else paused "+s.Ref.Title()+". Resume it with: "+unpauseCommand(s.Index))
 	default:

@@ -30,6 +30,7 @@ func ready(s *move.State, ippool *facts.IPPool, ns *facts.Namespace, paused meta
 		poolNotReady(s.Index, ns),
 		strandedClaims(s.Index, ippool),
 		fencedClaims(s, ns),
+		refusedClaims(s.Index, ns),
 		waitingForIPs(s.Index, ns, true, ippoolv1.AddressMissingReason),
 		exhausted(s.Index, ns),
 	); p != nil {
@@ -156,7 +157,7 @@ func exhausted(x *facts.Index, ns *facts.Namespace) *message.Problem {
 	pending := ns.ClaimNames(func(c facts.Binding) bool { return c.IsPending() && x.TakesAnyIP(c) })
 	if len(pending) > 0 && x.IsFull() {
 		return message.Problemf(ippoolv1.ExhaustedReason,
-			"%s has no free address, and these claims wait: %s. %s", x.Ref.Title(), message.List(pending), exhaustedAdvice(x))
+			"%s has no free address, and these claims wait: %s. %s", x.Ref.Title(), message.List(pending), exhaustedAdvice(x, ns.Name))
 	}
 	return nil
 }

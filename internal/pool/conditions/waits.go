@@ -56,8 +56,10 @@ func explain(x *facts.Index, ns *facts.Namespace, claim facts.Binding, cause fac
 		return fmt.Sprintf("Cluster %s, which the claim names, does not exist. Create it, or delete the claim.", claim.Cluster)
 	case cause == facts.AddressTaken:
 		return waitsForIP(x, claim)
+	case cause == facts.Refused:
+		return explainRefusal(x, claim)
 	case cause == facts.Exhausted:
-		return pool + " has no free address. " + exhaustedAdvice(x) + failure
+		return pool + " has no free address. " + exhaustedAdvice(x, ns.Name) + failure
 	case cause == facts.PoolNotReady:
 		return fmt.Sprintf("%s is not ready: %.500s", pool, x.Pool.NotReady)
 	case cause == facts.ProviderError:

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
@@ -32,8 +33,8 @@ type Facts struct {
 	// Claims and Addresses are all those whose poolRef names the pool.
 	Claims    []Claim
 	Addresses []Address
-	// Duplicates are the addresses of other pools on the network that have the IP of one of Addresses.
-	Duplicates []Duplicate
+	// Others are what has one of the pool's IPs on its network, and is no part of the pool.
+	Others []network.Holder
 	// Stranded are the claims whose stored poolRef names one of the IPPools.
 	Stranded []StrandedClaim
 	// Clusters covers the pool's namespace, or all namespaces for a cluster-scoped pool.
@@ -70,6 +71,9 @@ type Pool struct {
 	Total, Free *int64
 	// Allocatable has the IPs that the pool may hand out. It is empty if they are unknown.
 	Allocatable iprange.Set
+	// Network is the value of the network label. Bits is the length of the prefix that each claim gets, or zero for one IP.
+	Network string
+	Bits    int
 	// OnlyReserved is true if it hands out nothing, because all that it has are network or broadcast addresses.
 	OnlyReserved bool
 	// Preallocated has the IPs that the pool's spec keeps for a claim, each with the claim's name.
@@ -149,13 +153,6 @@ type Address struct {
 	// Owners is about those besides its claim and its pool.
 	Owners Owners
 	IP     netip.Addr
-}
-
-// Duplicate is an IPAddress of another pool.
-type Duplicate struct {
-	Pool             provider.Ref
-	Namespace, Claim string
-	IP               netip.Addr
 }
 
 // Cluster is a Cluster API Cluster.

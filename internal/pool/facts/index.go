@@ -8,8 +8,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // Index is the facts by namespace, with each address classed and our annotations read.
@@ -24,11 +27,13 @@ type Index struct {
 	Present ledger.Set
 	// Reservations are the addresses of the class departed, in order.
 	Reservations []*Address
+	// Stopping are the claims that keep the pool paused, because their provider must offer them no more IPs.
+	Stopping []Binding
 
 	byName map[string]*Namespace
-	// allocations and full are set by the first calls to holders and IsFull.
-	allocations *Allocations
-	full        *bool
+	// onNetwork and passedOver are set by the first calls to OnNetwork and PassedOver.
+	onNetwork  *network.Pool
+	passedOver *iprange.Set
 }
 
 // addressClass is what an address is to its pool.
@@ -51,7 +56,7 @@ func classOf(address *Address, claim *Claim) addressClass {
 		return releasing
 	case claim != nil:
 		return bound
-	case MovedFrom(address) != "":
+	case stored.MovedFrom(address) != "":
 		return departed
 	default:
 		return orphan
@@ -89,6 +94,13 @@ func NewIndex(f Facts) *Index {
 		slices.SortFunc(ns.Claims, func(a, b Binding) int { return cmp.Compare(a.Name, b.Name) })
 		slices.SortFunc(ns.Orphans, func(a, b *Address) int { return cmp.Compare(a.Name, b.Name) })
 		slices.SortFunc(ns.Clusters, func(a, b Cluster) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	for _, ns := range x.Namespaces {
+		for _, claim := range ns.Claims {
+			if stored.HasAnnotation(claim, ippoolv1.RefusedAnnotation) && x.IsWrapped() && x.IsRefused(claim) && stored.RefusedIPs(claim).Count() >= stored.MaxRefusals {
+				x.Stopping = append(x.Stopping, claim)
+			}
+		}
 	}
 	return x
 }
@@ -159,7 +171,7 @@ func (x *Index) IsReleasable(claim Binding) bool {
 
 // HasReturned reports whether a claim in the namespace that a reservation stands for has its IP again.
 func (x *Index) HasReturned(reservation *Address) bool {
-	ns := x.byName[MovedFrom(reservation)]
+	ns := x.byName[stored.MovedFrom(reservation)]
 	return ns != nil && ns.Own.Contains(reservation.IP)
 }
 

@@ -1,7 +1,6 @@
 package facts
 
 import (
-	"maps"
 	"slices"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -29,24 +28,4 @@ func (f Facts) IsOurs() bool {
 // IsIn reports whether the scope covers one of the pool's IPPools.
 func (f Facts) IsIn(scope stored.Scope) bool {
 	return slices.ContainsFunc(f.IPPools, func(p IPPool) bool { return scope.Covers(p) })
-}
-
-// Counts returns the counts of the whole pool's addresses.
-func (f Facts) Counts() ippoolv1.AddressCounts {
-	if f.Pool == nil {
-		return ippoolv1.AddressCounts{}
-	}
-	// A preallocated IP is used, whether or not its claim has come.
-	kept := maps.Clone(f.Pool.Preallocated)
-	for i := 0; i < len(f.Addresses) && len(kept) > 0; i++ {
-		delete(kept, f.Addresses[i].IP)
-	}
-	return ippoolv1.AddressCounts{Total: capped(f.Pool.Total), Used: new(int64(len(f.Addresses) + len(kept))), Free: capped(f.Pool.Free)}
-}
-
-func capped(count *int64) *int64 {
-	if count == nil {
-		return nil
-	}
-	return new(min(max(*count, 0), ippoolv1.MaxAddressCount))
 }

@@ -32,6 +32,7 @@ const (
 	ClusterPaused   Cause = "ClusterPaused"
 	ClusterNotFound Cause = "ClusterNotFound"
 	AddressTaken    Cause = "AddressTaken"
+	Refused         Cause = "Refused"
 	Exhausted       Cause = "Exhausted"
 	PoolNotReady    Cause = "PoolNotReady"
 	ProviderError   Cause = "ProviderError"
@@ -67,6 +68,8 @@ func (x *Index) CauseOfWait(ns *Namespace, claim Binding) Cause {
 		return ClusterNotFound
 	case x.Obstacle(claim) != "":
 		return AddressTaken
+	case x.IsRefused(claim):
+		return Refused
 	case x.IsFull() && x.TakesAnyIP(claim):
 		return Exhausted
 	case x.Pool.NotReady != "":
@@ -76,37 +79,6 @@ func (x *Index) CauseOfWait(ns *Namespace, claim Binding) Cause {
 	default:
 		return NoAnswer
 	}
-}
-
-// Obstacle says why a claim cannot have the IP that it wants or that is preallocated to it, or returns nothing.
-func (x *Index) Obstacle(claim Binding) string {
-	if x.TakesAnyIP(claim) {
-		return ""
-	}
-	if !claim.Want.IsSet() {
-		return x.holders().Obstacle(claim.key(), stored.Want{IP: x.PreallocatedTo(claim)})
-	}
-	if obstacle := x.holders().Obstacle(claim.key(), claim.Want); obstacle != "" || x.Kind.AddressesAreTheRecord || x.Kind.RequestAnnotation != "" {
-		return obstacle
-	}
-	return "only the provider can choose to hand out"
-}
-
-// holders returns who has, had or asks for each IP.
-func (x *Index) holders() *Allocations {
-	if x.allocations == nil {
-		x.allocations = NewAllocations(x.Pool.Allocatable)
-		x.allocations.Preallocated, x.allocations.Withheld = x.Pool.Preallocated, Withheld(x.Pool)
-		for i := range x.Addresses {
-			x.allocations.AddAddress(&x.Addresses[i], x.Addresses[i].Claim, x.Addresses[i].IP)
-		}
-		for _, ns := range x.Namespaces {
-			for _, claim := range ns.Claims {
-				x.allocations.AddClaim(claim.key(), claim.Want)
-			}
-		}
-	}
-	return x.allocations
 }
 
 // TakesAnyIP reports whether the claim is served from the pool's free IPs, and not with one that is kept for it.
@@ -122,32 +94,4 @@ func (x *Index) PreallocatedTo(claim Binding) netip.Addr {
 		}
 	}
 	return netip.Addr{}
-}
-
-// IsFull reports whether the pool has no IP for a claim that wants no particular one.
-func (x *Index) IsFull() bool {
-	if x.full == nil {
-		kept := map[netip.Addr]bool{}
-		for _, ns := range x.Namespaces {
-			for _, claim := range ns.Claims {
-				if want := claim.Want; want.IsSet() && (claim.Address == nil || claim.Address.IP != want.IP) && x.Obstacle(claim) == "" && x.Pool.Preallocated[want.IP] == "" {
-					kept[want.IP] = true
-				}
-			}
-		}
-		x.full = new(x.Pool.Free != nil && *x.Pool.Free <= int64(len(kept))+x.InGracePeriod())
-	}
-	return *x.full
-}
-
-// InGracePeriod counts the IPs that the provider takes for free, and that the guard keeps from new claims.
-func (x *Index) InGracePeriod() int64 {
-	ips := stored.ReleasedOf(x.Pool).IPs
-	count := ips.Count()
-	for i := 0; i < len(x.Addresses) && count > 0; i++ {
-		if ips.Contains(x.Addresses[i].IP) {
-			count--
-		}
-	}
-	return count
 }

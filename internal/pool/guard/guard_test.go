@@ -6,55 +6,77 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"go4.org/netipx"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
-	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/network"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
-	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+	"github.com/cluster-api-ippool/ippool/test/objects"
 )
 
-// In any order of requests and whatever a provider picks, no IP goes to two claims, no claim gets an IP that it or
-// another does not want it to have, and a claim is refused only for a cause.
+// In any order of requests and whatever a provider picks, no IP goes to two claims of either pool, no claim gets an IP
+// that it or another does not want it to have, and a claim is refused only for a cause.
 func TestAClaimGetsItsOwnIPOrNone(t *testing.T) {
-	allocatable := iprange.Of(netipx.MustParseIPRange("10.0.0.1-10.0.0.6"))
-	ips := func(last byte) *rapid.Generator[netip.Addr] {
-		return rapid.Map(rapid.ByteRange(1, last), func(n byte) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 0, n}) })
-	}
+	ips := func(last int) *rapid.Generator[netip.Addr] { return rapid.Map(rapid.IntRange(1, last), objects.IP) }
 	rapid.Check(t, func(t *rapid.T) {
-		g, pool, replaceable := NewWithT(t), facts.NewAllocations(allocatable), rapid.Bool().Draw(t, "replaceable")
-		wanted, recorded, given := map[netip.Addr]bool{}, map[netip.Addr]bool{}, map[netip.Addr]bool{}
-		requests := make([]Request, rapid.IntRange(1, 8).Draw(t, "claims"))
-		for i := range requests {
-			r := Request{Claim: types.NamespacedName{Name: fmt.Sprint("c", i)}, Choice: ips(6).Draw(t, "choice"), Replaceable: replaceable}
+		pools := []*provider.Pool{objects.Pool("a", "pool", "", "10.0.0.1-10.0.0.6"), objects.Pool("b", "pool", "", "10.0.0.1-10.0.0.6")}
+		g, replaceable, endpoint := NewWithT(t), rapid.Bool().Draw(t, "replaceable"), ips(7).Draw(t, "endpoint")
+		inventory := objects.Inventory(pools, objects.Cluster("c", "prod", endpoint))
+		wanted, recorded, given := map[netip.Addr]bool{endpoint: true}, map[netip.Addr]bool{}, map[netip.Addr]bool{}
+		type attempt struct {
+			Request
+			pool  *provider.Pool
+			claim *ipamv1.IPAddressClaim
+		}
+		attempts := make([]attempt, rapid.IntRange(1, 8).Draw(t, "claims"))
+		for i := range attempts {
+			pool := rapid.SampledFrom(pools).Draw(t, "pool")
+			r := Request{Claim: network.Claim{Pool: pool.Ref(), Namespace: pool.GetNamespace(), Name: fmt.Sprint("c", i)}, Choice: ips(6).Draw(t, "choice"), Replaceable: replaceable}
 			if rapid.Bool().Draw(t, "wants") {
-				r.Want = stored.Want{IP: ips(7).Draw(t, "want"), Recorded: rapid.Bool().Draw(t, "recorded")}
+				// A machine has the IP in a record whatever another pool has, so only one pool has records here.
+				r.Want = stored.Want{IP: ips(7).Draw(t, "want"), Recorded: pool == pools[0] && rapid.Bool().Draw(t, "recorded")}
 				wanted[r.Want.IP], recorded[r.Want.IP] = true, recorded[r.Want.IP] || r.Want.Recorded
 			}
 			r.Fenced = rapid.IntRange(0, 4).Draw(t, "fenced") == 0
-			requests[i] = r
-			pool.AddClaim(r.Claim, r.Want)
+			attempts[i] = attempt{Request: r, pool: pool, claim: objects.Claim(pool, r.Name, r.Want)}
+			inventory.Change(nil, attempts[i].claim)
 		}
 
-		for _, r := range requests {
+		for _, r := range attempts {
 			var mayHave []netip.Addr
-			for ip := allocatable[0].From(); allocatable.Contains(ip); ip = ip.Next() {
+			for ip := objects.IP(1); r.pool.Allocatable().Contains(ip); ip = ip.Next() {
 				suits := ip == r.Want.IP && (r.Want.Recorded || !recorded[ip]) || !r.Want.IsSet() && !wanted[ip]
 				if suits && !given[ip] && (!r.Fenced || r.Want.Recorded) && (replaceable || ip == r.Choice) {
 					mayHave = append(mayHave, ip)
 				}
 			}
-			ip, err := Decide(r, pool)
+			on := inventory.For(r.pool)
+			ip, err := Decide(r.Request, on, func(ip netip.Addr) ([]network.Holder, error) { return on.At(ip), nil })
 			if len(mayHave) == 0 {
-				g.Expect(err).To(HaveOccurred(), "%v got %s", r, ip)
+				g.Expect(err).To(BeAssignableToTypeOf(Refusal("")), "%v got %s", r.Request, ip)
 				continue
 			}
 			g.Expect(err).NotTo(HaveOccurred())
 			g.Expect(mayHave).To(ContainElement(ip))
 			given[ip] = true
-			pool.AddAddress(&metav1.ObjectMeta{}, r.Claim.Name, ip)
+			inventory.Change(nil, objects.Address(r.claim, ip))
 		}
 	})
+}
+
+func TestTheServerIsAskedAboutTwoIPsHoweverManyAreTaken(t *testing.T) {
+	pool, other := objects.Pool("a", "pool", "", "10.0.0.1-10.0.0.250"), objects.Pool("b", "pool", "", "10.0.0.1-10.0.0.250")
+	inventory := objects.Inventory([]*provider.Pool{pool, other})
+	for i := range 200 {
+		inventory.Change(nil, objects.Address(objects.Claim(other, fmt.Sprint("c", i), stored.Want{}), objects.IP(i+1)))
+	}
+	var asked []netip.Addr
+	on := inventory.For(pool)
+	ip, err := Decide(Request{Claim: network.Claim{Pool: pool.Ref()}, Choice: objects.IP(1), Replaceable: true}, on, func(ip netip.Addr) ([]network.Holder, error) {
+		asked = append(asked, ip)
+		return on.At(ip), nil
+	})
+	NewWithT(t).Expect(asked, err).To(HaveExactElements(objects.IP(1), objects.IP(201)))
+	NewWithT(t).Expect(ip).To(Equal(objects.IP(201)))
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
@@ -35,6 +36,17 @@ func Trim(in any) (any, error) {
 		obj.Status = clusterv1.ClusterStatus{
 			Conditions: slices.Clone(slices.DeleteFunc(obj.Status.Conditions, func(c metav1.Condition) bool { return c.Type != ippoolv1.IPPoolsReadyCondition })),
 		}
+	case *clusterv1.Machine:
+		var addresses clusterv1.MachineAddresses
+		for _, a := range obj.Status.Addresses {
+			if _, err := iprange.ParseIP(a.Address); err == nil {
+				addresses = append(addresses, clusterv1.MachineAddress{Address: a.Address})
+			}
+		}
+		*obj = clusterv1.Machine{
+			ObjectMeta: metav1.ObjectMeta{Namespace: shared(obj.Namespace), Name: obj.Name, UID: obj.UID, ResourceVersion: obj.ResourceVersion},
+			Spec:       clusterv1.MachineSpec{ClusterName: shared(obj.Spec.ClusterName)}, Status: clusterv1.MachineStatus{Addresses: addresses},
+		}
 	case *apiextensionsv1.CustomResourceDefinition:
 		obj.ManagedFields = slices.DeleteFunc(obj.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return !objectmeta.OwnsClusterctlLabel(entry) })
 		obj.Annotations = nil
@@ -51,6 +63,7 @@ func Trim(in any) (any, error) {
 		obj.OwnerReferences = trimOwners(obj.OwnerReferences)
 	case *ipamv1.IPAddress:
 		delete(obj.Labels, clusterv1.ClusterNameLabel)
+		delete(obj.Labels, ippoolv1.IPLabel)
 		trimMeta(&obj.ObjectMeta)
 		obj.TypeMeta = metav1.TypeMeta{}
 		obj.Spec = ipamv1.IPAddressSpec{ClaimRef: obj.Spec.ClaimRef, PoolRef: sharedRef(obj.Spec.PoolRef), Address: obj.Spec.Address}

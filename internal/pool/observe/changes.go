@@ -2,13 +2,10 @@ package observe
 
 import (
 	"cmp"
-	"context"
+	"slices"
 
-	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // An Observer remembers what is costly to find. The controller's watches tell it what has changed before they queue
@@ -54,35 +51,21 @@ func (v *Observer) PoolChanged(before, after *provider.Pool) []provider.Ref {
 	return affected
 }
 
-// AddressChanged keeps the index of IPs, and returns the pools for which an address is or was a duplicate.
-func (v *Observer) AddressChanged(ctx context.Context, before, after client.Object) (refs []provider.Ref) {
-	v.ips.OnUpdate(before, after)
-	if before != nil && after != nil && before.GetUID() == after.GetUID() {
-		return nil
+// PoolsAt returns the wrapped pools that have one of some IPs, in their ranges or in an address, on any network.
+func (v *Observer) PoolsAt(ips iprange.Set) (refs []provider.Ref) {
+	everything := slices.Equal(ips, iprange.Everything)
+	for pool := range v.allPools {
+		if pool.Wrapped && (pool.Addresses.Overlaps(ips) || everything) {
+			refs = append(refs, pool.Ref())
+		}
 	}
-	for _, obj := range []client.Object{before, after} {
-		if address, ok := obj.(*ipamv1.IPAddress); ok {
-			own := v.poolOfAddress(ctx, address)
-			for _, pool := range v.PoolsWithSameIP(ctx, address) {
-				if own == nil {
-					refs = append(refs, pool.Ref())
-				} else if own.Network == pool.Network {
-					refs = append(refs, pool.Ref(), own.Ref())
-				}
-			}
+	if everything {
+		return refs
+	}
+	for h := range v.inventory.All().In(ips) {
+		if h.Wrapped {
+			refs = append(refs, h.Pool)
 		}
 	}
 	return refs
-}
-
-// PoolsWithSameIP returns the pools of the other addresses that have this one's IP, on any network.
-func (v *Observer) PoolsWithSameIP(ctx context.Context, address *ipamv1.IPAddress) (pools []*provider.Pool) {
-	for _, other := range v.ips.With(facts.ParseAddress(address.Spec.Address)) {
-		if other.UID != address.UID {
-			if pool := v.poolOfAddress(ctx, other); pool != nil {
-				pools = append(pools, pool)
-			}
-		}
-	}
-	return pools
 }

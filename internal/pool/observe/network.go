@@ -1,13 +1,13 @@
 package observe
 
 import (
-	"context"
 	"iter"
-
-	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"net/netip"
 
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // Overlaps returns what a pool shares with the others on its network, wrapped or not.
@@ -21,29 +21,30 @@ func Overlaps(pool *provider.Pool, others iter.Seq[*provider.Pool]) []facts.Over
 	return overlaps
 }
 
-// observeDuplicates finds the pool's IPs in the other pools on its network. It goes by addresses and not by ranges,
-// which may be unknown or may have changed.
-func (v *Observer) observeDuplicates(ctx context.Context, o *Observation) {
-	named := o.Ref.PoolRef()
-	for i := range o.Addresses {
-		for _, other := range v.ips.With(o.Addresses[i].IP) {
-			if other.Spec.PoolRef == named && (o.Kind.ClusterScoped || other.Namespace == o.Ref.Namespace) {
-				continue
-			}
-			if pool := v.poolOfAddress(ctx, other); pool != nil && pool.Network == o.Concrete.Network {
-				o.Duplicates = append(o.Duplicates, facts.Duplicate{Pool: pool.Ref(), Namespace: other.Namespace, Claim: other.Spec.ClaimRef.Name, IP: o.Addresses[i].IP})
-			}
+// observeNetwork finds what else on the network has one of the pool's IPs. Besides its ranges, which may be unknown
+// or may have changed, it goes by its addresses and by what its claims want or have been refused.
+func (v *Observer) observeNetwork(o *Observation) {
+	var beyond []netip.Addr
+	note := func(ip netip.Addr) {
+		if !o.Concrete.Addresses.Contains(ip) {
+			beyond = append(beyond, ip)
 		}
 	}
-}
-
-// poolOfAddress returns nil if the pool is not known, and with it its network.
-func (v *Observer) poolOfAddress(ctx context.Context, address *ipamv1.IPAddress) *provider.Pool {
-	ref, err := v.Catalog.Locate(ctx, address.Spec.PoolRef, address.Namespace)
-	if err != nil {
-		return nil
+	for i := range o.Addresses {
+		note(o.Addresses[i].IP)
 	}
-	return v.knownPool(ref)
+	concerned := o.Concrete.Addresses
+	for i := range o.Claims {
+		if claim := &o.Claims[i]; !claim.Served {
+			note(stored.WantOf(o.Ref.String(), claim).IP)
+			concerned = concerned.Union(stored.RefusedIPs(claim))
+		}
+	}
+	for h := range v.inventory.For(o.Concrete).In(concerned.Union(iprange.Single(beyond...))) {
+		if h.Pool != o.Ref {
+			o.Others = append(o.Others, h)
+		}
+	}
 }
 
 // neighbours is what a search of all pools has found for one.

@@ -19,9 +19,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
@@ -41,23 +43,26 @@ type Store interface {
 
 // Observer gathers facts.
 type Observer struct {
-	Catalog  *provider.Catalog
-	Scope    stored.Scope
-	allPools iter.Seq[*provider.Pool]
-	Metadata metadata.Interface
-	owners   *ownerWalker
-	searches *searches
-	ips      *IPIndex[*ipamv1.IPAddress]
+	Catalog   *provider.Catalog
+	Scope     stored.Scope
+	allPools  iter.Seq[*provider.Pool]
+	Metadata  metadata.Interface
+	owners    *ownerWalker
+	searches  *searches
+	inventory *network.Inventory
 	// knownPool returns one of allPools, or nil.
 	knownPool func(provider.Ref) *provider.Pool
 	// thorough is true if pools that are not wrapped are to be looked at as closely as the others.
 	thorough bool
 }
 
-// NewObserver returns an observer that knows no address yet.
-func NewObserver(catalog *provider.Catalog, scope stored.Scope, allPools iter.Seq[*provider.Pool], knownPool func(provider.Ref) *provider.Pool, client metadata.Interface) *Observer {
+// NewObserver returns an observer that remembers nothing yet.
+func NewObserver(
+	catalog *provider.Catalog, scope stored.Scope, allPools iter.Seq[*provider.Pool], knownPool func(provider.Ref) *provider.Pool,
+	inventory *network.Inventory, client metadata.Interface,
+) *Observer {
 	return &Observer{
-		Catalog: catalog, Scope: scope, allPools: allPools, knownPool: knownPool, Metadata: client, searches: newSearches(), ips: NewAddressIndex(),
+		Catalog: catalog, Scope: scope, allPools: allPools, knownPool: knownPool, Metadata: client, searches: newSearches(), inventory: inventory,
 		owners: &ownerWalker{catalog: catalog, metadata: client, lists: &ownerLists{metadata: client, started: time.Now()}, known: cache.NewExpiring()},
 	}
 }
@@ -135,7 +140,7 @@ func (v *Observer) ReadUsers(ctx context.Context, from Store, o *Observation) er
 	}
 	around := v.searches.neighboursOf(o.Concrete, v.searchNeighbours)
 	o.Pool.Overlaps, o.Pool.Namesake = around.overlaps, around.namesake
-	v.observeDuplicates(ctx, o)
+	v.observeNetwork(o)
 	v.observeCredentials(ctx, o)
 	return v.observeMovability(ctx, o)
 }
@@ -175,7 +180,7 @@ func (v *Observer) observePool(ctx context.Context, from Store, o *Observation) 
 	o.Concrete, o.Kind.WakesClaims, o.Kind.AddressesAreTheRecord = pool, pool.WakesClaims, pool.AddressesAreTheRecord
 	o.Kind.RequestAnnotation = pool.RequestAnnotation
 	o.Pool = &facts.Pool{
-		ObjectMeta: MetaOf(pool), Total: pool.Total, Free: pool.Free, Allocatable: pool.Bounds(),
+		ObjectMeta: MetaOf(pool), Total: pool.Total, Free: pool.Free, Allocatable: pool.Bounds(), Network: pool.Network, Bits: pool.AllocationPrefix,
 		Preallocated: pool.Preallocated, ReuseGracePeriod: pool.ReuseGracePeriod, Cluster: pool.Cluster,
 		NotReady: pool.NotReady, IgnoresPause: pool.IgnoresPause, KeysOnUID: pool.KeysOnUID,
 		OnlyReserved: len(pool.Addresses) > 0 && len(pool.Addresses.Without(pool.Reserved)) == 0,
@@ -210,7 +215,7 @@ func (v *Observer) observeUsers(ctx context.Context, from Store, o *Observation)
 		if address := &addresses.Items[i]; address.Spec.PoolRef == named {
 			o.Addresses = append(o.Addresses, facts.Address{
 				ObjectMeta: address.ObjectMeta, Native: provider.NativeKind(address),
-				Claim: address.Spec.ClaimRef.Name, ClaimUID: ClaimUID(address), IP: facts.ParseAddress(address.Spec.Address),
+				Claim: address.Spec.ClaimRef.Name, ClaimUID: provider.ClaimUID(address), IP: iprange.ParseAddress(address.Spec.Address),
 			})
 		}
 	}

@@ -36,7 +36,7 @@ func RedirectsIn(ctx context.Context, from client.Reader, pools *provider.Pools,
 			return ippool, nil
 		},
 		Pool: func(ippool *ippoolv1.IPPool) *provider.Pool {
-			return pools.Find(ctx, provider.NamedPool(ippool), namespace)
+			return pools.Find(provider.NamedPool(ippool), namespace)
 		},
 	}
 }

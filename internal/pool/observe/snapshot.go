@@ -15,10 +15,12 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -33,6 +35,11 @@ type Snapshot struct {
 	Pools []Sighting
 	// Stranded are the claims that were stored with an IPPool or a template in their poolRef.
 	Stranded []facts.StrandedClaim
+	// Inventory and AllPools cover every namespace that could be read.
+	Inventory *network.Inventory
+	AllPools  []*provider.Pool
+	// Unread names the kinds that the caller may not list, whose IPs the inventory lacks.
+	Unread []string
 
 	observer *Observer
 }
@@ -42,7 +49,7 @@ func TakeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 	return takeSnapshot(ctx, config, reader, namespace, extraGroups, true)
 }
 
-// TakeInventory is a quicker TakeSnapshot that leaves out Clusters, owners, overlaps and duplicates.
+// TakeInventory is a quicker TakeSnapshot that says of each pool only what it has, and leaves the rest to the inventory.
 func TakeInventory(ctx context.Context, config *rest.Config, reader client.Client, namespace string, extraGroups []string) (*Snapshot, error) {
 	return takeSnapshot(ctx, config, reader, namespace, extraGroups, false)
 }
@@ -66,30 +73,18 @@ func takeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 		return nil, err
 	}
 	// A pool can clash with one in any namespace. Somebody who may read only their own is shown the clashes within it.
-	var addresses ipamv1.IPAddressList
-	readNetwork := func(namespace string) ([]*provider.Pool, error) {
-		pools, err := provider.List(ctx, dynamicClient, kinds, namespace)
-		if err != nil || !whole {
-			return pools, err
-		}
-		return pools, (&snapshotStore{reader: reader, catalog: s.Catalog}).fetch(ctx, &addresses, namespace)
-	}
-	pools, err := readNetwork(metav1.NamespaceAll)
-	if apierrors.IsForbidden(err) && namespace != metav1.NamespaceAll {
-		pools, err = readNetwork(namespace)
+	if s.AllPools, err = provider.List(ctx, dynamicClient, kinds, metav1.NamespaceAll); apierrors.IsForbidden(err) {
+		s.AllPools, err = provider.List(ctx, dynamicClient, kinds, namespace)
 	}
 	if err != nil {
 		return nil, err
 	}
 	from := &snapshotStore{reader: reader, catalog: s.Catalog, namespace: namespace, pools: map[provider.Ref]*provider.Pool{}, lists: map[listKey]map[listSlot][]runtime.Object{}}
-	for _, pool := range pools {
-		from.pools[pool.Ref()] = pool
+	if err := s.takeStock(ctx, from); err != nil {
+		return nil, err
 	}
-	s.observer = NewObserver(s.Catalog, stored.Scope{}, slices.Values(pools), func(ref provider.Ref) *provider.Pool { return from.pools[ref] }, metadataClient)
+	s.observer = NewObserver(s.Catalog, stored.Scope{}, slices.Values(s.AllPools), func(ref provider.Ref) *provider.Pool { return from.pools[ref] }, s.Inventory, metadataClient)
 	s.observer.thorough = true
-	for i := range addresses.Items {
-		s.observer.ips.OnAdd(&addresses.Items[i], true)
-	}
 	refs, err := s.named(ctx, from, namespace)
 	if err != nil {
 		return nil, err
@@ -107,6 +102,40 @@ func takeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 		s.Pools = append(s.Pools, o.Sighting)
 	}
 	return s, nil
+}
+
+// takeStock fills the inventory.
+func (s *Snapshot) takeStock(ctx context.Context, from *snapshotStore) error {
+	s.Inventory = network.NewInventory(func(poolRef ipamv1.IPPoolReference, namespace string) *provider.Pool {
+		ref := provider.RefTo(poolRef)
+		clusterScoped := from.pools[ref]
+		ref.Namespace = namespace
+		return cmp.Or(clusterScoped, from.pools[ref])
+	})
+	for _, pool := range s.AllPools {
+		from.pools[pool.Ref()] = pool
+		s.Inventory.Change(nil, pool)
+	}
+	for kind, list := range map[string]client.ObjectList{
+		"IPAddresses": &ipamv1.IPAddressList{}, "IPAddressClaims": &ipamv1.IPAddressClaimList{}, "Clusters": &clusterv1.ClusterList{},
+		"Machines": &clusterv1.MachineList{}, "IPAddressClaimTemplates": &ippoolv1.IPAddressClaimTemplateList{},
+	} {
+		err := from.List(ctx, list, metav1.NamespaceAll, "")
+		if apierrors.IsForbidden(err) {
+			err = from.List(ctx, list, from.namespace, "")
+		}
+		if apierrors.IsForbidden(err) {
+			s.Unread = append(s.Unread, kind)
+		} else if err != nil {
+			return err
+		}
+		_ = meta.EachListItem(list, func(item runtime.Object) error {
+			s.Inventory.Change(nil, item.(client.Object))
+			return nil
+		})
+	}
+	slices.Sort(s.Unread)
+	return nil
 }
 
 // named returns the pools that exist, and those that an object in the namespace names. It notes stranded claims.
@@ -141,7 +170,7 @@ func (s *Snapshot) named(ctx context.Context, from *snapshotStore, namespace str
 // Spanned returns the addresses of all pools on a network, in whichever namespaces could be read.
 func (s *Snapshot) Spanned(network string) iprange.Set {
 	var all iprange.Set
-	for pool := range s.observer.allPools {
+	for _, pool := range s.AllPools {
 		if pool.Network == network {
 			all = append(all, pool.Addresses...)
 		}

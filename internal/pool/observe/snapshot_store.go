@@ -42,7 +42,8 @@ func (*snapshotStore) isLive() bool { return false }
 
 func (m *snapshotStore) List(ctx context.Context, list client.ObjectList, namespace, key string) error {
 	id, scope := listKey{list: reflect.TypeOf(list), all: m.namespace == "" || namespace != m.namespace}, m.namespace
-	if id.all {
+	// What has been read of all namespaces need not be read of one.
+	if id.all = id.all || m.lists[listKey{list: id.list, all: true}] != nil; id.all {
 		scope = ""
 	}
 	if m.lists[id] == nil {

@@ -3,12 +3,15 @@ package observe
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // Caches reads from the manager's caches, without copying.
@@ -88,4 +91,13 @@ func IndexByPool(ctx context.Context, indexer client.FieldIndexer, obj client.Ob
 		return fmt.Errorf("indexing %T; are Cluster API and the IPPool CRD installed? %w", obj, err)
 	}
 	return nil
+}
+
+// InUse returns the IPs that a namespaced pool has handed out.
+func InUse(ctx context.Context, from client.Reader, pool ipamv1.IPPoolReference, namespace string) (iprange.Set, error) {
+	var addresses ipamv1.IPAddressList
+	if err := from.List(ctx, &addresses, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("reading the addresses of %s: %w", pool.Name, err)
+	}
+	return provider.IPsOf(slices.DeleteFunc(addresses.Items, func(a ipamv1.IPAddress) bool { return a.Spec.PoolRef != pool })), nil
 }

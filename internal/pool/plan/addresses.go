@@ -7,6 +7,7 @@ import (
 
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // ownAddresses returns those that the pool must own. With a move label alone, clusterctl may try to delete the pool
@@ -37,7 +38,7 @@ func (s step) clearDeparted() (reserve, remove []*facts.Address) {
 		}
 	}
 	for _, reservation := range s.Reservations {
-		ns := s.Namespace(facts.MovedFrom(reservation))
+		ns := s.Namespace(stored.MovedFrom(reservation))
 		if movedAway || s.HasReturned(reservation) && s.Phase(ns) == move.Serving && !isInTransit(ns) || s.isTakenBack(reservation) {
 			remove = append(remove, reservation)
 		}
@@ -65,7 +66,7 @@ func (s step) copiedOrphans(ns *facts.Namespace) []*facts.Address {
 
 // isTakenBack reports whether an override gives the reservation's IP to the claim that has come back without its address.
 func (s step) isTakenBack(reservation *facts.Address) bool {
-	ns := s.Namespace(facts.MovedFrom(reservation))
+	ns := s.Namespace(stored.MovedFrom(reservation))
 	return ns != nil && s.isOverridden(ns) &&
 		slices.ContainsFunc(ns.Claims, func(c facts.Binding) bool { return c.LostAddress() && c.Want.IP == reservation.IP })
 }

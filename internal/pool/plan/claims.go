@@ -50,7 +50,7 @@ func (s step) markClaim(ns *facts.Namespace, claim facts.Binding, leaving bool) 
 		if !fenced {
 			e.Labels.Remove(ippoolv1.ClaimLabel)
 			move.LabelForMove(&e, false)
-			e.Annotations.Remove(ippoolv1.RecordAnnotation, ippoolv1.WokenAnnotation, ippoolv1.RequestedAnnotation)
+			e.Annotations.Remove(ippoolv1.RecordAnnotation, ippoolv1.WokenAnnotation, ippoolv1.RequestedAnnotation, ippoolv1.RefusedAnnotation)
 		}
 		return e.Done()
 	}
@@ -62,6 +62,9 @@ func (s step) markClaim(ns *facts.Namespace, claim facts.Binding, leaving bool) 
 	move.LabelForMove(&e, s.wantsMoveLabel(ns, claim))
 	s.markRecord(&e, ns, claim)
 	s.markRequest(&e, ns, claim)
+	if s.isPastRefusals(claim) {
+		e.Annotations.Remove(ippoolv1.RefusedAnnotation)
+	}
 	s.markWakeUp(&e, ns, claim)
 	return e.Done()
 }
@@ -119,22 +122,6 @@ func (s step) renumberings() (notices []move.Notice) {
 		}
 	}
 	return notices
-}
-
-// markRequest asks the provider for the IP that a claim wants, and takes the request back once it wants another.
-func (s step) markRequest(e *objectmeta.Editor, ns *facts.Namespace, claim facts.Binding) {
-	key, want := s.Kind.RequestAnnotation, claim.Want
-	requested, ours := claim.Annotations[ippoolv1.RequestedAnnotation]
-	switch {
-	case key == "", stored.IsDeleting(claim.Claim):
-	case want.IsSet() && claim.Address == nil && s.Hold(ns) == nil && !stored.IsPaused(s.Pool):
-		e.Annotations.Put(key, want.IP.String())
-		e.Annotations.Put(ippoolv1.RequestedAnnotation, want.IP.String())
-	case ours && requested != want.IP.String():
-		if e.Annotations.Remove(ippoolv1.RequestedAnnotation); claim.Annotations[key] == requested {
-			e.Annotations.Remove(key)
-		}
-	}
 }
 
 // StaleAfter is far longer than clusterctl takes from annotating an object to deleting it.

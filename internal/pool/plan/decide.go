@@ -5,6 +5,7 @@
 package plan
 
 import (
+	"net/netip"
 	"slices"
 	"time"
 
@@ -33,11 +34,13 @@ type step struct {
 	pause bool
 	// marked is true if the pool and its claims are to have our labels.
 	marked bool
+	// detours has the free IP to ask the provider for, by claim.
+	detours map[*facts.Claim]netip.Addr
 }
 
 // writesOf returns the differences between the marks that objects have and those that they should have.
 func writesOf(state *move.State) Plan {
-	s := step{State: state, timer: &timer{now: state.Now}, pause: state.WantsPause()}
+	s := step{State: state, timer: &timer{now: state.Now}, pause: state.WantsPause(), detours: findDetours(state.Index)}
 	s.marked = s.Pool != nil && (s.IsWrapped() || s.Next.HasMoveState() || s.someNeedWakeUp())
 
 	var p Plan
@@ -55,7 +58,7 @@ func writesOf(state *move.State) Plan {
 		p.IPPools = append(p.IPPools, IPPoolEdit{IPPool: s.IPPools[i].IPPool, Edit: s.markIPPool(&s.IPPools[i])})
 	}
 	renumbered := s.renumberings()
-	p.Notices = slices.Concat(s.Notices, renumbered)
+	p.Notices = slices.Concat(s.Notices, renumbered, s.leaks(p.Claims))
 	p.Irreversible = s.Irreversible || s.letsClusterctlThrough() || len(renumbered)+len(p.DeleteAddresses)+len(p.FinalizeClaims) > 0
 	p.After, p.Attention = s.after, s.attention()
 	return p

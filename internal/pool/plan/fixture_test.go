@@ -46,8 +46,13 @@ func (f *fixture) addNamespace(name string) {
 }
 
 func (f *fixture) request(namespace string) *facts.Claim {
-	name := fmt.Sprintf("claim-%s-%d", namespace, len(f.Claims))
-	f.Claims = append(f.Claims, facts.Claim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name, CreationTimestamp: metav1.NewTime(f.Now)}})
+	n := len(f.Claims)
+	name := func() string { return fmt.Sprintf("claim-%s-%d", namespace, n) }
+	for slices.ContainsFunc(f.Claims, func(c facts.Claim) bool { return c.Name == name() }) ||
+		slices.ContainsFunc(f.Addresses, func(a facts.Address) bool { return a.Name == name() }) {
+		n++
+	}
+	f.Claims = append(f.Claims, facts.Claim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name(), CreationTimestamp: metav1.NewTime(f.Now)}})
 	return &f.Claims[len(f.Claims)-1]
 }
 

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"encoding/binary"
-	"math"
 	"math/rand/v2"
 	"net/netip"
 	"os"
@@ -15,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
 
 // anyIP clusters around the edges of both families, where arithmetic overflows and ranges meet.
@@ -92,7 +93,7 @@ func TestAnUnreadableLedgerSaysWhy(t *testing.T) {
 		good[:40]: "cut short",
 		strings.Replace(good, "10.0.0.1", "10.0.0.2", 1): "edited",
 		`{"own":[1,2],"version":2}`:                      "format version 2",
-		seal(`{"version":1,"own":{"ranges":"b-a"}`):      "neither an IP nor a range",
+		seal(`{"version":1,"own":{"ranges":"b-a"}`):      "is no IP address",
 		seal(`{"version":1,"own":{"packed":"Hw=="}`):     "malformed",
 		seal(`{"version":1,"rest":{"digest":"00"}`):      "without a count",
 	} {
@@ -131,7 +132,7 @@ func TestAHugeRangeIsNeverExpanded(t *testing.T) {
 	g := NewWithT(t)
 	got, err := Decode(seal(`{"version":1,"own":{"ranges":"::-ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff,0.0.0.0-255.255.255.255"}`))
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(got.Own.Count()).To(BeEquivalentTo(int64(math.MaxInt64)))
+	g.Expect(got.Own.Count()).To(BeEquivalentTo(ippoolv1.MaxAddressCount))
 	g.Expect(got.Own.Without(SetOf(netip.MustParseAddr("fd00::1"))).Ranges()).To(HaveLen(3))
 }
 

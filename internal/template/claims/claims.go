@@ -34,6 +34,8 @@ type Facts struct {
 	Claims []Claim
 	// Allocatable has the IPs that the template's pool is known to hand out.
 	Allocatable iprange.Set
+	// Serves is true if that pool is wrapped and not paused. While a move or a restore brings claims, it is paused.
+	Serves bool
 }
 
 // Plan is the next step for one template of one Cluster.
@@ -83,7 +85,7 @@ func Decide(f Facts) Plan {
 			} else {
 				p.Pending = append(p.Pending, claim.Name)
 			}
-		case slices.Contains(entry.IPs, ip):
+		case slices.Contains(entry.IPs, ip) && (!f.Serves || !f.Allocatable.Contains(ip) || stored.AnnotatedForMove(f.Cluster)):
 			p.Problem, missing = cmp.Or(p.Problem, f.claimMissing(ip, free)), true
 		case f.Allocatable.Contains(ip):
 			create(ip)
@@ -116,12 +118,6 @@ func Decide(f Facts) Plan {
 		}
 	}
 	return p
-}
-
-// HasUnclaimedIP reports whether the Cluster has an IP in the pool that its record lacks. It needs no claims.
-func (f Facts) HasUnclaimedIP() bool {
-	recorded := stored.ClaimedBy(f.Cluster)[f.Template.Name].IPs
-	return slices.ContainsFunc(ipsIn(f.values()), func(ip netip.Addr) bool { return f.Allocatable.Contains(ip) && !slices.Contains(recorded, ip) })
 }
 
 // values returns the addresses that the Cluster has. They need not be IPs.
@@ -164,7 +160,7 @@ func ipsIn(values []string) (ips []netip.Addr) {
 }
 
 func (f Facts) claimMissing(ip netip.Addr, free []string) *message.Problem {
-	advice := fmt.Sprintf("have the same IP claimed again with: kubectl annotate clusters.cluster.x-k8s.io %s -n %s %s-", f.Cluster.Name, f.Cluster.Namespace, ippoolv1.ClaimedAnnotation)
+	advice := "the same IP is claimed again once the pool is wrapped and not paused."
 	if !f.Allocatable.Contains(ip) && len(free) > 0 {
 		advice = fmt.Sprintf("create a claim named %s on the pool that has this IP, with the annotation %s=%s. The template's pool does not have it.", free[0], ippoolv1.AddressAnnotation, ip)
 	}

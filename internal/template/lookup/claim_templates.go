@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
-	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
 	"github.com/cluster-api-ippool/ippool/internal/template/topology"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
 
@@ -64,8 +64,8 @@ func ClassesNaming(ctx context.Context, from client.Reader, t *claims.Template) 
 func BoundIP(ctx context.Context, from client.Reader, claim *ipamv1.IPAddressClaim) (netip.Addr, error) {
 	address := &ipamv1.IPAddress{}
 	err := from.Get(ctx, client.ObjectKey{Namespace: claim.Namespace, Name: cmp.Or(claim.Status.AddressRef.Name, claim.Name)}, address, client.UnsafeDisableDeepCopy)
-	if owner := observe.ClaimUID(address); err != nil || address.Spec.ClaimRef.Name != claim.Name || address.Spec.PoolRef != claim.Spec.PoolRef || owner != "" && owner != claim.UID {
+	if owner := provider.ClaimUID(address); err != nil || address.Spec.ClaimRef.Name != claim.Name || address.Spec.PoolRef != claim.Spec.PoolRef || owner != "" && owner != claim.UID {
 		return netip.Addr{}, client.IgnoreNotFound(err)
 	}
-	return facts.ParseAddress(address.Spec.Address), nil
+	return iprange.ParseAddress(address.Spec.Address), nil
 }

@@ -19,15 +19,17 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // Reader finds what templates and Clusters name, in the manager's caches.
 type Reader struct {
-	Cache   client.Reader
-	Catalog *provider.Catalog
-	Pools   *provider.Pools
+	Cache     client.Reader
+	Catalog   *provider.Catalog
+	Pools     *provider.Pools
+	Inventory *observe.Inventory
 }
 
 // Parse returns a template and its kind, or a *message.Problem if nothing can be stamped from it.
@@ -115,4 +117,11 @@ func OutlivesCluster(ctx context.Context, from client.Reader, pool metav1.Object
 	}
 	err := from.Get(ctx, client.ObjectKey{Namespace: pool.GetNamespace(), Name: pool.GetLabels()[clusterv1.ClusterNameLabel]}, cluster, client.UnsafeDisableDeepCopy)
 	return apierrors.IsNotFound(err) || err == nil && owner != nil && owner.UID != cluster.UID
+}
+
+// Uncarved returns those of some addresses that may go into a new slice on a network: the ones that are neither in
+// a pool or reserved, as taken has them, nor in use.
+func (r Reader) Uncarved(network string, from, taken iprange.Set) iprange.Set {
+	free := from.Without(taken)
+	return free.Without(r.Inventory.On(network).Taken(free))
 }

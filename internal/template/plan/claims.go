@@ -30,8 +30,6 @@ type Claims struct {
 	NoSource error
 	// Existing are the claims that have one of the ClaimNames, in that order.
 	Existing []BoundClaim
-	// PinsFirst, if set, says why no claim without a pin may be made yet.
-	PinsFirst error
 }
 
 // BoundClaim is a claim and the IP in its address, which is invalid if it has none.
@@ -40,11 +38,11 @@ type BoundClaim struct {
 	IP netip.Addr
 }
 
-// Facts returns what package claims decides by.
-func (c Claims) Facts(cluster *clusterv1.Cluster) claims.Facts {
+// read returns what package claims decides by.
+func (c Claims) read(cluster *clusterv1.Cluster) claims.Facts {
 	f, pool := claims.Facts{Cluster: cluster, Template: c.Template}, c.Source.Pool
 	if c.NoSource == nil {
-		f.Allocatable = pool.Allocatable()
+		f.Allocatable, f.Serves = pool.Allocatable(), pool.Wrapped && !stored.IsPaused(pool)
 	}
 	for _, claim := range c.Existing {
 		on := provider.RefTo(claim.Spec.PoolRef).String()
@@ -103,7 +101,7 @@ func (p *Plan) addClaims(f Facts) {
 
 	var served []claiming
 	for _, c := range usable {
-		d := claiming{Claims: c, facts: c.Facts(cluster)}
+		d := claiming{Claims: c, facts: c.read(cluster)}
 		d.plan = claims.Decide(d.facts)
 		step := Step{Wait: c.NoSource}
 		// Without its pool, nobody can tell whether an IP that the Cluster came with needs a claim.
@@ -147,10 +145,6 @@ func (c claiming) claim() (step Step) {
 		step.Writes = append(step.Writes, Write{Verb: Delete, Kind: "claim", Object: c.named(name)})
 	}
 	for _, claim := range c.plan.Create {
-		if c.PinsFirst != nil && !claim.Pin.IsValid() {
-			step.Wait = c.PinsFirst
-			return step
-		}
 		step.Writes = append(step.Writes, Write{Verb: Create, Kind: "claim", Object: c.newClaim(claim)})
 	}
 	if c.plan.Problem != nil {

@@ -11,7 +11,6 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
@@ -44,7 +43,7 @@ func (s stamping) update() Step {
 	} else if unusable == nil && ippoolv1.Allows(s.cluster, ippoolv1.AllowUpdateAnnotation) {
 		policy = stamp.AnyEdit
 	}
-	live.InUse = facts.IPsOf(s.Addresses)
+	live.InUse = provider.IPsOf(s.Addresses)
 	u := s.Template.Compare(live, want, policy)
 
 	// The IPPool goes first, because the pool's record of what was applied is what says that a label has changed.

@@ -167,7 +167,8 @@ func (s Set) Overlaps(other Set) bool {
 
 // Contains reports whether s has the IP.
 func (s Set) Contains(ip netip.Addr) bool {
-	return slices.ContainsFunc(s, func(r netipx.IPRange) bool { return r.Contains(ip) })
+	i, _ := slices.BinarySearchFunc(s, ip, func(r netipx.IPRange, ip netip.Addr) int { return r.To().Compare(ip) })
+	return i < len(s) && s[i].Contains(ip)
 }
 
 // Size returns the number of IPs.
@@ -211,4 +212,21 @@ func (s Set) Strings() []string {
 // String returns the ranges, separated by commas.
 func (s Set) String() string {
 	return strings.Join(s.Strings(), ", ")
+}
+
+// Block returns the addresses that an IP stands for: itself if bits is zero, and otherwise its prefix of that length.
+func Block(ip netip.Addr, bits int) netipx.IPRange {
+	if bits == 0 {
+		return netipx.IPRangeFrom(ip, ip)
+	}
+	return netipx.RangeOfPrefix(netip.PrefixFrom(ip, bits).Masked())
+}
+
+// Everything has all IPs of both families.
+var Everything = Of(netipx.RangeOfPrefix(netip.PrefixFrom(netip.IPv4Unspecified(), 0)), netipx.RangeOfPrefix(netip.PrefixFrom(netip.IPv6Unspecified(), 0)))
+
+// ParseAddress reads an IPAddress's spec.address. Cluster API admits only valid IPs.
+func ParseAddress(text string) netip.Addr {
+	ip, _ := netip.ParseAddr(text)
+	return ip.Unmap().WithZone("")
 }

@@ -28,14 +28,14 @@ type lazyProvider struct {
 
 func (p lazyProvider) setup(mgr ctrl.Manager) error {
 	return ctrl.NewControllerManagedBy(mgr).For(&ipamv1.IPAddressClaim{}, builder.WithPredicates(predicate.NewPredicateFuncs(func(obj client.Object) bool {
-		return slices.Contains([]string{LazyPool, GlobalLazyPool}, obj.(*ipamv1.IPAddressClaim).Spec.PoolRef.Kind)
+		return slices.Contains([]string{LazyPool, GlobalLazyPool, LeakyPool}, obj.(*ipamv1.IPAddressClaim).Spec.PoolRef.Kind)
 	}))).Complete(p)
 }
 
 // Reconcile gives a claim the lowest free address, or releases it.
 func (p lazyProvider) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	claim := &ipamv1.IPAddressClaim{}
-	if err := p.Get(ctx, req.NamespacedName, claim); err != nil || annotations.HasPaused(claim) {
+	if err := p.Get(ctx, req.NamespacedName, claim); err != nil || annotations.HasPaused(claim) && claim.Spec.PoolRef.Kind != LeakyPool {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
 	before := claim.DeepCopy()
@@ -81,8 +81,15 @@ func (p lazyProvider) allocate(ctx context.Context, pool *unstructured.Unstructu
 			free = free.Without(used)
 		}
 	}
-	if len(free) == 0 {
+	reserved, _, _ := unstructured.NestedString(pool.Object, "status", "reserved")
+	taken, _ := iprange.ParseList(reserved)
+	if free = free.Without(taken); len(free) == 0 {
 		return nil
+	}
+	if pool.GetKind() == LeakyPool {
+		if err := p.Patch(ctx, pool, mergePatch(`{"status":{"reserved":%q}}`, taken.Union(iprange.Single(free[0].From())))); err != nil {
+			return err
+		}
 	}
 	address.Spec = ipamv1.IPAddressSpec{
 		ClaimRef: ipamv1.IPAddressClaimReference{Name: claim.Name}, PoolRef: claim.Spec.PoolRef, Address: free[0].From().String(), Prefix: new(int32(24)),

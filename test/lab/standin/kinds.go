@@ -15,6 +15,9 @@ import (
 const (
 	LazyPool       = "LazyIPPool"
 	GlobalLazyPool = "GlobalLazyIPPool"
+	// LeakyPool stands in for a provider such as Nutanix's, which reserves an IP in its own system before each attempt
+	// to create an IPAddress, and tries again even if the claim is paused. Its system is the pool's status.reserved.
+	LeakyPool = "LeakyIPPool"
 )
 
 var (
@@ -29,7 +32,7 @@ var (
 
 // CRDs returns the definitions of the stand-in kinds.
 func CRDs() []*apiextensionsv1.CustomResourceDefinition {
-	crds := []*apiextensionsv1.CustomResourceDefinition{CRD(ipam.WithKind(LazyPool)), CRD(ipam.WithKind(GlobalLazyPool))}
+	crds := []*apiextensionsv1.CustomResourceDefinition{CRD(ipam.WithKind(LazyPool)), CRD(ipam.WithKind(GlobalLazyPool)), CRD(ipam.WithKind(LeakyPool))}
 	for _, kind := range []schema.GroupVersionKind{clusterKind, machineKind, machinePoolKind, controlPlaneKind, configKind} {
 		crds = append(crds, CRD(kind), CRD(kind.GroupVersion().WithKind(kind.Kind+"Template")))
 	}

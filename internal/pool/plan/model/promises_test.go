@@ -12,6 +12,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // checkAllocation checks the first two promises at the only step that can break them.
@@ -103,7 +104,7 @@ func (s *side) checkNothingWaitsInSilence(ippool *object) {
 		}
 		if address != nil && ready.Reason != ippoolv1.DuplicateAddressReason &&
 			slices.ContainsFunc(addresses, func(other *object) bool {
-				return other != address && other.ip == address.ip && facts.MovedFrom(other) != claim.Namespace
+				return other != address && other.ip == address.ip && stored.MovedFrom(other) != claim.Namespace
 			}) {
 			s.fail(neverTwice, "%s is there twice on %s, and Ready does not say so", address.ip, s.name)
 		}

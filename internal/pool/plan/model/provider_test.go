@@ -6,9 +6,9 @@ import (
 
 	"go4.org/netipx"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/guard"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -91,21 +91,15 @@ var poolRange = iprange.Of(netipx.MustParseIPRange("10.0.0.1-10.0.3.255"))
 
 // guard is the real guard on a new address. A refused claim is left to the manager to wake.
 func (s *side) guard(claim *object, choice netip.Addr) (netip.Addr, error) {
-	all := facts.NewAllocations(poolRange)
-	name := func(o *object) types.NamespacedName {
-		return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
+	pool := facts.NewIndex(s.facts())
+	if pool.Pool == nil {
+		return choice, guard.Refusal("the pool no longer exists")
 	}
-	for _, o := range s.objects {
-		switch o.kind {
-		case addressKind:
-			all.AddAddress(o, o.Name, o.ip)
-		case claimKind:
-			all.AddClaim(name(o), stored.WantOf(s.ref.String(), o))
-		}
-	}
+	on := pool.OnNetwork()
 	return guard.Decide(guard.Request{
-		Claim: name(claim), Want: stored.WantOf(s.ref.String(), claim), Fenced: stored.PausedByUs(claim), Choice: choice, Replaceable: true,
-	}, all)
+		Claim:  network.Claim{Pool: s.ref, Namespace: claim.Namespace, Name: claim.Name, Want: stored.WantOf(s.ref.String(), claim)},
+		Fenced: stored.PausedByUs(claim), Choice: choice, Replaceable: true,
+	}, on, func(ip netip.Addr) ([]network.Holder, error) { return on.At(ip), nil })
 }
 
 func (s *side) allocate(claim *object) {

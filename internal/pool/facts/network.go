@@ -1,0 +1,148 @@
+package facts
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"k8s.io/utils/ptr"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+)
+
+// OnNetwork returns the pool, which must exist, with all that has its IPs.
+func (x *Index) OnNetwork() network.Pool {
+	if x.onNetwork == nil {
+		own := network.OfPool(x.Pool, x.Pool.Preallocated)
+		for i := range x.Addresses {
+			a := &x.Addresses[i]
+			own = append(own, network.Holder{Use: network.Address, IP: a.IP, Namespace: a.Namespace, Claim: a.Claim, Object: a})
+		}
+		for _, ns := range x.Namespaces {
+			for _, claim := range ns.Claims {
+				if h, wants := network.OfClaim(claim.Claim, claim.Want); wants && (claim.Address == nil || claim.Address.IP != h.IP) {
+					own = append(own, h)
+				}
+			}
+		}
+		for i := range own {
+			own[i].Pool, own[i].Bits, own[i].Network = x.Ref, x.Pool.Bits, x.Pool.Network
+			if own[i].Use == network.Preallocation {
+				own[i].Namespace = x.Ref.Namespace
+			}
+		}
+		x.onNetwork = &network.Pool{
+			View: network.ViewOf(append(own, x.Others...)), Allocatable: x.Pool.Allocatable, Withheld: stored.ExcludingOf(x.Pool), Bits: x.Pool.Bits,
+		}
+	}
+	return *x.onNetwork
+}
+
+// Obstacle says why a claim cannot have the IP that it wants or that is preallocated to it, or returns nothing.
+func (x *Index) Obstacle(claim Binding) string {
+	if x.TakesAnyIP(claim) {
+		return ""
+	}
+	if obstacle := x.ObstacleTo(claim, cmp.Or(claim.Want.IP, x.PreallocatedTo(claim))); obstacle != "" || !claim.Want.IsSet() || x.Kind.CanBeSteered() {
+		return obstacle
+	}
+	return "only the provider can choose to hand out"
+}
+
+// ObstacleTo says why a claim cannot have an IP, or returns nothing.
+func (x *Index) ObstacleTo(claim Binding, ip netip.Addr) string {
+	pool := x.OnNetwork()
+	return pool.Obstacle(network.Claim{Pool: x.Ref, Namespace: claim.Namespace, Name: claim.Name, Want: claim.Want}, ip, pool.At(ip))
+}
+
+// CanBeSteered reports whether a claim can be given an IP of our choice.
+func (k Kind) CanBeSteered() bool {
+	return provider.Observation{AddressesAreTheRecord: k.AddressesAreTheRecord, RequestAnnotation: k.RequestAnnotation}.CanBeSteered()
+}
+
+// IsRefused reports whether the guard has refused a waiting claim some IPs, and would refuse each of them again.
+func (x *Index) IsRefused(claim Binding) bool {
+	refused := stored.RefusedIPs(claim)
+	if len(refused) == 0 || x.Pool == nil || !claim.IsPending() {
+		return false
+	}
+	return claim.Want.IsSet() || claim.IsFenced() || len(refused.Without(x.OnNetwork().Taken(refused))) == 0
+}
+
+// PassedOver returns the addresses that the provider takes for free, and that the guard gives to no new claim.
+func (x *Index) PassedOver() iprange.Set {
+	if x.passedOver != nil {
+		return *x.passedOver
+	}
+	x.passedOver = &iprange.Set{}
+	waits := func(claim Binding) bool {
+		return claim.Want.IsSet() && (claim.Address == nil || claim.Address.IP != claim.Want.IP)
+	}
+	// Most pools have nothing but their addresses, and need no search.
+	if len(x.Others) == 0 && !stored.HasAnnotation(x.Pool, ippoolv1.ReleasedAnnotation) &&
+		!slices.ContainsFunc(x.Namespaces, func(ns *Namespace) bool { return slices.ContainsFunc(ns.Claims, waits) }) {
+		return nil
+	}
+	pool := x.OnNetwork()
+	var known, unknown iprange.Set
+	for h := range pool.In(iprange.Everything) {
+		if h.Pool == x.Ref && (h.Use == network.Address || h.Use == network.Preallocation) {
+			known = append(known, h.Range())
+		} else {
+			unknown = append(unknown, h.Range())
+		}
+	}
+	if *x.passedOver = pool.Blocks(iprange.Of(unknown...)).Without(iprange.Of(known...)); len(pool.Allocatable) > 0 {
+		*x.passedOver = x.passedOver.Intersect(pool.Allocatable)
+	}
+	return *x.passedOver
+}
+
+// Counts returns the counts of the whole pool's addresses.
+func (x *Index) Counts() ippoolv1.AddressCounts {
+	if x.Pool == nil {
+		return ippoolv1.AddressCounts{}
+	}
+	// A preallocated IP is used, whether or not its claim has come.
+	kept := maps.Clone(x.Pool.Preallocated)
+	for i := 0; i < len(x.Addresses) && len(kept) > 0; i++ {
+		delete(kept, x.Addresses[i].IP)
+	}
+	return ippoolv1.AddressCounts{Total: capped(x.Pool.Total), Used: new(int64(len(x.Addresses) + len(kept))), Free: capped(x.free())}
+}
+
+// free returns the number of further claims that can be served, or nil if that is unknown.
+func (x *Index) free() *int64 {
+	if x.Pool.Free == nil {
+		return nil
+	}
+	return new(*x.Pool.Free - network.Pool{Bits: x.Pool.Bits}.Count(x.PassedOver()))
+}
+
+func capped(count *int64) *int64 {
+	if count == nil {
+		return nil
+	}
+	return new(min(max(*count, 0), ippoolv1.MaxAddressCount))
+}
+
+// IsFull reports whether the pool has no IP for a claim that wants no particular one.
+func (x *Index) IsFull() bool {
+	return ptr.Deref(x.free(), 1) <= 0
+}
+
+// Unclaimed returns a Cluster or a Machine for each IP of the pool that one uses, and that no claim has or asks for.
+func (x *Index) Unclaimed() (all []network.Holder) {
+	for _, h := range x.Others {
+		if h.IsUnclaimed() && x.Pool.Allocatable.Contains(h.IP) && (len(all) == 0 || all[len(all)-1].IP != h.IP) &&
+			!slices.ContainsFunc(x.OnNetwork().At(h.IP), func(other network.Holder) bool { return !other.IsUnclaimed() }) {
+			all = append(all, h)
+		}
+	}
+	return all
+}

@@ -1,0 +1,89 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	toolscache "k8s.io/client-go/tools/cache"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+)
+
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=list;watch
+
+// Inventory is a network.Inventory that follows the manager's caches, in every replica.
+type Inventory struct {
+	*network.Inventory
+	pools  *provider.Pools
+	synced []toolscache.InformerSynced
+
+	mu          sync.RWMutex
+	subscribers []func(cause metav1.Object, changed iprange.Set)
+}
+
+// WatchInventory must be called before the pools are started.
+func WatchInventory(ctx context.Context, informers cache.Informers, pools *provider.Pools) (*Inventory, error) {
+	x := &Inventory{Inventory: network.NewInventory(pools.Find), pools: pools}
+	for _, obj := range []client.Object{
+		&ipamv1.IPAddress{}, &ipamv1.IPAddressClaim{}, &clusterv1.Cluster{}, &clusterv1.Machine{}, &ippoolv1.IPAddressClaimTemplate{},
+	} {
+		informer, err := informers.GetInformer(ctx, obj, cache.BlockUntilSynced(false))
+		if err != nil {
+			return nil, fmt.Errorf("watching %T: %w", obj, err)
+		}
+		handler, err := informer.AddEventHandler(provider.OnChange(x.change))
+		if err != nil {
+			return nil, fmt.Errorf("watching %T: %w", obj, err)
+		}
+		x.synced = append(x.synced, handler.HasSynced)
+	}
+	pools.SubscribeNative(x.change)
+	pools.Subscribe(func(before, after *provider.Pool) {
+		var sides [2]client.Object
+		for i, pool := range []*provider.Pool{before, after} {
+			if pool != nil {
+				sides[i] = pool
+			}
+		}
+		x.change(sides[0], sides[1])
+	})
+	return x, nil
+}
+
+func (x *Inventory) change(before, after client.Object) {
+	changed := x.Change(before, after)
+	x.mu.RLock()
+	subscribers := x.subscribers
+	x.mu.RUnlock()
+	for i := 0; i < len(subscribers) && len(changed) > 0; i++ {
+		subscribers[i](cmp.Or(after, before), changed)
+	}
+}
+
+// Synced reports whether the inventory has all of Cluster API's objects.
+func (x *Inventory) Synced() bool {
+	return !slices.ContainsFunc(x.synced, func(synced toolscache.InformerSynced) bool { return !synced() })
+}
+
+// Subscribe waits until the inventory is whole, and then calls changed with the addresses that an object may have taken or freed.
+func (x *Inventory) Subscribe(ctx context.Context, changed func(cause metav1.Object, ips iprange.Set)) error {
+	if !toolscache.WaitForCacheSync(ctx.Done(), x.Synced) {
+		return ctx.Err()
+	}
+	x.pools.WaitForSync(ctx)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.subscribers = append(x.subscribers, changed)
+	return nil
+}

@@ -71,6 +71,7 @@ linters:
           - "**/internal/**"
           - "!**/controllers/**"
           - "!**/internal/pool/observe/**"
+          - "!**/internal/network/reserve/**"
           - "!**/internal/provider/**"
           - "!**/internal/template/lookup/**"
           - "!**/internal/template/slicestore/**"

@@ -41,6 +41,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/ipaddressclaimtemplate"
 	"github.com/cluster-api-ippool/ippool/controllers/ippool"
 	"github.com/cluster-api-ippool/ippool/controllers/ippooltemplate"
+	"github.com/cluster-api-ippool/ippool/controllers/ipreservation"
 	"github.com/cluster-api-ippool/ippool/controllers/webhookconfig"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
@@ -91,7 +92,7 @@ func addFlags(fs *pflag.FlagSet) *options {
 	fs.DurationVar(&o.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long the other replicas wait before they take over from a silent leader.")
 	fs.DurationVar(&o.renewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew its lease before it exits.")
 	fs.DurationVar(&o.retryPeriod, "leader-elect-retry-period", 2*time.Second, "The time between attempts to take or renew the lease.")
-	fs.StringVar(&o.leaseNamespace, "leader-elect-resource-namespace", "", "The manager's own namespace, for its lease and its reservations. The default is the pod's, or that of the kubeconfig's context.")
+	fs.StringVar(&o.leaseNamespace, "leader-elect-resource-namespace", "", "The manager's own namespace, for its leases and its ConfigMap. The default is the pod's, or that of the kubeconfig's context.")
 	fs.StringVar(&o.scope.Namespace, "namespace", "", "The only namespace whose IPPools, templates and Clusters to take on. The default is all of them.")
 	fs.StringVar(&o.scope.WatchFilter, "watch-filter", "", "Take on only the IPPools, templates and Clusters whose "+clusterv1.WatchLabel+" label has this value.")
 	fs.IntVar(&o.ippoolConcurrency, "ippool-concurrency", 10, "The number of pools to reconcile at once.")
@@ -195,9 +196,10 @@ func setUp(ctx context.Context, mgr ctrl.Manager, o *options, reader lookup.Read
 		mgr.Add(reader.Pools),
 		ippool.Setup(ctx, mgr, ippool.Options{
 			Catalog: reader.Catalog, Pools: reader.Pools, Inventory: reader.Inventory,
-			Scope: o.scope, Templates: templates, Concurrency: o.ippoolConcurrency, Namespace: o.leaseNamespace,
+			Scope: o.scope, Concurrency: o.ippoolConcurrency,
 		}),
 		cluster.Setup(ctx, mgr, cluster.Options{Reader: reader, Slices: store, Scope: o.scope, StampsPools: templates, Concurrency: o.clusterConcurrency}),
+		ipreservation.Setup(mgr, reader.Inventory),
 		ipaddressclaimtemplate.Setup(mgr, reader, o.scope),
 		webhooks.Setup(mgr, webhooks.Options{Catalog: reader.Catalog, Pools: reader.Pools, Inventory: reader.Inventory, Namespace: o.leaseNamespace, Templates: templates}),
 	)

@@ -138,13 +138,24 @@ func (g *addressGuard) request(ctx context.Context, a newAddress, claim *ipamv1.
 		return r, true
 	}
 	// Nothing would say why a claim on an unwrapped pool is refused, so only one that can be given another IP is kept from a wrapped pool's.
-	r.Unwrapped = true
+	// A reservation holds for every pool.
+	if r.Unwrapped = true; len(g.inventory.For(pool).Reserving(a.ip)) > 0 {
+		return r, true
+	}
 	for other := range g.pools.All() {
 		if r.Replaceable && other.Wrapped && len(pool.Shares(other)) > 0 {
 			return r, true
 		}
 	}
 	return r, false
+}
+
+// ifPassNeeded returns the pool if an address that is none of the guard's business needs its label all the same, and otherwise nil.
+func (g *addressGuard) ifPassNeeded(a newAddress, pool *provider.Pool) *provider.Pool {
+	if g.inventory.NeedsPass(iprange.Block(a.ip, pool.AllocationPrefix)) {
+		return pool
+	}
+	return nil
 }
 
 // decideFromCache is decide for an address that needs no request, and otherwise returns false.
@@ -156,7 +167,7 @@ func (g *addressGuard) decideFromCache(ctx context.Context, a newAddress) (netip
 	}
 	r, guarded := g.request(ctx, a, claim, pool)
 	if !guarded {
-		return a.ip, nil, true
+		return a.ip, g.ifPassNeeded(a, pool), true
 	}
 	return a.ip, pool, guard.IsPlain(r, pool, g.inventory.Inventory, g.pools.All())
 }
@@ -182,7 +193,7 @@ func (g *addressGuard) decide(ctx context.Context, a newAddress, dryRun bool) (n
 	}
 	r, guarded := g.request(ctx, a, claim, pool)
 	if !guarded {
-		return a.ip, nil, nil
+		return a.ip, g.ifPassNeeded(a, pool), nil
 	}
 
 	ip, err := guard.Admit(r, pool, g.inventory.Inventory, server, time.Now())
@@ -192,7 +203,7 @@ func (g *addressGuard) decide(ctx context.Context, a newAddress, dryRun bool) (n
 		return ip, pool, err
 	case g.exists(ctx, a):
 		return a.ip, nil, nil
-	case !pool.CanBeSteered() && !dryRun:
+	case !pool.CanBeSteered() && !r.Unwrapped && !dryRun:
 		return a.ip, nil, errors.Join(refusal(why), g.countRefusal(ctx, a, claim))
 	default:
 		return a.ip, nil, refusal(why)

@@ -87,7 +87,7 @@ func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoo
 	return warnings, nil
 }
 
-// slicesOf returns the addresses of the template's pools, which it may have yet to reserve.
+// slicesOf returns the addresses of the template's pools.
 func (v *templateValidator) slicesOf(t *ippoolv1.IPPoolTemplate) iprange.Set {
 	var all iprange.Set
 	for pool := range v.pools.All() {

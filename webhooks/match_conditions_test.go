@@ -54,7 +54,7 @@ func (w write) isSent(conditions []admissionregistrationv1.MatchCondition) (bool
 	for _, c := range conditions {
 		expressions = append(expressions, &matchconditions.MatchCondition{Name: c.Name, Expression: c.Expression})
 	}
-	compiled := cel.NewConditionCompiler(environment.MustBaseEnvSet(version.MajorMinor(1, 30))).
+	compiled := cel.NewConditionCompiler(environment.MustBaseEnvSet(version.MajorMinor(1, 31))).
 		CompileCondition(expressions, cel.OptionalVariableDeclarations{HasAuthorizer: true}, environment.NewExpressions)
 	request := &apiadmission.VersionedAttributes{
 		Attributes: apiadmission.NewAttributesRecord(nil, nil, schema.GroupVersionKind{}, home, "", schema.GroupVersionResource{}, "", apiadmission.Update,
@@ -88,9 +88,12 @@ func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
 			[]write{{object: claimWith("labels: {…/claim: x}", "")}, drops("fenced"), {old: with("…/redirected-from: x"), object: with(forMove)}},
 			[]write{{object: bare}, drops("redirected-from"), asManager(drops("fenced"))},
 		},
-		"fence-ippool":   {[]write{drops("ledger")}, []write{drops("other"), asManager(drops("ledger"))}},
-		"fence-record":   {[]write{drops("record")}, []write{drops("other"), asManager(drops("record"))}},
-		"fence-template": {[]write{drops("reserved")}, []write{{old: bare, object: with("…/reserved: x")}}},
+		"fence-ippool": {[]write{drops("ledger")}, []write{drops("other"), asManager(drops("ledger"))}},
+		"fence-record": {[]write{drops("record")}, []write{drops("other"), asManager(drops("record"))}},
+		"validate-reservation": {
+			[]write{{object: bare}, drops("cidrs"), {old: bare, object: `{kind: IPReservation, metadata: {}, spec: {addresses: [a]}}`}},
+			[]write{drops("other"), asManager(write{object: bare}), {object: bare, by: ippoolv1.PluginFieldManager}},
+		},
 		"fence-pool": {
 			append(syncs, write{object: bare}, write{old: with(`…/marker: '{"holds":[]}'`), object: bare}, write{old: with("…/marker: x"), object: with(forMove)}),
 			[]write{drops("marker"), {old: with(pause), object: bare, by: "kubectl-annotate"}, asManager(write{object: bare})},
@@ -114,7 +117,7 @@ func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
 		"verify-pin":              {[]write{{object: with("…/address: a")}, {old: with("…/address: a"), object: with("…/address: b")}}, []write{{old: with("…/address: a"), object: with("…/address: a")}, drops("address")}},
 		"access":                  {[]write{{object: bare}, {old: bare, object: with(pause)}, drops("ledger")}, []write{{old: bare, object: with("note: x")}}},
 		"validate":                {[]write{{object: bare}, {old: bare, object: ippoolOn("Pool", "a", "redirectTo: b")}}, []write{{old: bare, object: ippoolOn("Pool", "a", "paused: true")}}},
-		"validate-template":       {[]write{{object: bare}, drops("reserved")}, []write{drops("other")}},
+		"validate-template":       {[]write{{object: bare}, {old: bare, object: with("…/reserved: x")}}, []write{drops("other"), drops("reserved")}},
 		"validate-claim-template": {[]write{{object: bare}, {old: bare, object: vipTemplate}}, []write{drops("other")}},
 		"validate-class":          {[]write{{object: vipClass}, {old: bare, object: vipClass}}, []write{{object: bare}, {old: vipClass, object: vipClass}}},
 		"protect-claim":           {[]write{{old: bare}}, []write{{old: with(forMove)}, {old: with("…/fenced: x")}}},

@@ -1,15 +1,23 @@
 package webhooks
 
 import (
+	"context"
+	"net/http"
+
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/cluster-api-ippool/ippool/internal/network"
+	"github.com/cluster-api-ippool/ippool/internal/network/reserve"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // The pool fence selects by our label. controllers/webhookconfig extends it to the kinds in --pool-groups.
-// +kubebuilder:webhook:name=fence-pool.ippool.cluster.x-k8s.io,path=/fence-pool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io;ipam.metal3.io,versions=*,resources=*,verbs=create;update,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=fence-pool.ippool.cluster.x-k8s.io,path=/fence-pool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=NoneOnDryRun,groups=ipam.cluster.x-k8s.io;ipam.metal3.io,versions=*,resources=*,verbs=create;update,admissionReviewVersions=v1
 
 func poolFence(catalog *provider.Catalog) admission.Handler {
 	return fence("this is a copy of a wrapped pool, or has been part of a move, so its marker was kept: if it is paused, its IPPool's Paused condition says what it waits for",
@@ -25,4 +33,21 @@ func poolFence(catalog *provider.Catalog) admission.Handler {
 			// A hold shares the pause that an operator has set before it, which is not in Git.
 			return move.KeepHold(ref, o.stored(), o.new)
 		})
+}
+
+// reservingDeparture reserves the range of a namespaced pool that clusterctl is about to delete, if the controller has not.
+// It has no chance to for an empty pool, which moves without a hold.
+func reservingDeparture(next admission.Handler, writer client.Writer, inventory *network.Inventory) admission.HandlerFunc {
+	return func(ctx context.Context, req admission.Request) admission.Response {
+		o, err := decode(req)
+		if err != nil || o.old == nil || req.Namespace == "" || !stored.AnnotatedForMove(o.new) || stored.AnnotatedForMove(o.old) || ptr.Deref(req.DryRun, false) {
+			return next.Handle(ctx, req)
+		}
+		if pool := provider.Read(o.old); !pool.External {
+			if err := reserve.Apply(ctx, writer, network.Departure(inventory.ReservationsOn(pool.Network), pool.Ref(), pool, pool.Allocatable())...); client.IgnoreAlreadyExists(err) != nil {
+				return admission.Errored(http.StatusInternalServerError, err)
+			}
+		}
+		return next.Handle(ctx, req)
+	}
 }

@@ -1,5 +1,5 @@
 // Package webhooks has the admission webhooks: the redirect of claims, the fences around copies and marks, the guard
-// on new addresses, the adoption of copied ones, the validation of pins, IPPools and templates, the check of their
+// on new addresses, the adoption of copied ones, the validation of pins, IPPools, templates and reservations, the check of their
 // authors' rights, the warning of a blocked move, and the hold of a Cluster that waits for its addresses.
 //
 // Each webhook's marker says whether it fails open. The match conditions in config/webhook keep every write away
@@ -38,7 +38,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	}
 	holder, claimTemplates := &clusterHolder{live: live}, &claimTemplateValidator{access: rights, live: live}
 	for path, handler := range map[string]admission.Handler{
-		"/fence-pool": poolFence(o.Catalog),
+		"/fence-pool": reservingDeparture(poolFence(o.Catalog), guard.client, o.Inventory.Inventory),
 
 		"/fence-claim":    claimFence(),
 		"/fence-record":   recordFence(),
@@ -54,7 +54,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 		"/access-ippool":   rights,
 		"/validate-ippool": validating((&validator{reader: cache, live: live, catalog: o.Catalog, pools: o.Pools}).validate),
 
-		"/fence-template":          templateFence(),
+		"/validate-reservation":    admission.HandlerFunc(validateReservation),
 		"/validate-template":       validating((&templateValidator{access: rights, live: live, pools: o.Pools, enabled: o.Templates}).validate),
 		"/validate-claim-template": admission.HandlerFunc(claimTemplates.template),
 		"/validate-class":          admission.HandlerFunc(claimTemplates.class),

@@ -40,6 +40,8 @@ const (
 	ClaimFailedReason = "ClaimFailed"
 	// AddressRefusedReason means that a provider offers a claim only IPs that it may not have. It is also a reason of Paused.
 	AddressRefusedReason = "AddressRefused"
+	// ReservedReason means that IPReservations have all of the pool's addresses, so that it serves no new claim.
+	ReservedReason = "Reserved"
 	// ExhaustedReason means that claims wait and the pool has no free address.
 	ExhaustedReason = "Exhausted"
 	// StrandedClaimsReason means that claims were stored with kind IPPool, which no provider serves.
@@ -75,6 +77,8 @@ const (
 	MoveInterruptedReason = "MoveInterrupted"
 	// ArrivingReason means that the IPPool is a copy, and that what its ledger lists has not all arrived.
 	ArrivingReason = "Arriving"
+	// RestoredReason means that the IPPool comes from a backup, after which its source may have gone on allocating.
+	RestoredReason = "Restored"
 	// StandbyReason means that the concrete pool is a copy without a ledger, or has moved away.
 	StandbyReason = "Standby"
 	// LedgerUnreadableReason means that the ledger is damaged or comes from a newer release.
@@ -119,7 +123,7 @@ const (
 	// It is advice, and blocks nothing.
 	OverlappingCondition = "Overlapping"
 
-	// OverlappingReason means that two pools can hand out the same IP.
+	// OverlappingReason means that two pools share addresses.
 	OverlappingReason = "Overlapping"
 	// NotOverlappingReason means that no overlap is known.
 	NotOverlappingReason = "NotOverlapping"

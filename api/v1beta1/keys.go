@@ -13,8 +13,8 @@ const (
 	// It does not stand in for spec.paused in a namespace without a Cluster. Its value is "true" or empty.
 	AllowMoveAnnotation = "ippool.cluster.x-k8s.io/allow-move"
 
-	// NetworkLabel on a concrete pool or a Cluster names its network. An IP is unique on one network.
-	// Without the label a pool is on the default network, and a Cluster on every one. An empty value is the default network.
+	// NetworkLabel on a concrete pool, an IPReservation or a Cluster names its network. An IP is unique on one network.
+	// Without the label a Cluster is on every network, and the others are on the default one. An empty value is the default network.
 	NetworkLabel = "ippool.cluster.x-k8s.io/network"
 
 	// AddressAnnotation on an IPAddressClaim pins it: the claim gets that IP or waits. It never renumbers a bound claim.
@@ -45,21 +45,17 @@ const (
 	// The guard gives them to no other claim.
 	ExcludingAnnotation = "ippool.cluster.x-k8s.io/excluding"
 
-	// SplitAnnotation is on the source's pool while kubectl ippool split is at work, so that a second run gives away the same IPs.
-	// Its value is the UID of the target's pool, an equals sign, and a list of ranges.
-	SplitAnnotation = "ippool.cluster.x-k8s.io/split"
-
+	// CarvedByAnnotation on a stamped pool has a token for the management cluster that carved it, and for each that has taken note of it since.
+	CarvedByAnnotation = "ippool.cluster.x-k8s.io/carved-by"
 	// StampedAnnotation on a Cluster lists the pools that it has been given. None of them is stamped a second time.
 	StampedAnnotation = "ippool.cluster.x-k8s.io/stamped"
 
 	// SliceAnnotation on a stamped IPPool lists the addresses of its pool.
 	SliceAnnotation = "ippool.cluster.x-k8s.io/slice"
 
-	// SliceFinalizer keeps a stamped IPPool until the template has given up its reservation of the slice.
+	// SliceFinalizer is one that earlier releases put on a stamped IPPool. The manager takes it off.
 	SliceFinalizer = "ippool.cluster.x-k8s.io/slice"
-
-	// ReservedAnnotation on an IPPoolTemplate lists the addresses of its slices, in whichever management cluster they are.
-	// An operator frees a slice that left by a move with kubectl ippool unreserve, or by editing it off the list.
+	// ReservedAnnotation on an IPPoolTemplate lists addresses that the manager is to put into an IPReservation. It then removes the annotation.
 	ReservedAnnotation = "ippool.cluster.x-k8s.io/reserved"
 )
 
@@ -90,6 +86,7 @@ const (
 	Finalizer = "ippool.cluster.x-k8s.io/marks"
 
 	// LedgerAnnotation on an IPPool lists what must arrive before a copy of the pool may allocate.
+	// On an IPPoolTemplate it lists what a copy may not carve.
 	LedgerAnnotation = "ippool.cluster.x-k8s.io/ledger"
 
 	// MoveAbortedLabel on an IPPool makes an admission policy refuse clusterctl's deletions in its namespace.
@@ -114,10 +111,13 @@ const (
 	// An operator accepts another IP by removing it.
 	RecordAnnotation = "ippool.cluster.x-k8s.io/record"
 
-	// MovedFromLabel on an IPAddress in the manager's namespace names the namespace that took the IP to another
-	// management cluster. The address keeps a shared pool from handing that IP out here.
+	// ReasonLabel on an IPReservation has the ReservationReason for which the manager or the plugin wrote it.
+	ReasonLabel = "ippool.cluster.x-k8s.io/reason"
+	// MovedFromLabel on an IPReservation names the namespace that took the IPs to another management cluster.
+	// The manager turns an IPAddress with this label into such a reservation.
 	MovedFromLabel = "ippool.cluster.x-k8s.io/moved-from"
-
+	// CIDRsAnnotation on an IPReservation covers its addresses with CIDRs, for the admission policy.
+	CIDRsAnnotation = "ippool.cluster.x-k8s.io/cidrs"
 	// RequestedAnnotation on a claim is the IP that the manager has asked the provider for, by the provider's own annotation.
 	RequestedAnnotation = "ippool.cluster.x-k8s.io/requested"
 

@@ -21,6 +21,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/conditions"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
@@ -30,12 +31,13 @@ const pollInterval = 100 * time.Millisecond
 type steering struct {
 	*app
 	*cluster
+	consent
 	key     client.ObjectKey
 	timeout time.Duration
 }
 
-func (a *app) steeringCommand(use, short string, run func(context.Context, *steering) error) *cobra.Command {
-	s := &steering{app: a}
+func (a *app) steeringCommand(s *steering, use, short string, run func(context.Context) error) *cobra.Command {
+	s.app = a
 	cmd := &cobra.Command{
 		Use: use + " NAME", Short: short, Example: "  kubectl ippool " + use + " nodes -n prod",
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeIPPools,
@@ -44,7 +46,7 @@ func (a *app) steeringCommand(use, short string, run func(context.Context, *stee
 				return err
 			}
 			s.key = client.ObjectKey{Namespace: s.namespace, Name: cleanName(args[0])}
-			return run(cmd.Context(), s)
+			return run(cmd.Context())
 		},
 	}
 	cmd.Flags().DurationVar(&s.timeout, "timeout", time.Minute, "How long to wait for the change to take effect")
@@ -52,7 +54,8 @@ func (a *app) steeringCommand(use, short string, run func(context.Context, *stee
 }
 
 func (a *app) pauseCommand() *cobra.Command {
-	return a.steeringCommand("pause", "Pause an IPPool, and wait until its pool is paused", func(ctx context.Context, s *steering) error {
+	s := &steering{}
+	return a.steeringCommand(s, "pause", "Pause an IPPool, and wait until its pool is paused", func(ctx context.Context) error {
 		if err := s.patch(ctx, `{"spec":{"paused":true}}`); err != nil {
 			return err
 		}
@@ -69,9 +72,12 @@ func (a *app) pauseCommand() *cobra.Command {
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	var force bool
-	cmd := a.steeringCommand("resume", "Resume an IPPool, and wait until its pool serves", func(ctx context.Context, s *steering) error { return s.resume(ctx, force) })
-	cmd.Flags().BoolVar(&force, "force", false, "End a move's hold, although something is missing. The pool can then hand out IPs that are in use")
+	s, force := &steering{}, false
+	cmd := a.steeringCommand(s, "resume", "Resume an IPPool, and wait until its pool serves", func(ctx context.Context) error { return s.resume(ctx, force) })
+	cmd.Long = "Resume an IPPool, and wait until its pool serves. For a pool that has been restored from a backup, " +
+		"it first reads the Nodes of the namespace's Clusters, and reserves the pool's IPs that they have and no claim does."
+	cmd.Flags().BoolVar(&force, "force", false, "End a hold, although something is missing or a Cluster cannot be reached. The pool can then hand out IPs that are in use")
+	cmd.Flags().BoolVarP(&s.yes, "yes", "y", false, "Do not ask before a restored pool serves")
 	return cmd
 }
 
@@ -80,11 +86,20 @@ func (s *steering) resume(ctx context.Context, force bool) error {
 		return err
 	}
 	passing := []string{ippoolv1.PausedBySpecReason, ippoolv1.PausingReason, ippoolv1.ResumingReason}
-	c, err := s.await(ctx, func(c metav1.Condition) bool { return !slices.Contains(passing, c.Reason) })
+	leave := func(reason string) (metav1.Condition, error) {
+		return s.await(ctx, func(c metav1.Condition) bool { return c.Reason != reason && !slices.Contains(passing, c.Reason) })
+	}
+	c, err := leave("")
+	if err == nil && (c.Reason == ippoolv1.RestoredReason || force && c.Reason == ippoolv1.ArrivingReason) {
+		// What is missing may never come, and whoever forces that has not expected a question.
+		s.yes = s.yes || c.Reason == ippoolv1.ArrivingReason
+		if err = s.acceptRestore(ctx, force); err == nil {
+			c, err = leave(ippoolv1.RestoredReason)
+		}
+	}
 	if err == nil && force && (conditions.IsHold(c.Reason) || c.Reason == ippoolv1.HeldByOtherNamespaceReason) {
 		if err = s.overrideHold(ctx); err == nil {
-			held := c.Reason
-			c, err = s.await(ctx, func(c metav1.Condition) bool { return c.Reason != held && !slices.Contains(passing, c.Reason) })
+			c, err = leave(c.Reason)
 		}
 	}
 	switch {
@@ -101,26 +116,37 @@ func (s *steering) resume(ctx context.Context, force bool) error {
 	}
 }
 
-// overrideHold removes the pause from the concrete pool.
-func (s *steering) overrideHold(ctx context.Context) error {
+// findPool reads the IPPool's concrete pool.
+func (s *steering) findPool(ctx context.Context) (observe.Sighting, error) {
 	snapshot, err := s.cluster.snapshot(ctx)
 	if err != nil {
-		return err
+		return observe.Sighting{}, err
 	}
 	isOurs := func(p facts.IPPool) bool { return client.ObjectKeyFromObject(p.IPPool) == s.key }
 	i := slices.IndexFunc(snapshot.Pools, func(pool observe.Sighting) bool {
 		return pool.Concrete != nil && slices.ContainsFunc(pool.IPPools, isOurs)
 	})
 	if i < 0 {
-		return fmt.Errorf("the pool of IPPool %s was not found: give --pool-groups as the manager has it", s.key.Name)
+		return observe.Sighting{}, fmt.Errorf("the pool of IPPool %s was not found: give --pool-groups as the manager has it", s.key.Name)
 	}
-	pool := snapshot.Pools[i]
+	return snapshot.Pools[i], nil
+}
+
+func (s *steering) overrideHold(ctx context.Context) error {
+	pool, err := s.findPool(ctx)
+	if err != nil {
+		return err
+	}
 	if who := release.StillAsked(pool.Facts); who != "" {
 		return no("%s, so the pause would be put back. Finish that move, or roll it back.", who)
 	}
 	s.say("Ending the hold on %s %s.", pool.Ref.Kind, pool.Ref.Name)
-	unpause := objectmeta.Edit{Annotations: objectmeta.Changes{clusterv1.PausedAnnotation: nil}}
-	return s.Patch(ctx, pool.Concrete.DeepCopy(), client.RawPatch(types.MergePatchType, unpause.Patch(pool.Pool.UID, "")))
+	return s.unpause(ctx, pool.Concrete)
+}
+
+// unpause removes the pause from a concrete pool, which ends every hold on it.
+func (c *cluster) unpause(ctx context.Context, pool *provider.Pool) error {
+	return c.edit(ctx, pool.DeepCopy(), objectmeta.Edit{Annotations: objectmeta.Changes{clusterv1.PausedAnnotation: nil}})
 }
 
 func (s *steering) patch(ctx context.Context, patch string) error {

@@ -44,7 +44,7 @@ func (a *app) releaseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "release [POOL...]", Short: "Delete the IPPools, and take every mark and pause of the manager's off",
 		Long: "Delete the IPPools, and take every mark and pause of the manager's off the pools and claims. It works with or without the manager, " +
-			"changes no IP, and lists the machines that still depend on the redirect.",
+			"changes no IP, excludes from each pool what IPReservations keep from it, and lists the machines that still depend on the redirect.",
 		Example: "  kubectl ippool release -A --dry-run\n  kubectl ippool release nodes -n prod",
 		Args:    cobra.ArbitraryArgs, ValidArgsFunction: a.completePools,
 		RunE: func(cmd *cobra.Command, names []string) error { return r.run(cmd.Context(), names) },
@@ -75,12 +75,15 @@ func (r *releaser) run(ctx context.Context, names []string) error {
 		if pool.Kind.ClusterScoped && c.namespace != "" && len(facts.NewIndex(pool.Facts).Occupied(c.namespace)) == 0 {
 			continue
 		}
-		if why := r.MustKeep(snapshot.Catalog, pool.Facts); why != "" {
+		if why := r.MustKeep(snapshot.Catalog, pool); why != "" {
 			r.say("Keeping %s %s: %s", pool.Ref.Kind, pool.Ref.Name, why)
 			kept++
 			continue
 		}
 		chosen.Insert(pool.Ref)
+		if err := r.exclude(ctx, pool); err != nil {
+			return err
+		}
 		if err := r.deleteIPPools(ctx, pool); err != nil {
 			return err
 		}

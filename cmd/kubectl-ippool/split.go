@@ -3,168 +3,234 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network/reserve"
 	"github.com/cluster-api-ippool/ippool/internal/plugin/split"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
-	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
-	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
-const splittableKind = "GlobalInClusterIPPool"
-
-// splitter divides a cluster-scoped pool between two management clusters.
+// splitter divides a pool or a template between two management clusters.
 type splitter struct {
 	*app
 	consent
 	to             *genericclioptions.ConfigFlags
 	name           string
 	count          int64
+	timeout        time.Duration
 	source, target *cluster
-	// here and there are the pool on the source and on the target, as last read.
-	here, there observe.Sighting
+	// wantsPool and wantsTemplate say what the name may be of.
+	wantsPool, wantsTemplate bool
+}
+
+// division is both sides as they were last read.
+type division struct {
+	title string
+	split.Range
+	split.Plan
+	// standby has the pools that wait for a share, by their side.
+	standby map[*cluster]*provider.Pool
 }
 
 func (a *app) splitCommand() *cobra.Command {
 	s := &splitter{app: a}
 	cmd := &cobra.Command{
-		Use: "split POOL --count N --to-kubeconfig TARGET", Short: "Divide a cluster-scoped pool whose users are on two management clusters",
-		Long: "Divide a " + splittableKind + " after some of the namespaces that use it have moved. The target keeps the IPs that have arrived, and gets N free ones. " +
-			"The command prints both manifests for Git. If it is interrupted, run it again.",
-		Example: "  kubectl ippool split shared --count 50 --to-kubeconfig target.yaml",
+		Use: "split NAME --count N --to-kubeconfig TARGET", Short: "Share a pool or a template between two management clusters",
+		Long: "Share a pool or an IPPoolTemplate between two management clusters, before or after a move. The target gets N free addresses, in each open subnet of a template, " +
+			"and the source the others. Each side gets one IPReservation for the other's share, which the command prints for Git. " +
+			"Run it again to shift the shares, or if it is interrupted.",
+		Example: "  kubectl ippool split shared --count 50 --to-kubeconfig target.yaml\n  kubectl ippool split cippt/nodes -n classes --count 4096 --to-kubeconfig target.yaml",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completePools,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if s.name = cleanName(args[0]); !cmd.Flags().Changed("count") || s.count < 0 || s.count > split.MaxCount {
+			if !cmd.Flags().Changed("count") || s.count < 0 || s.count > split.MaxCount {
 				return usage("--count: give the number of free IPs that the target is to get, from 0 to %d", split.MaxCount)
 			}
+			kind, _, hasKind := strings.Cut(strings.ToLower(args[0]), "/")
+			isTemplate := strings.Contains(kind, "cippt") || strings.Contains(kind, "template")
+			s.name, s.wantsPool, s.wantsTemplate = cleanName(args[0]), !hasKind || !isTemplate, !hasKind || isTemplate
 			return s.run(cmd.Context())
 		},
 	}
-	s.to = a.addTarget(cmd, "The kubeconfig of the management cluster to which some namespaces have moved")
+	s.to = a.addTarget(cmd, "The kubeconfig of the other management cluster")
 	cmd.Flags().Int64Var(&s.count, "count", 0, "The number of free IPs that the target gets")
+	cmd.Flags().DurationVar(&s.timeout, "timeout", 30*time.Second, "How long to wait for a move to end")
 	s.addFlags(cmd)
 	return cmd
 }
 
-// run narrows the source first, then the target, and only then lets the target allocate.
 func (s *splitter) run(ctx context.Context) (err error) {
-	s.allNamespaces = true
 	if s.source, s.target, err = s.connectBoth(ctx, s.to); err != nil {
 		return err
 	}
-	plan, err := s.plan(ctx)
-	if err != nil {
+	d, err := s.await(ctx)
+	switch {
+	case err != nil:
 		return err
-	}
-	if plan.Done {
-		s.say("%s is split already: no IP is free on both sides.", s.here.Ref.Title())
-	} else {
-		s.say("The target will keep the IPs that have arrived (%d), and get free ones (%d): %s. The source will exclude those, the target all others, and the target's hold will end.",
-			plan.Arrived.Count(), plan.Given.Count(), cmp.Or(message.List(plan.Given.Strings()), "none"))
-		if proceed, err := s.ask(s.app, "Is the pool to be split?"); !proceed {
+	case d.Fewest < s.count:
+		return no("%s cannot be split: only %d addresses are free on both sides. Lower --count, or see what is taken with kubectl ippool addresses -A.", d.title, d.Fewest)
+	case d.Next == nil && len(d.standby) == 0:
+		s.say("%s is split already.", d.title)
+	default:
+		s.say("Of %s, the target will have these free addresses: %s. The source will have the other free ones, and every claim and slice keeps its own.",
+			d.title, cmp.Or(message.List(d.Given.Strings()), "none"))
+		if proceed, err := s.ask(s.app, "Is it to be split?"); !proceed {
 			return err
 		}
-		if err := s.apply(ctx, plan); err != nil {
+		if d, err = s.apply(ctx); err != nil {
 			return fmt.Errorf("%w; run split again for the rest", err)
 		}
 	}
-	if _, marked := s.here.Pool.Annotations[ippoolv1.SplitAnnotation]; marked && !s.dryRun {
-		if err := s.source.exclude(ctx, s.here, nil, objectmeta.Changes{ippoolv1.SplitAnnotation: nil}); err != nil {
-			return err
-		}
+	if both := d.OpenOnBoth(); len(both) > 0 {
+		return no("Both sides can still hand out %s, because the pool has arrived whole on a side that had reserved those. Delete IPReservation %s on the source or %s on the target, whichever has the pool's claims, and run split again.",
+			message.List(both.Strings()), d.Source.Theirs.Name, d.Target.Theirs.Name)
 	}
-	s.say("If these pools are in Git, put their new specs there before it is applied again.")
-	return cmp.Or(s.printManifest("source", s.here), s.printManifest("target", s.there))
+	s.say("Put each of these where only its own management cluster applies it. If Git has earlier ones, replace them before the next sync.")
+	return cmp.Or(s.printManifest("source", d.Source), s.printManifest("target", d.Target))
 }
 
-func (s *splitter) plan(ctx context.Context) (plan split.Plan, err error) {
+// apply takes one stage after another, each from what the two sides show then. A pool on standby serves only once the shares are set.
+func (s *splitter) apply(ctx context.Context) (d division, err error) {
+	const maxRounds = 50
+	settled := false
+	for range maxRounds {
+		if d, err = s.await(ctx); err != nil {
+			return d, err
+		}
+		switch next := d.Next; {
+		case next == nil && len(d.standby) == 0:
+			return d, nil
+		case (next == nil || next.Frees) && !settled:
+			// Either side may hand out an address before it sees its reservation. The next plan leaves that out.
+			time.Sleep(move.ProviderLag)
+			settled = true
+			continue
+		case next == nil:
+			for c, pool := range d.standby {
+				err = errors.Join(err, c.unpause(ctx, pool))
+			}
+		default:
+			settled = false
+			if err = reserve.Apply(ctx, s.source, next.Source...); err == nil {
+				err = reserve.Apply(ctx, s.target, next.Target...)
+			}
+		}
+		// The manager may write a reservation at any moment.
+		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
+			return d, err
+		}
+	}
+	return d, errors.New("the reservations keep changing: suspend whatever applies them, and check that both managers are running")
+}
+
+// await reads both sides once no move is under way.
+func (s *splitter) await(ctx context.Context) (d division, err error) {
 	s.showProgress("Reading both sides")
-	if s.here, err = s.find(ctx, s.source, "source"); err != nil {
-		return plan, err
-	}
-	if s.there, err = s.find(ctx, s.target, "target"); err != nil {
-		return plan, err
-	}
-	if plan, err = split.Decide(s.here.Facts, s.there.Facts, s.count); err != nil {
-		err = no("%s cannot be split: %w.", s.here.Ref.Title(), err)
-	}
-	return plan, err
-}
-
-func (s *splitter) find(ctx context.Context, c *cluster, side string) (observe.Sighting, error) {
-	snapshot, err := c.snapshot(ctx)
-	if err != nil {
-		return observe.Sighting{}, fmt.Errorf("reading the %s: %w", side, err)
-	}
-	i := slices.IndexFunc(snapshot.Pools, func(p observe.Sighting) bool {
-		return p.Concrete != nil && p.Ref == provider.Ref{Group: provider.ClaimGroupKind.Group, Kind: splittableKind, Name: s.name}
+	_ = wait.PollUntilContextTimeout(ctx, 3*pollInterval, s.timeout, true, func(context.Context) (bool, error) {
+		d, err = s.read(ctx)
+		return !errors.As(err, new(split.MoveError)), nil
 	})
-	if i < 0 {
-		return observe.Sighting{}, fmt.Errorf("the %s has no %s %q, and no other kind of pool can be split: kubectl ippool status -A -o wide lists the pools", side, splittableKind, s.name)
+	if err != nil && d.title != "" {
+		err = no("%s cannot be split: %v.", d.title, err)
 	}
-	return snapshot.Pools[i], nil
+	return d, err
 }
 
-func (s *splitter) apply(ctx context.Context, plan split.Plan) error {
-	if err := s.source.exclude(ctx, s.here, plan.ExcludeOnSource, objectmeta.Changes{ippoolv1.SplitAnnotation: new(split.Mark(s.there.Pool, plan.Given))}); err != nil {
-		return fmt.Errorf("excluding the IPs on the source: %w", err)
-	}
-	// The source's provider may hand out one of them before it sees that. The next plan leaves it out.
-	select {
-	case <-ctx.Done():
-	case <-time.After(move.ProviderLag):
-	}
-	plan, err := s.plan(ctx)
-	if err != nil || plan.Done {
-		return err
-	}
-	if len(plan.ExcludeOnSource) > 0 {
-		return fmt.Errorf("the source's pool no longer excludes %s: suspend whatever applies it", message.List(plan.ExcludeOnSource.Strings()))
-	}
-	// One write narrows the pool and overrides its hold, so the provider never sees the one without the other.
-	others := s.there.Concrete.Addresses.Without(plan.Given).Without(plan.Arrived)
-	if err := s.target.exclude(ctx, s.there, others, objectmeta.Changes{clusterv1.PausedAnnotation: nil}); err != nil {
-		return fmt.Errorf("narrowing the target's pool: %w", err)
-	}
-	return nil
-}
-
-// exclude adds to a pool's excluded addresses and changes its annotations, unless it has been written since it was read.
-func (c *cluster) exclude(ctx context.Context, pool observe.Sighting, ips iprange.Set, annotations objectmeta.Changes) error {
-	obj := pool.Concrete.Unstructured
-	before := obj.DeepCopy()
-	if more := ips.Without(pool.Concrete.Excluded); len(more) > 0 {
-		excluded, _, _ := unstructured.NestedStringSlice(obj.Object, "spec", "excludedAddresses")
-		if err := unstructured.SetNestedStringSlice(obj.Object, append(excluded, more.Strings()...), "spec", "excludedAddresses"); err != nil {
-			return err
+func (s *splitter) read(ctx context.Context) (d division, err error) {
+	var sites [2]split.Site
+	d.standby = map[*cluster]*provider.Pool{}
+	for i, c := range []*cluster{s.source, s.target} {
+		var pool *observe.Sighting
+		if sites[i], pool, err = s.readSite(ctx, c); err != nil {
+			return d, fmt.Errorf("reading the %s: %w", []string{"source", "target"}[i], err)
+		}
+		if pool != nil && pool.IsOnStandby() {
+			d.standby[c] = pool.Concrete
 		}
 	}
-	objectmeta.Edit{Annotations: annotations}.ApplyTo(obj)
-	if len(ips) == 0 {
-		return c.Patch(ctx, obj, client.MergeFrom(before))
+	switch pool, template := cmp.Or(sites[0].Pool, sites[1].Pool), cmp.Or(sites[0].Template, sites[1].Template); {
+	case pool != nil && template != nil:
+		return d, usage("%q is both a pool and an IPPoolTemplate: write cipp/%[1]s or cippt/%[1]s", s.name)
+	case sites[0].Pool != nil && sites[1].Pool != nil && sites[0].Pool.Ref != sites[1].Pool.Ref:
+		return d, usage("%q is %s on the source and %s on the target: give the name of the pool itself", s.name, sites[0].Pool.Ref.Title(), sites[1].Pool.Ref.Title())
+	case pool != nil:
+		d.title = pool.Ref.Title()
+		d.Range, err = split.OfPool(sites[0], sites[1])
+	case template != nil:
+		d.title = ippoolv1.IPPoolTemplateKind + " " + template.Name
+		d.Range, err = split.OfTemplate(sites[0], sites[1])
+	default:
+		return d, fmt.Errorf("neither side has a pool, an IPPool or an IPPoolTemplate %q in %s: kubectl ippool status -A lists them", s.name, s.source.where())
 	}
-	return c.Patch(ctx, obj, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	if err == nil {
+		d.Plan, err = split.Decide(d.Range, s.count)
+	}
+	return d, err
 }
 
-func (s *splitter) printManifest(side string, pool observe.Sighting) error {
-	manifest := &unstructured.Unstructured{}
-	manifest.SetGroupVersionKind(pool.Concrete.GroupVersionKind())
-	manifest.SetName(pool.Ref.Name)
-	manifest.Object["spec"] = pool.Concrete.Object["spec"]
-	text, err := yaml.Marshal(manifest)
-	s.printf("---\n# For the %s\n%s", side, text)
+func (s *splitter) readSite(ctx context.Context, c *cluster) (site split.Site, found *observe.Sighting, err error) {
+	snapshot, err := c.snapshot(ctx)
+	switch {
+	case err != nil:
+		return site, nil, err
+	case !snapshot.Has(provider.ReservationGroupKind):
+		return site, nil, errors.New("it has no IPReservation CRD: install or upgrade IPPool there")
+	case len(snapshot.Unread) > 0:
+		return site, nil, fmt.Errorf("you may not list %s, so an IP that looks free may be taken", strings.Join(snapshot.Unread, " or "))
+	}
+	var system corev1.Namespace
+	if err := c.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &system); err != nil {
+		return site, nil, err
+	}
+	site = split.Site{ID: system.UID, Inventory: snapshot.Inventory, Pools: snapshot.AllPools}
+	pools, _ := c.named(slices.DeleteFunc(snapshot.Pools, func(p observe.Sighting) bool { return p.Concrete == nil }), []string{s.name})
+	// A cluster-scoped pool is meant by its own name in whichever namespace.
+	if i := slices.IndexFunc(pools, func(p observe.Sighting) bool { return p.Kind.ClusterScoped && p.Ref.Name == s.name }); i >= 0 {
+		pools = pools[i : i+1]
+	}
+	switch {
+	case !s.wantsPool, len(pools) == 0:
+	case len(pools) > 1:
+		return site, nil, usage("%q is %s and %s: give the name of an IPPool that only one of them has", s.name, pools[0].Ref.Title(), pools[1].Ref.Title())
+	default:
+		found, site.Pool = &pools[0], &pools[0].Facts
+	}
+	template := &ippoolv1.IPPoolTemplate{}
+	if err := c.Get(ctx, client.ObjectKey{Namespace: c.namespace, Name: s.name}, template); err != nil || !s.wantsTemplate {
+		return site, found, client.IgnoreNotFound(err)
+	}
+	parsed, invalid := stamp.Parse(template)
+	site.Template = parsed
+	return site, found, invalid.ToAggregate()
+}
+
+func (s *splitter) printManifest(name string, side split.Side) error {
+	r := side.Reservations.Like(side.Theirs)
+	if r == nil {
+		s.printf("---\n# The %s needs no IPReservation. If Git has %s for it, remove that.\n", name, side.Theirs.Name)
+		return nil
+	}
+	text, err := yaml.Marshal(ippoolv1.IPReservation{
+		TypeMeta:   metav1.TypeMeta{APIVersion: ippoolv1.GroupVersion.String(), Kind: ippoolv1.IPReservationKind},
+		ObjectMeta: side.Theirs.ObjectMeta, Spec: r.Spec,
+	})
+	s.printf("---\n# For the %s\n%s", name, text)
 	return err
 }

@@ -1,56 +1,66 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network/reserve"
 	"github.com/cluster-api-ippool/ippool/internal/plugin/release"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
-	"github.com/cluster-api-ippool/ippool/internal/util/message"
-	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
-// unreserver frees ranges that one template has reserved.
+// unreserver takes ranges off IPReservations.
 type unreserver struct {
 	*app
 	*cluster
 	consent
-	key client.ObjectKey
+	// template, if set, gives the network.
+	template string
+	network  *string
 }
 
+// startsRange matches what can only be the beginning of an IP, and not a template's name.
+var startsRange = regexp.MustCompile(`^[\s,]*(\d+\.\d+\.|\[|[^/]*:)`)
+
 func (a *app) unreserveCommand() *cobra.Command {
-	u := &unreserver{app: a}
+	u, network := &unreserver{app: a}, ""
 	cmd := &cobra.Command{
-		Use: "unreserve TEMPLATE RANGE", Short: "Free addresses that an IPPoolTemplate has reserved",
-		Long: "Free addresses that an IPPoolTemplate has reserved, such as a slice that left by a move and whose Cluster is gone. " +
-			"RANGE is an IP, a range or a CIDR, or several with commas. The template will carve them again, so nothing may use them in any management cluster.",
-		Example: "  kubectl ippool unreserve nodes 10.20.1.0-10.20.1.31 --dry-run\n  kubectl ippool unreserve nodes 10.20.1.0/27 --yes",
-		Args:    cobra.MinimumNArgs(2),
-		ValidArgsFunction: func(cmd *cobra.Command, args []string, _ string) ([]cobra.Completion, cobra.ShellCompDirective) {
-			if len(args) > 0 {
-				return nil, cobra.ShellCompDirectiveNoFileComp
-			}
-			return a.completeFrom(cmd.Context(), &ippoolv1.IPPoolTemplateList{})
-		},
-		// A range that is pasted without quotes comes in pieces.
+		Use: "unreserve [TEMPLATE] RANGE", Short: "Take addresses off the IPReservations that have them",
+		Long: "Take addresses off the IPReservations that have them, such as a slice that left by a move and whose Cluster is gone. " +
+			"RANGE is an IP, a range or a CIDR, or several with commas. This management cluster will hand them out again, so no other may use them or hand them out. " +
+			"Given an IPPoolTemplate, the command keeps to its network.",
+		Example: "  kubectl ippool unreserve 10.20.1.0-10.20.1.31 --dry-run\n  kubectl ippool unreserve 10.20.1.0/27 --network dc1 --yes",
+		Args:    cobra.MinimumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return u.run(cmd.Context(), args[0], strings.Join(args[1:], " "))
+			if cmd.Flags().Changed("network") {
+				u.network = new(strings.TrimSpace(network))
+			}
+			if len(args) > 1 && !startsRange.MatchString(args[0]) {
+				u.template, args = cleanName(args[0]), args[1:]
+			}
+			// A range that is pasted without quotes comes in pieces.
+			return u.run(cmd.Context(), strings.Join(args, " "))
 		},
 	}
+	cmd.Flags().StringVar(&network, "network", "", "The network, if several have reservations in the range. An empty name is the default network")
 	u.addFlags(cmd)
 	return cmd
 }
 
-func (u *unreserver) run(ctx context.Context, name, typed string) error {
+func (u *unreserver) run(ctx context.Context, typed string) error {
 	ranges, err := iprange.ParseList(typed)
 	if err != nil {
 		return usage("RANGE: %w", err)
@@ -60,57 +70,70 @@ func (u *unreserver) run(ctx context.Context, name, typed string) error {
 	if u.cluster, err = u.connect(); err != nil {
 		return err
 	}
-	u.key = client.ObjectKey{Namespace: u.namespace, Name: cleanName(name)}
-	_, reserved, _, err := u.read(ctx, ranges)
+	changes, freed, err := u.plan(ctx, ranges)
 	if err != nil {
 		return err
-	}
-	if ranges = ranges.Intersect(reserved); len(ranges) == 0 {
-		u.printf("IPPoolTemplate %s reserves none of these addresses. It reserves: %s\n", u.key, cmp.Or(message.List(reserved.Strings()), "nothing"))
+	} else if len(changes) == 0 {
+		u.printf("No IPReservation has any of these addresses.\n")
 		return nil
 	}
-	u.printf("IPPoolTemplate %s will free %s. It may then carve those addresses for new Clusters.\n", u.key, ranges)
-	if proceed, err := u.ask(u.app, "Is it certain that nothing uses them, in any management cluster?"); !proceed {
+	for _, c := range changes {
+		u.printf("IPReservation %s will free %s. %s\n", c.Before.Name, c.Before.IPs.Intersect(freed), plain(c.Before.Spec.Description))
+		if c.Before.Reason() == "" {
+			u.say("If Git has IPReservation %s, change it there too, or the next sync puts them back.", c.Before.Name)
+		}
+	}
+	if proceed, err := u.ask(u.app, "Is it certain that nothing uses them, and that no other management cluster hands them out?"); !proceed {
 		return err
 	}
-
-	// The manager may add to the list at any moment.
+	// The manager may add to a reservation at any moment.
 	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		template, _, left, err := u.read(ctx, ranges)
+		changes, _, err := u.plan(ctx, freed)
 		if err != nil {
 			return err
 		}
-		// An empty list is an edit. Admission would put a missing one back.
-		edit := objectmeta.Edit{Annotations: objectmeta.Changes{ippoolv1.ReservedAnnotation: new(left.String())}}
-		return u.Patch(ctx, template, client.RawPatch(types.MergePatchType, edit.Patch(template.UID, template.ResourceVersion)))
+		return reserve.Apply(ctx, u, changes...)
 	})
 	if err == nil {
-		u.printf("IPPoolTemplate %s has freed %s\n", u.key, ranges)
+		u.printf("Freed %s\n", freed)
 	}
 	return err
 }
 
-// read returns the template, its reservations, and what is left of those without the ranges.
-func (u *unreserver) read(ctx context.Context, ranges iprange.Set) (template *ippoolv1.IPPoolTemplate, reserved, left iprange.Set, err error) {
-	template = &ippoolv1.IPPoolTemplate{}
-	if err := u.Get(ctx, u.key, template); apierrors.IsNotFound(err) {
-		return nil, nil, nil, fmt.Errorf("there is no IPPoolTemplate %q in %s: kubectl get cippt -A lists them", u.key.Name, u.where())
+func (u *unreserver) plan(ctx context.Context, ranges iprange.Set) ([]stored.ReservationChange, iprange.Set, error) {
+	snapshot, err := u.readWith(ctx, observe.TakeInventory)
+	if err == nil && slices.Contains(snapshot.Unread, "IPReservations") {
+		err = errors.New("you may not list IPReservations: ask an administrator to bind the ClusterRole capi-ippool-editor across the cluster")
+	}
+	if err == nil && u.template != "" {
+		err = u.keepToTemplate(ctx, ranges, snapshot.AllPools)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	reservations := snapshot.Inventory.Reservations()
+	if u.network != nil {
+		reservations = snapshot.Inventory.ReservationsOn(*u.network)
+	}
+	changes, freed, err := release.Unreserve(reservations, ranges, snapshot.AllPools)
+	if err != nil {
+		err = no("%w", err)
+	}
+	return changes, freed, err
+}
+
+func (u *unreserver) keepToTemplate(ctx context.Context, ranges iprange.Set, pools []*provider.Pool) error {
+	key, template := client.ObjectKey{Namespace: u.namespace, Name: u.template}, &ippoolv1.IPPoolTemplate{}
+	if err := u.Get(ctx, key, template); apierrors.IsNotFound(err) {
+		return fmt.Errorf("there is no IPPoolTemplate %q in %s: kubectl get cippt -A lists them", key.Name, u.where())
 	} else if err != nil {
-		return nil, nil, nil, err
+		return err
 	}
-	if reserved, err = iprange.ParseList(template.Annotations[ippoolv1.ReservedAnnotation]); err != nil {
-		return nil, nil, nil, fmt.Errorf("correct the template's annotation %s first: %w", ippoolv1.ReservedAnnotation, err)
+	if u.network = new(template.Spec.Metadata.Labels[ippoolv1.NetworkLabel]); stored.HasAnnotation(template, ippoolv1.ReservedAnnotation) {
+		return fmt.Errorf("the manager has yet to turn the template's annotation %s into an IPReservation: check that it is running, and try again", ippoolv1.ReservedAnnotation)
 	}
-	var ippools ippoolv1.IPPoolList
-	options := []client.ListOption{client.MatchingLabels{ippoolv1.TemplateLabel: u.key.Name, ippoolv1.TemplateNamespaceLabel: u.key.Namespace}}
-	if template.Spec.AllowedNamespaces == nil {
-		options = append(options, client.InNamespace(u.key.Namespace))
+	if err := release.CheckSlices(key, ranges, pools); err != nil {
+		return no("%w", err)
 	}
-	if err := u.List(ctx, &ippools, options...); err != nil {
-		return nil, nil, nil, err
-	}
-	if left, err = release.Unreserve(reserved, ranges, ippools.Items); err != nil {
-		return nil, nil, nil, no("%w", err)
-	}
-	return template, reserved, left, nil
+	return nil
 }

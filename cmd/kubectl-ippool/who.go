@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net/netip"
 	"strings"
 
@@ -62,6 +63,10 @@ func (a *app) printHolders(holders []report.Holder) {
 		if h.Namespace != "" {
 			pool += " in namespace " + h.Namespace
 		}
+		if h.Kind == ippoolv1.IPReservationKind {
+			a.printf("%s\n", strings.TrimSpace(fmt.Sprintf("%s is %s by %s. %s", h.IP, a.paint(yellow, "reserved"), pool, plain(h.Description))))
+			continue
+		}
 		switch h.State {
 		case report.Free:
 			a.printf("%s is %s in pool %s.\n", h.IP, a.paint(green, "free"), pool)
@@ -75,8 +80,6 @@ func (a *app) printHolders(holders []report.Holder) {
 			}
 		case report.Uncarved:
 			a.printf("%s is in the range of %s, and in no Cluster's slice.\n", h.IP, pool)
-		case report.MovedAway:
-			a.printf("%s is reserved by %s, for a slice that is in another management cluster.\n", h.IP, pool)
 		case report.Releasing:
 			a.printf("%s has been released in pool %s, and is in its reuse grace period.\n", h.IP, pool)
 		case report.InUse:
@@ -88,11 +91,7 @@ func (a *app) printHolders(holders []report.Holder) {
 		case report.Preallocated:
 			a.printf("%s is %s to claim %s in pool %s.\n", h.IP, a.paint(yellow, "preallocated"), h.Claim, pool)
 		case report.Orphaned:
-			if h.MovedFrom != "" {
-				a.printf("%s has moved away with namespace %s. IPAddress %s/%s keeps it reserved in pool %s %s.\n", h.IP, h.MovedFrom, h.Namespace, h.Address, h.Kind, h.Pool)
-			} else {
-				a.printf("%s is reserved in pool %s, by an IPAddress that has no claim.\n", h.IP, pool)
-			}
+			a.printf("%s is reserved in pool %s, by an IPAddress that has no claim.\n", h.IP, pool)
 		default:
 			if h.Prefix != "" {
 				a.printf("%s is in %s, which is allocated.\n", h.IP, h.Prefix)

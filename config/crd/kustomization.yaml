@@ -5,3 +5,4 @@ resources:
 - bases/cluster.x-k8s.io_ipaddressclaimtemplates.yaml
 - bases/cluster.x-k8s.io_ippools.yaml
 - bases/cluster.x-k8s.io_ippooltemplates.yaml
+- bases/cluster.x-k8s.io_ipreservations.yaml

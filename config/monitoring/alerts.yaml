@@ -15,7 +15,10 @@ spec:
         summary: 'No IPPool manager has been scraped for 5 minutes, so no other IPPool alert can fire.'
         runbook_url: https://github.com/cluster-api-ippool/ippool/blob/main/docs/operations.md#ippoolmanagerdown
     - alert: IPPoolNearlyFull
-      expr: max by (namespace, name) (ippool_addresses{state="used"}) / max by (namespace, name) (ippool_addresses{state="total"}) > 0.9
+      # The total includes what is reserved, or taken by something else.
+      expr: >-
+        max by (namespace, name) (ippool_addresses{state="used"})
+        / (max by (namespace, name) (ippool_addresses{state="used"}) + max by (namespace, name) (ippool_addresses{state="free"})) > 0.9
       for: 15m
       labels: {severity: warning}
       annotations:

@@ -3,3 +3,4 @@ kind: Kustomization
 
 resources:
 - aborted_move.yaml
+- reserved_address.yaml

@@ -113,6 +113,17 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
+  - ipreservations
+  verbs:
+  - create
+  - delete
+  - get
+  - list
+  - update
+  - watch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
   - machines
   verbs:
   - list
@@ -129,7 +140,6 @@ rules:
   resources:
   - ipaddresses
   verbs:
-  - create
   - delete
 - apiGroups:
   - ipam.cluster.x-k8s.io

@@ -1,4 +1,4 @@
-# Carving locks on one ConfigMap, which also keeps the reservations of deleted templates.
+# Carving locks on one ConfigMap.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

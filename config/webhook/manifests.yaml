@@ -87,7 +87,7 @@ webhooks:
     - UPDATE
     resources:
     - '*'
-  sideEffects: None
+  sideEffects: NoneOnDryRun
 - admissionReviewVersions:
   - v1
   clientConfig:
@@ -111,26 +111,6 @@ webhooks:
     - ipclaims
   sideEffects: None
   timeoutSeconds: 4
-- admissionReviewVersions:
-  - v1
-  clientConfig:
-    service:
-      name: webhook-service
-      namespace: system
-      path: /fence-template
-  failurePolicy: Fail
-  matchPolicy: Equivalent
-  name: fence-template.ippool.cluster.x-k8s.io
-  rules:
-  - apiGroups:
-    - cluster.x-k8s.io
-    apiVersions:
-    - v1beta1
-    operations:
-    - UPDATE
-    resources:
-    - ippooltemplates
-  sideEffects: None
 - admissionReviewVersions:
   - v1
   clientConfig:
@@ -216,6 +196,27 @@ webhooks:
     - UPDATE
     resources:
     - ipaddressclaims
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /validate-reservation
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: validate-reservation.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta1
+    operations:
+    - CREATE
+    - UPDATE
+    resources:
+    - ipreservations
   sideEffects: None
 - admissionReviewVersions:
   - v1

@@ -43,7 +43,7 @@ webhooks:
       && (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].hasValue()
       || object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
       || oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue()
-      || oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('').matches('"(holds|left|arrived)":')))
+      || oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('').matches('"(holds|left|arrived|granted|spare)":')))
 - name: fence-record.ippool.cluster.x-k8s.io
   matchConditions:
   - name: not-the-manager
@@ -52,14 +52,14 @@ webhooks:
     expression: >-
       oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/record'].hasValue()
       && !object.metadata.?annotations['ippool.cluster.x-k8s.io/record'].hasValue()
-- name: fence-template.ippool.cluster.x-k8s.io
+- name: validate-reservation.ippool.cluster.x-k8s.io
   matchConditions:
-  - name: not-the-manager
-    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-manager'"
-  - name: changes-the-reservations
+  - name: neither-the-manager-nor-the-plugin
+    expression: "!has(request.options.fieldManager) || !(request.options.fieldManager in ['ippool-manager', 'ippool-plugin'])"
+  - name: changes-the-addresses
     expression: >-
-      oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'].hasValue()
-      && object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/reserved']
+      oldObject == null || object.?spec.addresses != oldObject.?spec.addresses
+      || object.metadata.?annotations['ippool.cluster.x-k8s.io/cidrs'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/cidrs']
 - name: guard-address.ippool.cluster.x-k8s.io
   matchConditions:
   - name: not-a-copy-by-clusterctl
@@ -138,10 +138,11 @@ webhooks:
       oldObject == null || object.spec.?redirectTo.orValue('') != '' && object.spec.?redirectTo != oldObject.spec.?redirectTo
 - name: validate-template.ippool.cluster.x-k8s.io
   matchConditions:
-  - name: changes-the-spec-or-the-reservations
+  - name: changes-the-spec-or-lists-reservations
     expression: >-
       oldObject == null || object.spec != oldObject.spec
-      || object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/reserved']
+      || object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'].hasValue()
+      && object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/reserved']
 - name: validate-claim-template.ippool.cluster.x-k8s.io
   matchConditions:
   - name: changes-the-spec

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,7 +28,7 @@ import (
 const cacheTimeout = 5 * time.Second
 
 // writeWithSlice appends a slice to a pool's spec, and writes the pool. It enters the slice in the store before any pool has it,
-// and takes it out again only once its template has reserved it. So a slice is always in one of the two, and both are read from the API server.
+// and takes it out again only once its template's ledger has it. So a slice is always in one of the two, and both are read from the API server.
 func (a applier) writeWithSlice(ctx context.Context, w plan.Write) (slice iprange.Set, err error) {
 	pool := w.Object.(*unstructured.Unstructured)
 	// Noted before the search, so that an address which comes free during it is not missed.
@@ -78,8 +79,25 @@ func (a applier) checkRoomInCache(ctx context.Context, pool *unstructured.Unstru
 		return err
 	}
 	network := provider.Read(pool).Network
-	_, err := search.Find(a.Uncarved(network, search.Template.From, stamp.TakenOn(network, a.Pools.All(), templates.Items)), pool.DeepCopy())
+	_, err := a.find(ctx, search, a.Uncarved(network, search.Template.From, stamp.TakenOn(network, a.Pools.All(), templates.Items)), pool.DeepCopy())
 	return err
+}
+
+// find searches the free addresses, of which there are none while another management cluster is seen to carve them too.
+func (a applier) find(ctx context.Context, search *plan.Slice, free iprange.Set, pool *unstructured.Unstructured) (iprange.Set, error) {
+	site, err := a.Site(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reservations := a.Inventory.ReservationsOn(search.Template.Network())
+	if len(search.Template.Contesting(a.Pools.All(), site, reservations)) > 0 {
+		free = nil
+	}
+	slice, err := search.Find(free, pool)
+	if message.ReasonOf(err) == ippoolv1.ExhaustedReason {
+		err = message.Problemf(ippoolv1.ExhaustedReason, "%s", strings.TrimSpace(err.Error()+" "+plan.ExplainReservations(search.Template, reservations)))
+	}
+	return slice, err
 }
 
 // carve finds a slice and enters it. One that an interrupted attempt has entered for this pool is used first.
@@ -87,7 +105,7 @@ func (a applier) carve(ctx context.Context, obj *unstructured.Unstructured, sear
 	pool := provider.Read(obj)
 	var templates ippoolv1.IPPoolTemplateList
 	if err := a.live.List(ctx, &templates); err != nil {
-		return nil, fmt.Errorf("looking for the addresses that are reserved: %w", err)
+		return nil, fmt.Errorf("looking for the addresses that templates list: %w", err)
 	}
 	all.Carved = slices.DeleteFunc(all.Carved, func(carved stored.Carved) bool { return a.isSettled(ctx, carved, templates.Items) })
 	pools := a.Pools.All()
@@ -116,26 +134,29 @@ func (a applier) carve(ctx context.Context, obj *unstructured.Unstructured, sear
 		}
 	}
 	if taken = taken.Union(others); pool.Network != search.Template.Network() {
-		taken = taken.Union(search.Template.Reserved)
+		taken = taken.Union(search.Template.Listed())
 	}
 
 	free := a.Uncarved(pool.Network, search.Template.From, taken)
 	if len(entered) > 0 {
-		if slice, err := search.Find(free.Intersect(entered), obj); err == nil {
+		if slice, err := a.find(ctx, search, free.Intersect(entered), obj); err == nil {
 			return slice, nil
 		}
 	}
 	var err error
-	if entry.Ranges.Set, err = search.Find(free, obj); err == nil {
+	if entry.Ranges.Set, err = a.find(ctx, search, free, obj); err == nil {
 		all.Carved = append(all.Carved, entry)
 	}
 	return entry.Ranges.Set, err
 }
 
-// isSettled reports whether a slice has been reserved by its template, or its Cluster is gone.
+// isSettled reports whether a slice is in its template's ledger, or its Cluster is gone.
 func (a applier) isSettled(ctx context.Context, carved stored.Carved, templates []ippoolv1.IPPoolTemplate) bool {
 	for i := range templates {
-		if stored.NameOf(&templates[i]) == carved.Template && len(carved.Ranges.Without(reservedBy(&templates[i]))) == 0 {
+		if stored.NameOf(&templates[i]) != carved.Template {
+			continue
+		}
+		if ledger, _, _ := stored.ReadTemplateLedger(&templates[i]); ledger.Slices.Covers(carved.Ranges.Set) {
 			return true
 		}
 	}
@@ -145,9 +166,4 @@ func (a applier) isSettled(ctx context.Context, carved stored.Carved, templates 
 		return apierrors.IsNotFound(err) || err == nil && cluster.UID != carved.ClusterUID
 	}
 	return isGone(a.client) && isGone(a.live)
-}
-
-func reservedBy(template *ippoolv1.IPPoolTemplate) iprange.Set {
-	reserved, _ := iprange.ParseList(template.Annotations[ippoolv1.ReservedAnnotation])
-	return reserved
 }

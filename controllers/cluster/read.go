@@ -40,6 +40,9 @@ func (r *reconciler) read(ctx context.Context, cluster *clusterv1.Cluster) (f pl
 	if f.Class == nil || !r.StampsPools {
 		return f, nil
 	}
+	if f.Site, err = r.Site(ctx); err != nil {
+		return f, err
+	}
 	names, _ := topology.PoolTemplates(f.Class)
 	for _, name := range names {
 		pool := plan.Pool{Name: name}
@@ -65,7 +68,7 @@ func (r *reconciler) readPool(ctx context.Context, p *plan.Pool, cluster *cluste
 	switch err := r.Cache.Get(ctx, client.ObjectKey{Namespace: class.Namespace, Name: p.Name}, template); {
 	case apierrors.IsNotFound(err):
 		return message.Problemf(ippoolv1.TemplateNotFoundReason, "It does not exist. If ClusterClass %s came by a move, move its namespace here too. "+
-			"Create it in that namespace otherwise, "+plan.WithReservations, class.Name)
+			"Create it in that namespace otherwise.", class.Name)
 	case err != nil:
 		return err
 	case !r.Scope.Covers(template):

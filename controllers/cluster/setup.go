@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -27,8 +28,8 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
 	"github.com/cluster-api-ippool/ippool/internal/template/slicestore"
+	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/template/topology"
-	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // clusterIndex indexes stamped IPPools by their Cluster.
@@ -90,14 +91,13 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		Complete(r)
 }
 
-// readabilityChanged reports whether a template's list of reservations has become readable, or has ceased to be.
+// readabilityChanged reports whether a template's annotations have become readable, or have ceased to be.
 func readabilityChanged(e event.UpdateEvent) bool {
-	before, after := e.ObjectOld.GetAnnotations()[ippoolv1.ReservedAnnotation], e.ObjectNew.GetAnnotations()[ippoolv1.ReservedAnnotation]
-	readable := func(list string) bool {
-		_, err := iprange.ParseList(list)
-		return err == nil
+	faults := func(obj client.Object) int {
+		_, errs := stamp.Parse(obj.(*ippoolv1.IPPoolTemplate))
+		return len(errs)
 	}
-	return before != after && readable(before) != readable(after)
+	return !maps.Equal(e.ObjectOld.GetAnnotations(), e.ObjectNew.GetAnnotations()) && faults(e.ObjectOld) != faults(e.ObjectNew)
 }
 
 // possibleClusters returns every Cluster for which the object could have the stamped name.

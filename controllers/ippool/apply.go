@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network/reserve"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
@@ -79,7 +80,7 @@ func (r *reconciler) apply(ctx context.Context, o *observe.Observation, p plan.P
 func isOutdated(err error) bool {
 	// A patch that names the UID of an earlier object of that name is refused as a change of the UID.
 	cause, _ := apierrors.StatusCause(err, metav1.CauseTypeFieldValueInvalid)
-	return apierrors.IsConflict(err) || apierrors.IsNotFound(err) || cause.Field == "metadata.uid"
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) || cause.Field == "metadata.uid"
 }
 
 // writeInOrder makes the writes of each verb side by side, and stops after the first verb that has a failure.
@@ -116,6 +117,8 @@ func (a applier) write(ctx context.Context, w plan.Write) error {
 	switch obj := w.Object.(type) {
 	case *facts.Pool:
 		return failure(a.o.Ref.Kind, a.patchPool(ctx, w))
+	case *ippoolv1.IPReservation:
+		return failure(ippoolv1.IPReservationKind, errors.Unwrap(reserve.Apply(ctx, a.client, w.Reservation)))
 	case *facts.Credential:
 		_, err := a.Metadata.Resource(observe.BuiltInKind(obj.Kind).Resource).Namespace(obj.Namespace).Patch(ctx, obj.Name, types.MergePatchType, w.Patch(), patchOptions)
 		return failure(obj.Kind, err)

@@ -22,7 +22,7 @@ import (
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ippools/status,verbs=patch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch
 // +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io;ipam.metal3.io,resources=*,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io,resources=ipaddresses,verbs=create;delete
+// +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io,resources=ipaddresses,verbs=delete
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // cacheLag is the wait for the caches to show a write.
@@ -38,9 +38,6 @@ type reconciler struct {
 	history  history
 	states   *poolStates
 	pacer    *pacer
-	// namespace is the manager's own.
-	namespace   string
-	keepsSlices bool
 }
 
 // Reconcile takes one concrete pool one step further.
@@ -93,7 +90,7 @@ func (r *reconciler) observe(ctx context.Context, ref provider.Ref, fresh bool) 
 	if err != nil {
 		return nil, err
 	}
-	if o.KeepsSlices = r.keepsSlices; !o.IsOurs() {
+	if !o.IsOurs() {
 		r.states.forget(ref)
 		r.Forget(ref)
 		return nil, nil

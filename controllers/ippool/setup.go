@@ -36,12 +36,8 @@ type Options struct {
 	Pools     *provider.Pools
 	Inventory *observe.Inventory
 	Scope     stored.Scope
-	// Templates is true if the template controllers run.
-	Templates bool
 	// Concurrency is the number of pools that are reconciled at once.
 	Concurrency int
-	// Namespace is the manager's own.
-	Namespace string
 }
 
 // Setup adds the controller to a manager whose cache has CacheOptions.
@@ -53,17 +49,15 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	live := options.Catalog.WithNative(mgr.GetAPIReader())
 	states := newPoolStates()
 	r := &reconciler{
-		Observer:    observe.NewObserver(options.Catalog, options.Scope, options.Pools.All(), options.Pools.Cached, options.Inventory.Inventory, metadataClient),
-		namespace:   options.Namespace,
-		pools:       options.Pools,
-		client:      client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
-		caches:      observe.Caches{Pools: options.Pools, Reader: mgr.GetCache()},
-		live:        live,
-		recorder:    mgr.GetEventRecorder(ippoolv1.FieldManager),
-		states:      states,
-		pacer:       &pacer{states: states},
-		keepsSlices: options.Templates,
-		history:     history{log: mgr.GetLogger().WithName("history")},
+		Observer: observe.NewObserver(options.Catalog, options.Scope, options.Pools.All(), options.Pools.Cached, options.Inventory.Inventory, metadataClient),
+		pools:    options.Pools,
+		client:   client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager),
+		caches:   observe.Caches{Pools: options.Pools, Reader: mgr.GetCache()},
+		live:     live,
+		recorder: mgr.GetEventRecorder(ippoolv1.FieldManager),
+		states:   states,
+		pacer:    &pacer{states: states},
+		history:  history{log: mgr.GetLogger().WithName("history")},
 	}
 	if err := metrics.Registry.Register(&gauges{states: states}); err != nil {
 		return fmt.Errorf("registering the metrics of pools: %w", err)

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
@@ -47,8 +48,10 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		Watches(&ippoolv1.IPPoolTemplate{}, watch.Delayed(func(_ context.Context, template client.Object) []ctrl.Request {
 			return []ctrl.Request{{NamespacedName: client.ObjectKeyFromObject(template)}}
 		})).
-		// Another template may inherit the reservations of one that is deleted.
-		Watches(&ippoolv1.IPPoolTemplate{}, everyTemplate, builder.WithPredicates(watch.OnlyDeletions)).
+		WatchesRawSource(source.Func(func(_ context.Context, q watch.Queue) error {
+			q.Add(ctrl.Request{})
+			return nil
+		})).
 		Watches(&clusterv1.ClusterClass{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, class client.Object) []ctrl.Request {
 			return r.templatesIn(ctx, class.GetNamespace())
 		})).

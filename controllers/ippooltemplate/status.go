@@ -59,15 +59,16 @@ func (r *reconciler) read(ctx context.Context, template *ippoolv1.IPPoolTemplate
 			f.Leftovers = append(f.Leftovers, pool)
 		}
 	}
+	f.Reservations = r.Inventory.ReservationsOn(f.Parsed.Network())
 	f.Own, f.Spanned = iprange.Of(f.Own...), iprange.Of(f.Spanned...)
-	taken := stamp.TakenOn(f.Parsed.Network(), r.Pools.All(), templates.Items).Union(f.Parsed.Reserved)
+	taken := stamp.TakenOn(f.Parsed.Network(), r.Pools.All(), templates.Items)
 	f.Taken = f.Parsed.From.Without(r.Uncarved(f.Parsed.Network(), f.Parsed.From, taken))
 	return f, nil
 }
 
-// reportFailure shows on the template that its reservations cannot be written.
+// reportFailure shows on the template that its ledger or a reservation cannot be written.
 func (r *reconciler) reportFailure(ctx context.Context, before *ippoolv1.IPPoolTemplate, failure error) error {
-	after, ready := before.DeepCopy(), message.Condition(metav1.ConditionFalse, ippoolv1.RequestFailedReason, "The manager keeps trying, and deleted IPPools wait, until this succeeds: "+failure.Error())
+	after, ready := before.DeepCopy(), message.Condition(metav1.ConditionFalse, ippoolv1.RequestFailedReason, "The manager keeps trying until this succeeds: "+failure.Error())
 	if ready.Type, ready.ObservedGeneration = ippoolv1.ReadyCondition, before.Generation; !meta.SetStatusCondition(&after.Status.Conditions, ready) {
 		return nil
 	}

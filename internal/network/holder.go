@@ -118,9 +118,6 @@ func (h Holder) Title(pool provider.Ref, namespace string) string {
 func (h Holder) Describe(pool provider.Ref, namespace string) string {
 	switch title := h.Title(pool, namespace); h.Use {
 	case Address:
-		if h.HasMovedAway() {
-			return "has moved to another management cluster"
-		}
 		return "is taken by " + title
 	case Record:
 		return "is kept for " + title + ", which had it before"
@@ -135,11 +132,6 @@ func (h Holder) Describe(pool provider.Ref, namespace string) string {
 	default:
 		return "is an address of " + title
 	}
-}
-
-// HasMovedAway reports whether it is an IPAddress that keeps an IP taken for another management cluster.
-func (h Holder) HasMovedAway() bool {
-	return h.Use == Address && h.Object != nil && stored.MovedFrom(h.Object) != ""
 }
 
 // OfClaim returns the holder of the IP in a claim's record or pin, without its pool and its network. It may have none.

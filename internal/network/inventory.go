@@ -37,6 +37,9 @@ type Inventory struct {
 	variables map[string]map[string]string
 	// lengths has those of the prefixes that any pool hands out.
 	lengths map[int]bool
+	// reservations is by network, and covers by name.
+	reservations map[string]stored.Reservations
+	covers       map[string]iprange.Set
 }
 
 // entry is an IP that an object may take.
@@ -76,12 +79,16 @@ func NewInventory(poolOf func(ref ipamv1.IPPoolReference, namespace string) *pro
 	return &Inventory{
 		poolOf: poolOf, entries: btree.New(32, entry.less), claims: map[claimKey]*ipamv1.IPAddressClaim{},
 		clusters: map[types.NamespacedName]*clusterv1.Cluster{}, variables: map[string]map[string]string{}, lengths: map[int]bool{},
+		reservations: map[string]stored.Reservations{}, covers: map[string]iprange.Set{},
 	}
 }
 
 // Change replaces an object, which must have a UID and must not be modified afterwards. Either side may be nil.
-// It takes IPAddressClaimTemplates too. It returns the addresses that may have been taken or freed.
+// It takes IPReservations and IPAddressClaimTemplates too. It returns the addresses that may have been taken or freed.
 func (x *Inventory) Change(before, after metav1.Object) iprange.Set {
+	if _, is := cmp.Or(before, after).(*ippoolv1.IPReservation); is {
+		return x.changeReservation(before, after)
+	}
 	had, has := ipsOf(before), ipsOf(after)
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -169,6 +176,7 @@ func (x *Inventory) For(pool *provider.Pool) Pool {
 	return Pool{
 		View:        x.view(pool, func(h Holder) bool { return h.IsOn(pool.Network) }),
 		Allocatable: pool.Bounds(), Withheld: stored.ExcludingOf(pool).Union(pool.Excluded), Bits: pool.AllocationPrefix,
+		Reservations: Applying(x.ReservationsOn(pool.Network), pool.Ref(), pool, pool.Bounds()),
 	}
 }
 

@@ -7,7 +7,9 @@ import (
 
 	"go4.org/netipx"
 
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
 
 // View returns the holders on one network that take any address in a range, in order of their IPs.
@@ -45,6 +47,8 @@ type Pool struct {
 	Allocatable iprange.Set
 	// Withheld has the IPs that go only to a claim that has had them, because they are being excluded.
 	Withheld iprange.Set
+	// Reservations are those that apply to the pool. Their IPs, too, go only to a claim that has had them.
+	Reservations stored.Reservations
 	// Bits is the length of the prefix that each claim gets, or zero for one IP.
 	Bits int
 }
@@ -69,12 +73,25 @@ func (p Pool) Obstacle(c Claim, ip netip.Addr, holders []Holder) string {
 	case !c.Want.Recorded && p.Withheld.Contains(ip):
 		return "is about to be excluded"
 	}
+	if reserving := p.Reserving(ip); len(reserving) > 0 && !c.Want.Recorded {
+		return "is reserved by IPReservation " + message.List(reserving.Names())
+	}
 	return ""
+}
+
+// Reserving returns the reservations of what a claim would get with this IP.
+func (p Pool) Reserving(ip netip.Addr) stored.Reservations {
+	return p.Reservations.In(iprange.Set{iprange.Block(ip, p.Bits)})
+}
+
+// Share returns the addresses that this management cluster may hand out, whether or not they are taken.
+func (p Pool) Share() iprange.Set {
+	return p.Allocatable.Without(p.Blocks(p.Reservations.IPs()))
 }
 
 // NextFree returns the first IP from start on that may go to any claim, or else the first before it, or else the invalid IP.
 func (p Pool) NextFree(start netip.Addr) netip.Addr {
-	open := p.Allocatable.Without(p.Withheld)
+	open := p.Share().Without(p.Withheld)
 	later := open.Without(iprange.Of(netipx.IPRangeFrom(netip.PrefixFrom(start, 0).Masked().Addr(), start.Prev())))
 	for _, r := range slices.Concat(later, open.Without(later)) {
 		block := iprange.Block(r.From(), p.Bits)
@@ -98,7 +115,7 @@ func (p Pool) NextFree(start netip.Addr) netip.Addr {
 
 // Free returns the addresses that may go to any claim.
 func (p Pool) Free() iprange.Set {
-	return p.Allocatable.Without(p.Withheld).Without(p.Blocks(p.Taken(p.Allocatable)))
+	return p.Share().Without(p.Withheld).Without(p.Blocks(p.Taken(p.Allocatable)))
 }
 
 // Blocks returns all of what a claim would get, wherever it has one of these addresses.

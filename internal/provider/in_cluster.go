@@ -25,14 +25,14 @@ type inCluster struct{}
 
 func (inCluster) Observe(pool *unstructured.Unstructured) Observation {
 	o := inClusterObservation(pool)
-	o.Layout = generic{}.Observe(pool).Layout
+	o.Layout, o.ExclusionsField = generic{}.Observe(pool).Layout, "excludedAddresses"
 	grace, _, _ := unstructured.NestedInt64(pool.Object, "spec", "addressReuseGracePeriodSeconds")
 	o.ReuseGracePeriod = time.Duration(grace) * time.Second
 	if allocates, _, _ := unstructured.NestedBool(pool.Object, "spec", "allocateReservedIPAddresses"); !allocates && len(o.Addresses) > 0 {
 		// IPv6 has no broadcast address.
 		subnet := netipx.RangeOfPrefix(netip.PrefixFrom(o.Addresses[0].From(), o.Prefix).Masked())
-		if o.Reserved = iprange.Single(subnet.From()); subnet.From().Is4() {
-			o.Reserved = o.Reserved.Union(iprange.Single(subnet.To()))
+		if o.Boundaries = iprange.Single(subnet.From()); subnet.From().Is4() {
+			o.Boundaries = o.Boundaries.Union(iprange.Single(subnet.To()))
 		}
 	}
 	return o
@@ -50,6 +50,17 @@ func (inClusterPrefixes) Observe(pool *unstructured.Unstructured) Observation {
 		Length   int      `json:"allocationPrefixLength"`
 	}](pool, "spec")
 	o := inClusterObservation(pool)
+	o.ExclusionsField = "excludedPrefixes"
 	o.Layout = Layout{Addresses: ranges(spec.Prefixes...), Excluded: ranges(spec.Excluded...), AllocationPrefix: cmp.Or(spec.Length, defaultAllocationPrefix)}
 	return o
+}
+
+// Exclude adds to the exclusions of a pool that has an ExclusionsField.
+func Exclude(obj *unstructured.Unstructured, ips iprange.Set) error {
+	pool, entries := Read(obj), ips.Strings()
+	if pool.AllocationPrefix != 0 {
+		entries = ips.CIDRs()
+	}
+	excluded, _, _ := unstructured.NestedStringSlice(obj.Object, "spec", pool.ExclusionsField)
+	return unstructured.SetNestedStringSlice(obj.Object, append(excluded, entries...), "spec", pool.ExclusionsField)
 }

@@ -63,7 +63,7 @@ func subnets(cidrs []cidr) Layout {
 type infoblox struct{}
 
 func (infoblox) Observe(pool *unstructured.Unstructured) Observation {
-	return Observation{NotReady: notReady(pool), Layout: subnets(read[struct {
+	return Observation{External: true, NotReady: notReady(pool), Layout: subnets(read[struct {
 		Subnets []cidr `json:"subnets"`
 	}](pool, "spec").Subnets)}
 }
@@ -88,7 +88,7 @@ func (netBox) Observe(pool *unstructured.Unstructured) Observation {
 		Secret   reference `json:"connectionSecretRef"`
 		Prefixes []cidr    `json:"prefixes"`
 	}](pool, "spec")
-	return Observation{NotReady: notReady(pool), Layout: subnets(spec.Prefixes), Needs: spec.Secret.need("Secret", pool)}
+	return Observation{External: true, NotReady: notReady(pool), Layout: subnets(spec.Prefixes), Needs: spec.Secret.need("Secret", pool)}
 }
 
 type nutanix struct{}
@@ -102,7 +102,7 @@ func (nutanix) Observe(pool *unstructured.Unstructured) Observation {
 			} `json:"additionalTrustBundle"`
 		} `json:"prismCentral"`
 	}](pool, "spec").PrismCentral
-	return Observation{WakesClaims: true, KeysOnUID: true, Needs: append(prism.Secret.need("Secret", pool), prism.Trust.ConfigMap.need("ConfigMap", pool)...)}
+	return Observation{External: true, WakesClaims: true, KeysOnUID: true, Needs: append(prism.Secret.need("Secret", pool), prism.Trust.ConfigMap.need("ConfigMap", pool)...)}
 }
 
 type openStack struct{}
@@ -115,7 +115,7 @@ func (openStack) Observe(pool *unstructured.Unstructured) Observation {
 			Name string `json:"name"`
 		} `json:"identityRef"`
 	}](pool, "spec")
-	o := Observation{NotReady: notReady(pool), IgnoresPause: "the OpenStack provider never pauses a floating IP pool, so stop its controller for the move, and only then set allow-move"}
+	o := Observation{External: true, NotReady: notReady(pool), IgnoresPause: "the OpenStack provider never pauses a floating IP pool, so stop its controller for the move, and only then set allow-move"}
 	if spec.Identity.Type != "ClusterIdentity" {
 		o.Needs = reference{Name: spec.Identity.Name}.need("Secret", pool)
 	}

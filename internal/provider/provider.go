@@ -32,10 +32,14 @@ type Observation struct {
 	WakesClaims bool
 	// AddressesAreTheRecord is true if the provider keeps no allocation outside its IPAddress objects.
 	AddressesAreTheRecord bool
+	// External is true if an outside system allocates, and so keeps two management clusters apart by itself.
+	External bool
 	// KeysOnUID is true if the provider finds an allocation by its claim's UID, which a move changes.
 	KeysOnUID bool
 	// ClaimFinalizer is the provider's finalizer on a claim, if taking it off and deleting the address is all of a release.
 	ClaimFinalizer string
+	// ExclusionsField is the list in the spec that has what the pool never hands out, if it is known to have one.
+	ExclusionsField string
 	// ReuseGracePeriod is how long the IP of a deleted claim goes to no other.
 	ReuseGracePeriod time.Duration
 	// RequestAnnotation is the annotation by which a claim asks the provider for an IP, if it has one. Such a provider
@@ -60,9 +64,9 @@ func (o Observation) CanBeSteered() bool {
 type Layout struct {
 	// Addresses are all that the pool spans, and Excluded those that it never hands out.
 	Addresses, Excluded iprange.Set
-	// Reserved are the subnet's own addresses, if the provider is known to skip them.
-	Reserved iprange.Set
-	Gateway  netip.Addr
+	// Boundaries are the subnet's network and broadcast addresses, if the provider is known to skip them.
+	Boundaries iprange.Set
+	Gateway    netip.Addr
 	// Prefix is the length of the subnet's prefix.
 	Prefix int
 	// OpenEnded is true if the pool also has a range without an end, which Addresses lacks.
@@ -73,7 +77,7 @@ type Layout struct {
 
 // Allocatable returns the addresses that the pool may hand out.
 func (l Layout) Allocatable() iprange.Set {
-	all := l.Addresses.Without(l.Excluded).Without(l.Reserved).Without(iprange.Single(l.Gateway))
+	all := l.Addresses.Without(l.Excluded).Without(l.Boundaries).Without(iprange.Single(l.Gateway))
 	if l.AllocationPrefix == 0 {
 		return all
 	}

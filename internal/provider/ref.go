@@ -79,6 +79,7 @@ func StrandedOn(obj client.Object) (ippool string, stranded bool) {
 
 // The kinds that every pool depends on.
 var (
-	ClaimGroupKind  = ipamv1.GroupVersion.WithKind(ClaimKind).GroupKind()
-	IPPoolGroupKind = ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind).GroupKind()
+	ClaimGroupKind       = ipamv1.GroupVersion.WithKind(ClaimKind).GroupKind()
+	ReservationGroupKind = ippoolv1.GroupVersion.WithKind(ippoolv1.IPReservationKind).GroupKind()
+	IPPoolGroupKind      = ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind).GroupKind()
 )

@@ -1,16 +1,22 @@
 package stored
 
 import (
+	"slices"
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // Ledger is an IPPool's ledger annotation, and what it amounts to.
 type Ledger struct {
 	ledger.Ledger
 	State LedgerState
+	// Restored is true for a copy that was not frozen for the move that brought it. Its source may have allocated since.
+	Restored bool
 	// Err says why it is unreadable.
 	Err error
 }
@@ -44,12 +50,34 @@ func ReadLedger(pool string, ippool metav1.Object) Ledger {
 	case origin == Unmarked:
 		return Ledger{}
 	case origin == Copy:
-		return Ledger{Ledger: l, State: LedgerCopied}
+		return Ledger{Ledger: l, State: LedgerCopied, Restored: isRestored(l, ippool)}
 	case l.Held:
 		return Ledger{Ledger: l, State: LedgerFrozen}
 	default:
 		return Ledger{Ledger: l, State: LedgerAtRest}
 	}
+}
+
+// isRestored goes by two signs. A backup does not wait for the ledger to be frozen, though a slow one may find it so.
+// And only a move puts the original's managed fields back on a copy, whose fields otherwise belong to its creator.
+func isRestored(l ledger.Ledger, ippool metav1.Object) bool {
+	movesWithoutHold := l.Own.IsEmpty() && l.Rest.IsEmpty() && len(l.Clusters)+len(l.Range) == 0
+	return !l.Held && !movesWithoutHold || slices.ContainsFunc(ippool.GetManagedFields(), IsForeignLedgerOwner)
+}
+
+// IsForeignLedgerOwner reports whether the entry says that somebody other than a manager has written an IPPool's ledger.
+func IsForeignLedgerOwner(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager != ippoolv1.FieldManager && objectmeta.Owns(entry, ippoolv1.LedgerAnnotation)
+}
+
+// Accepted returns the annotation with which a restored ledger counts as frozen, once it is written as the manager.
+func (l Ledger) Accepted() string {
+	// Only a value that changes gets a new owner.
+	if l.Held {
+		l.Written = l.Written.Add(time.Millisecond)
+	}
+	l.Held = true
+	return l.Encode()
 }
 
 // IsArriving reports whether an IPPool is a copy whose ledger has yet to be satisfied, whichever pool that names.

@@ -27,6 +27,12 @@ type Marker struct {
 	Left []string `json:"left,omitempty"`
 	// Arrived identifies the ledger with which a cluster-scoped pool last took over from another.
 	Arrived Handover `json:"arrived,omitzero"`
+	// Granted is the range that the source gave up when the whole pool last arrived. Exempt names the operators' reservations
+	// that had a part of it then, and so are about the source.
+	Granted Ranges   `json:"granted,omitzero"`
+	Exempt  []string `json:"exempt,omitempty"`
+	// Spare is a ledger's Gives, if the pool had a share of its own and has not taken the source's.
+	Spare types.UID `json:"spare,omitempty"`
 	// Resumed is when a pause last ended, in Unix milliseconds, for providers that must be told.
 	Resumed int64 `json:"resumed,omitempty"`
 	// Asleep is true while somebody else pauses the pool of such a provider.
@@ -63,6 +69,8 @@ type Hold struct {
 	Partial bool `json:"partial,omitempty"`
 	// Overridden is true if the hold ends because an operator unpaused the concrete pool.
 	Overridden bool `json:"overridden,omitempty"`
+	// Grants is true if the hold ends with the arrival of the whole pool, so that Granted is to come off the manager's reservations.
+	Grants bool `json:"grants,omitempty"`
 	// Ending is true once it is decided that the hold is over, until its claims and ledger are back at rest.
 	Ending bool `json:"ending,omitempty"`
 
@@ -109,6 +117,11 @@ func (m Marker) HoldsPool() bool {
 // HasMoveState reports whether the marker must outlive the pool's IPPools.
 func (m Marker) HasMoveState() bool {
 	return m.Standby || len(m.Holds) > 0 || len(m.Left) > 0
+}
+
+// HasHistory reports whether the marker says how the pool came here, which an update must not drop either.
+func (m Marker) HasHistory() bool {
+	return m.Arrived != Handover{} || !m.Granted.IsZero() || m.Spare != ""
 }
 
 // HoldOf returns a namespace's hold, or nil.

@@ -63,7 +63,7 @@ func ExcludingOf(pool metav1.Object) iprange.Set {
 	return ips
 }
 
-// MovedFrom returns the namespace for whose departure an IPAddress keeps its IP taken, or nothing for any other address.
-func MovedFrom(address metav1.Object) string {
-	return address.GetLabels()[ippoolv1.MovedFromLabel]
+// MovedFrom returns the namespace for whose departure a reservation or an IPAddress keeps IPs taken, or nothing.
+func MovedFrom(obj metav1.Object) string {
+	return obj.GetLabels()[ippoolv1.MovedFromLabel]
 }

@@ -23,9 +23,9 @@ const (
 
 // Slices is what carving must know besides the pools and the templates.
 type Slices struct {
-	// Carved has the slices that have been promised to a pool, until their template has reserved them.
+	// Carved has the slices that have been promised to a pool, until their template's ledger has them.
 	Carved []Carved `json:"carved,omitempty"`
-	// Backups has a copy of each template's reservations, which outlives the template.
+	// Backups has the lists that earlier releases kept for templates, until the manager has turned them into IPReservations.
 	Backups []Backup `json:"backups,omitempty"`
 }
 
@@ -62,6 +62,11 @@ func (r Ranges) MarshalText() ([]byte, error) {
 	return []byte(r.String()), nil
 }
 
+// IsZero reports whether the set is empty.
+func (r Ranges) IsZero() bool {
+	return len(r.Set) == 0
+}
+
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (r *Ranges) UnmarshalText(text []byte) (err error) {
 	r.Set, err = iprange.ParseList(string(text))
@@ -90,7 +95,7 @@ func DecodeSlices(value string) (Slices, error) {
 	case doc.Version > slicesVersion:
 		return Slices{}, fmt.Errorf("it has format version %d and this release reads up to %d, so upgrade the IPPool manager", doc.Version, slicesVersion)
 	case err != nil || doc.Version != slicesVersion:
-		return Slices{}, errors.New("it is damaged: restore it from a backup, or delete it once every template that has reserved a slice exists")
+		return Slices{}, errors.New("it is damaged: restore it from a backup, or delete it while no Cluster is being created")
 	}
 	return doc.Slices, nil
 }

@@ -5,9 +5,10 @@ tests:
 - interval: 1m
   input_series:
   - {series: 'ippool_addresses{namespace="prod",name="bad",state="used"}', values: 91+0x16}
-  - {series: 'ippool_addresses{namespace="prod",name="bad",state="total"}', values: 100+0x16}
+  - {series: 'ippool_addresses{namespace="prod",name="bad",state="total"}', values: 200+0x16}
+  - {series: 'ippool_addresses{namespace="prod",name="bad",state="free"}', values: 9+0x16}
   - {series: 'ippool_addresses{namespace="prod",name="good",state="used"}', values: 90+0x16}
-  - {series: 'ippool_addresses{namespace="prod",name="good",state="total"}', values: 100+0x16}
+  - {series: 'ippool_addresses{namespace="prod",name="good",state="free"}', values: 10+0x16}
   - {series: 'ippool_addresses{namespace="prod",name="unknown",state="used"}', values: 5+0x16}
   alert_rule_test:
   - {alertname: IPPoolNearlyFull, eval_time: 14m, exp_alerts: []}

@@ -113,18 +113,13 @@ func (s space) fill(ctx context.Context, m *lab.ManagementCluster) error {
 		return err
 	}
 	for _, f := range families {
-		template := &ippoolv1.IPPoolTemplate{}
-		if err := s.Get(ctx, s.key(f.name), template); err != nil {
-			return err
-		}
-		reserved := template.Annotations[ippoolv1.ReservedAnnotation]
+		gaps := &ippoolv1.IPReservation{ObjectMeta: metav1.ObjectMeta{Name: "gaps-" + f.name}}
 		for i, ip := 0, f.from.Addr(); i < 1010*40; i, ip = i+1, ip.Next() {
 			if i%40 == 39 {
-				reserved += "," + ip.String()
+				gaps.Spec.Addresses = append(gaps.Spec.Addresses, ip.String())
 			}
 		}
-		metav1.SetMetaDataAnnotation(&template.ObjectMeta, ippoolv1.ReservedAnnotation, reserved)
-		if err := s.Update(ctx, template); err != nil {
+		if err := s.Create(ctx, gaps); err != nil {
 			return err
 		}
 	}

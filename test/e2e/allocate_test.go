@@ -154,7 +154,8 @@ func (s site) expectServing(inUse ...lab.Allocations) {
 func (s site) awaitProvider() {
 	GinkgoHelper()
 	other := newSite(s.Cluster, namespaced)
-	other.createPool()
+	// No spec reserves this range, which would stop the pool while no manager runs.
+	other.createPoolOf("10.255.0.10-10.255.0.99", 24)
 	other.allocate("marker")
 }
 

@@ -117,23 +117,6 @@ var _ = Describe("A manager with --namespace and --watch-filter", Serial, Label(
 		Expect(get(elsewhere, elsewhere.claimObject("node")).Labels).To(BeEmpty(), "a copy of the claim would be fenced")
 	})
 
-	It("lets a stamped IPPool go with its Cluster, although its template has left the filter", func() {
-		needsControllerManager()
-		withoutManager(running.Source)("--watch-filter=blue")
-		blue := map[string]string{clusterv1.WatchLabel: "blue"}
-		f := bareFleet(func(t *ippoolv1.IPPoolTemplate) { t.Labels = blue })
-		cluster := f.cluster("prod")
-		cluster.Labels = blue
-		Expect(f.Create(ctx, cluster)).To(Succeed())
-		Eventually(f.reserved).ShouldNot(BeEmpty())
-		f.patch(f.template("nodes"), `{"metadata":{"labels":{%q:"green"}}}`, clusterv1.WatchLabel)
-
-		f.remove(cluster)
-
-		f.expectGone(f.stamped("prod-nodes").ippoolObject())
-		Expect(f.reserved()).To(BeEmpty())
-	})
-
 	It("leaves no pool outside its scope blocked on the source or fenced on the target", func() {
 		s, before := busySite(namespaced)
 		s.awaitMovable()

@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
+	"sync"
+	"syscall"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
@@ -10,6 +13,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
 var _ = Describe("Carving", Label("class"), func() {
@@ -25,9 +29,8 @@ var _ = Describe("Carving", Label("class"), func() {
 		Expect(len(must(f.slices()))).To(BeNumerically("<", 50), "the kill came too late to show anything")
 		restart()
 
-		Eventually(stored(f.site, f.template("nodes"))).Should(And(
-			HaveField("Status.Clusters.Served", HaveValue(BeEquivalentTo(50))),
-			HaveField("Annotations", HaveKeyWithValue(ippoolv1.ReservedAnnotation, "10.0.0.2-10.0.1.145"))))
+		Eventually(stored(f.site, f.template("nodes"))).Should(HaveField("Status.Clusters.Served", HaveValue(BeEquivalentTo(50))))
+		Eventually(f.listed).Should(Equal("10.0.0.2-10.0.1.145"))
 		f.expectDisjoint(50)
 	})
 
@@ -83,7 +86,7 @@ var _ = Describe("Carving", Label("class"), func() {
 		Expect(get(s, s.poolObject()).GetOwnerReferences()).To(ConsistOf(HaveField("UID", get(s, f.cluster("prod")).UID)))
 		slice := must(s.slice())
 		Expect(slice).To(ConsistOf(HavePrefix(ip + "-")))
-		Eventually(f.reserved).Should(Equal(slice[0]))
+		Eventually(f.listed).Should(Equal(slice[0]))
 	},
 		Entry("the concrete pool", func(site, *ipamv1.IPAddressClaim) {}),
 		Entry("the template", viaTemplate("prod")),
@@ -101,7 +104,7 @@ var _ = Describe("Carving", Label("class"), func() {
 
 		f.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
 		Expect(s.awaitIP("node")).To(Equal("10.0.0.3"))
-		Eventually(f.reserved).Should(Equal("10.0.0.2-10.0.0.9"))
+		Eventually(f.listed).Should(Equal("10.0.0.2-10.0.0.9"))
 	})
 
 	It("gives such a Cluster a new pool if it asks for another gateway", func() {
@@ -139,5 +142,64 @@ var _ = Describe("Carving", Label("class"), func() {
 		s.remove(s.claimObject("leftover"))
 		f.expectCluster("old", isTrue(ippoolv1.ReadyReason))
 		f.expectTemplate(ippoolv1.SlicesReclaimedCondition, isTrue(ippoolv1.SlicesReclaimedReason))
+	})
+})
+
+// expectDisjoint waits for the namespace's pools, and checks that each has eight addresses of its own.
+func (f fleet) expectDisjoint(count int) {
+	GinkgoHelper()
+	Eventually(f.slices).Should(HaveLen(count))
+	var all iprange.Set
+	for _, slice := range must(f.slices()) {
+		Expect(slice.Count()).To(BeEquivalentTo(8))
+		all = all.Union(slice)
+	}
+	Expect(all.Count()).To(BeEquivalentTo(count*8), "some slices overlap")
+}
+
+var _ = Describe("Two managers that both carve give disjoint slices", Label("class"), Serial, func() {
+	It("when a leader that had stalled comes back", func() {
+		withoutManager(running.Source)
+		// The deadline is how long the old leader goes on after it has come back.
+		replicas := must(running.Source.StartReplicas(ctx, 2, shortLease...))
+		DeferCleanup(replicas.Stop)
+		Eventually(replicas.Leader).WithArguments(ctx).ShouldNot(BeNil())
+		f := bareFleet()
+		f.launch("first")
+		stalled := must(replicas.Leader(ctx))
+		others := &lab.Replicas{All: slices.DeleteFunc(slices.Clone(replicas.All), func(r *lab.Replica) bool { return r == stalled })}
+
+		Expect(syscall.Kill(stalled.PID(), syscall.SIGSTOP)).To(Succeed())
+		Eventually(others.Leader).WithArguments(ctx).ShouldNot(BeNil())
+		Expect(syscall.Kill(stalled.PID(), syscall.SIGCONT)).To(Succeed())
+		var created sync.WaitGroup
+		for i := range 10 {
+			created.Go(func() { defer GinkgoRecover(); f.add(fmt.Sprint("c", i)) })
+		}
+		created.Wait()
+
+		f.expectDisjoint(11)
+		stalled.Abandon()
+	})
+
+	It("from two templates of one network, although one does not see the other's pools", func() {
+		var gate sync.RWMutex
+		flag, stop, err := running.Source.LagWatches(&gate, "inclusterippools", "ippooltemplates")
+		Expect(err).NotTo(HaveOccurred())
+		DeferCleanup(stop)
+		blue := bareFleet()
+		green := emptyFleet()
+		Expect(green.Create(ctx, green.newTemplate("nodes", func(t *ippoolv1.IPPoolTemplate) { t.Spec.Metadata.Labels[ippoolv1.NetworkLabel] = blue.namespace }))).To(Succeed())
+		green.createClass("nodes")
+		withoutManager(running.Source)("--namespace=" + blue.namespace)
+		DeferCleanup(must(running.Source.StartAside(ctx, flag, "--namespace="+green.namespace)).Kill)
+		green.launch("first")
+
+		gate.Lock()
+		DeferCleanup(gate.Unlock)
+		Expect(blue.launch("prod").slice()).To(ConsistOf("10.0.0.10-10.0.0.17"))
+		green.add("prod")
+		Eventually(green.slices).Should(HaveKey("prod-nodes"))
+		Expect(green.stamped("prod-nodes").slice()).To(ConsistOf("10.0.0.18-10.0.0.25"))
 	})
 })

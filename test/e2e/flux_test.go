@@ -138,7 +138,7 @@ var _ = Describe("Flux", neighbour, func() {
 		r.commit(f.newTemplate("nodes"))
 		must(r.sync())
 		f.shell("kubectl annotate ippooltemplates nodes -n "+f.namespace+" "+ippoolv1.ReservedAnnotation+"=10.0.0.0/24", "")
-
+		Eventually(f.reserved).ShouldNot(BeEmpty())
 		must(r.sync())
 		r.commit(f.cluster("prod"))
 		must(r.sync())
@@ -148,7 +148,7 @@ var _ = Describe("Flux", neighbour, func() {
 		f.shell(f.gitOps("allow-update=true"), "")
 		must(r.sync())
 		Expect(get(f.site, f.cluster("prod"))).To(And(haveAnnotation(ippoolv1.AllowUpdateAnnotation), haveAnnotation(ippoolv1.StampedAnnotation)))
-		Eventually(f.reserved).Should(Equal("10.0.0.0-10.0.1.7"))
+		Eventually(f.reserved).Should(Equal("10.0.0.0-10.0.0.255"))
 	})
 
 	It("on the target does not end the hold on a pool that has half arrived, although kubectl had paused it", func() {

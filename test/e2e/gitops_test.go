@@ -99,6 +99,7 @@ var _ = Describe("A restore as backup tools do it", Label("move"), func() {
 		s, before := busySite(namespaced)
 		s.awaitMovable()
 		s.restoreAsBackupToolsDo(s.on(target))
+		s.on(target).resumeRestored()
 		s.on(target).expectLive(before)
 	})
 
@@ -110,17 +111,17 @@ var _ = Describe("A restore as backup tools do it", Label("move"), func() {
 			s.allocate("vip")
 		})
 		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Annotations", HaveKeyWithValue(ippoolv1.LedgerAnnotation, mention("10.0.0.3-10.0.0.4"))))
-		Eventually(f.reserved).ShouldNot(BeEmpty())
+		Eventually(f.listed).ShouldNot(BeEmpty())
 		t, kinds := s.on(target), s.kinds()
 
 		s.restoreKinds(t, kinds[:len(kinds)-1])
 		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "None of the ledger's Clusters"))
 		s.restoreAsBackupToolsDo(t)
-
+		t.resumeRestored()
 		t.expectLive(before)
 		f.on(target).expectCluster("prod", isTrue(ippoolv1.ReadyReason))
 		Expect(f.on(target).slices()).To(Equal(must(f.slices())))
-		Expect(f.on(target).reserved()).To(Equal(must(f.reserved())))
+		Eventually(f.on(target).reserved).Should(BeEmpty())
 	})
 
 	DescribeTable("holds the pool and says why if the ledger is", func(damage func(string) string, cause string) {
@@ -139,7 +140,7 @@ var _ = Describe("A restore as backup tools do it", Label("move"), func() {
 		t.expectLive(before)
 	},
 		Entry("cut short", func(ledger string) string { return ledger[:len(ledger)/2] }, "cut short"),
-		Entry("from a newer release", func(string) string { return `{"version":2}` }, "upgrade the IPPool manager"),
+		Entry("from a newer release", func(string) string { return `{"version":3}` }, "upgrade the IPPool manager"),
 	)
 })
 
@@ -219,6 +220,7 @@ var _ = Describe("A restore that has left something out", Label("move"), func() 
 		s.shell(s.runbook("ledger=$("), "")
 		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "0 of 5 addresses"))
 		s.restoreAsBackupToolsDo(t)
+		t.resumeRestored()
 		t.expectLive(before)
 	})
 

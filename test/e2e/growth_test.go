@@ -138,6 +138,6 @@ var _ = Describe("A slice with keepFree", capacity, func() {
 		s.expect(upToDate, isFalse(ippoolv1.ExhaustedReason, "10.1.0.0/24", "subnet a", "Append a range"))
 		Expect(f.patchTemplate("subnets: [{name: a, from: [10.1.0.10-10.1.0.14, 10.1.0.99], prefix: 24}, {name: b, from: [10.2.0.0/24], prefix: 24}]")).To(Succeed())
 		s.expect(upToDate, isTrue(ippoolv1.UpToDateReason))
-		Eventually(f.reserved).Should(Equal("10.1.0.10-10.1.0.14, 10.1.0.99"))
+		Eventually(f.listed).Should(Equal("10.1.0.10-10.1.0.14, 10.1.0.99"))
 	})
 })

@@ -115,10 +115,13 @@ var _ = Describe("The Helm chart", extra, func() {
 			HaveField("Args", Equal([]string{"--leader-elect", "--feature-gates=ClusterTopology=true", "--ippool-concurrency=20"})))))
 		Expect(get(s, dashboard).Labels).To(And(HaveKeyWithValue("release", "prometheus"), HaveKey("grafana_dashboard")))
 
+		s.expectPolicies(3)
+
 		must(helm("uninstall", "ippool", "-n", s.namespace, "--kubeconfig", s.Kubeconfig))
+		s.expectPolicies(0)
 		s.expectGone(deployment)
 		s.expectGone(webhooks)
-		for _, crd := range []string{"ippools.cluster.x-k8s.io", "ippooltemplates.cluster.x-k8s.io", "ipaddressclaimtemplates.cluster.x-k8s.io"} {
+		for _, crd := range []string{"ippools.cluster.x-k8s.io", "ippooltemplates.cluster.x-k8s.io", "ipaddressclaimtemplates.cluster.x-k8s.io", "ipreservations.cluster.x-k8s.io"} {
 			Expect(get(s, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: crd}}).DeletionTimestamp).To(BeNil())
 		}
 		follow("helm install")

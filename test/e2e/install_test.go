@@ -137,13 +137,10 @@ var _ = Describe("The release", Label("production"), func() {
 		webhooks := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-mutating-webhook-configuration"}}
 		Expect(get(s, webhooks).Annotations).To(HaveKeyWithValue("cert-manager.io/inject-ca-from", "capi-ippool-system/capi-ippool-webhook"))
 
-		policy := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-aborted-move-source"}}
-		binding := &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: policy.ObjectMeta}
-		Expect(get(s, binding).Spec.PolicyName).To(Equal(get(s, policy).Name))
+		s.expectPolicies(3)
 
 		clusterctl("delete", "--ipam", "ippool")
-		s.expectGone(policy)
-		s.expectGone(binding)
+		s.expectPolicies(0)
 		s.expectGone(deployment)
 		s.expectGone(webhooks)
 		Expect(s.has(&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ippools.cluster.x-k8s.io"}})).To(BeTrue())
@@ -190,6 +187,7 @@ var _ = Describe("The release", Label("production"), func() {
 			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ippools.cluster.x-k8s.io"}},
 			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ippooltemplates.cluster.x-k8s.io"}},
 			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ipaddressclaimtemplates.cluster.x-k8s.io"}},
+			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ipreservations.cluster.x-k8s.io"}},
 		}
 		for _, crd := range crds {
 			Expect(s.Delete(ctx, crd)).To(Succeed())

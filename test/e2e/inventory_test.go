@@ -15,16 +15,16 @@ var _ = Describe("kubectl ippool who and addresses", Label("plugin"), func() {
 		f := bareFleet()
 		f.createPoolOf("10.9.0.0/24", 24)
 		f.launch("prod")
-		f.annotate(f.template("nodes"), ippoolv1.ReservedAnnotation, "10.0.1.0/29")
+		r := f.reserve(f.namespace, "10.0.1.0/29")
 		for ip, answer := range map[string]string{
 			"10.9.0.0": "the network or broadcast address", "10.9.0.255": "the network or broadcast address", "10.0.0.1": "the gateway",
-			"10.0.2.2": "in the range of IPPoolTemplate nodes", "10.0.1.3": "a slice that is in another management cluster", "10.0.0.2": "is free",
+			"10.0.2.2": "in the range of IPPoolTemplate nodes", "10.0.1.3": "reserved by IPReservation " + r.Name, "10.0.0.2": "is free",
 		} {
 			Expect(f.kubectl("who", ip)).To(exitWith(0, answer), ip)
 		}
 		refusal := f.kubectl("who", "10.0.0.0/16")
 		Expect(refusal).To(exitWith(2, "is a subnet"))
-		Expect(f.shell(commandIn(refusal.Stderr, "List"), "")).To(MatchRegexp(`10.0.1.0-10.0.1.7 +moved away +` + f.namespace))
+		Expect(f.shell(commandIn(refusal.Stderr, "List"), "")).To(MatchRegexp(`10.0.1.0-10.0.1.7 +moved away .*` + r.Name))
 	})
 
 	It("give one answer for an IP that only a pin or a record has", func() {

@@ -271,6 +271,7 @@ var _ = Describe("A Metal3 pool", neighbour, func() {
 			metal3.WithKind("IPAddress"), metal3.WithKind("IPClaim"), ippoolKind, metal3.WithKind("IPPool"), clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind),
 		})
 
+		t.resumeRestored()
 		Eventually(t.ipClaims).Should(Equal(own))
 		t.expectLive(lab.Allocations{}, own)
 	})

@@ -83,6 +83,7 @@ var _ = DescribeTableSubtree("An ordinary move", Label("move"), func(kind, globa
 		s.expectLive(before)
 
 		s.on(target).restore(backup)
+		s.on(target).resumeRestored()
 		s.on(target).expectLive(before)
 	})
 
@@ -144,11 +145,4 @@ func (s site) backUp() string {
 	output, err := runClusterctl(lab.Move{Namespace: s.namespace, From: s.Cluster, Directory: dir})
 	Expect(err).NotTo(HaveOccurred(), output)
 	return dir
-}
-
-// restore runs clusterctl move --from-directory.
-func (s site) restore(dir string) {
-	GinkgoHelper()
-	output, err := runClusterctl(lab.Move{Namespace: s.namespace, To: s.Cluster, Directory: dir})
-	Expect(err).NotTo(HaveOccurred(), output)
 }

@@ -203,6 +203,7 @@ var _ = Describe("An IP that is in use without a claim", Label("guard"), func() 
 		f.awaitAddresses("own")
 		next := f.wrapBeside("next", "127.2.0.10-127.2.0.99", 16)
 		Expect(f.redirectTo(next.ippool)).To(Succeed())
+		f.expect(ippoolv1.DrainedCondition, isTrue(ippoolv1.DrainedReason))
 
 		Expect(f.allocate("node", viaIPPool)).To(Equal("127.2.0.11"))
 		f.add("new")

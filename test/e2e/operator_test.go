@@ -78,5 +78,10 @@ var _ = Describe("The Cluster API operator", extra, func() {
 			HaveField("Image", "localhost/ippool-manager:v0.1.0"), HaveField("Args", ConsistOf("--leader-elect", "--feature-gates=ClusterTopology=true")))))
 		Expect(get(s, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ippools.cluster.x-k8s.io"}}).Labels).To(HaveKey(clusterctlv1.ClusterctlLabel))
 		Expect(s.has(&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-mutating-webhook-configuration"}})).To(BeTrue())
+		s.expectPolicies(3)
+
+		By("removing the policies with the provider")
+		s.shell("kubectl delete ipamproviders.operator.cluster.x-k8s.io ippool -n "+s.namespace, "")
+		s.expectPolicies(0)
 	})
 })

@@ -110,11 +110,11 @@ var _ = Describe("A pause during which the only Cluster is deleted, while no man
 	It("ends with a stamped pool, whose slice is freed", Label("class"), func() {
 		f := bareFleet()
 		s := f.launch("prod")
-		Eventually(f.reserved).ShouldNot(BeEmpty())
+		Eventually(f.listed).ShouldNot(BeEmpty())
 		deleteUnseen(s)
 		s.expectGone(s.claimObject("node"))
 		s.expectEmpty()
-		Eventually(f.reserved).Should(BeEmpty())
+		Eventually(f.listed).Should(BeEmpty())
 	})
 })
 

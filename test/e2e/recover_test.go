@@ -1,20 +1,15 @@
 package e2e
 
 import (
-	"maps"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/provider"
-	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
@@ -175,61 +170,3 @@ var _ = Describe("kubectl ippool recover", Label("move", "plugin"), func() {
 		Expect(s.recoverMove()).To(exitWith(0, "stage Paused"))
 	})
 })
-
-var _ = Describe("kubectl ippool split", Label("move", "plugin"), Serial, func() {
-	It("lets both sides allocate, and leaves no IP free on both wherever it is killed", func() {
-		first, second, firstIPs, secondIPs := sharedSites()
-		second.wrap()
-		split := []string{"split", first.pool.Name, "--count", "3"}
-		run := func(s site, args ...string) outcome {
-			return s.kubectl(append(args, "--to-kubeconfig", s.moving().destination().Kubeconfig)...)
-		}
-		Expect(run(first, split...)).To(exitWith(1, "the target has no GlobalInClusterIPPool"))
-		arrived := first.moving().eagerly().complete()
-		arrived.expect(paused, isTrue(ippoolv1.ArrivingReason, "kubectl ippool split"))
-		second.expectLive(secondIPs, firstIPs)
-		Expect(run(arrived, split...)).To(exitWith(3, "swapped"))
-		Expect(run(second, "split", first.pool.Name, "--count", "90")).To(exitWith(3, "only 83 IPs are free", "Lower --count"))
-		Expect(run(second, "split", first.pool.Name, "--count=-1")).To(exitWith(2, "--count"))
-		Expect(run(second, append(split, "--dry-run")...)).To(exitWith(0, "have arrived (5)", "10.0.0.97-10.0.0.99"))
-
-		for writes := 0; second.killedAfter(writes, split...); writes++ {
-			Expect(!arrived.serves() || !second.free().Overlaps(arrived.free())).To(BeTrue(), "after %d writes", writes)
-		}
-		Expect(second.shell(strings.ReplaceAll(second.runbook("ippool split"), "--count 50", "--count 3"), "")).To(mention("split already", "# For the source", "- 10.0.0.97-10.0.0.99", "# For the target"))
-		Expect(get(second, second.poolObject())).NotTo(haveAnnotation(ippoolv1.SplitAnnotation))
-		Expect(arrived.free().String()).To(Equal("10.0.0.97-10.0.0.99"))
-		arrived.expectLive(firstIPs, secondIPs)
-		second.expectLive(secondIPs, firstIPs)
-		Expect(second.kubectl("addresses", "-A", "10.0.0.11").Stdout).To(MatchRegexp(`10.0.0.11 +moved away +` + first.namespace))
-
-		By("moving the other namespace after all, as check advises")
-		check := func() outcome { return run(second, "check") }
-		Expect(check()).To(exitWith(3, "ExcludedOnTarget", "kubectl ippool pause"))
-		Expect(arrived.kubectl("pause", arrived.ippool)).To(exitWith(0))
-		moving := must(iprange.Parse(slices.Collect(maps.Values(must(second.allocations())))...))
-		excluded := provider.Read(get(arrived, arrived.poolObject())).Excluded.Without(moving)
-		arrived.patch(arrived.poolObject(), `{"spec":{"excludedAddresses":["%s"]}}`, strings.Join(excluded.Strings(), `","`))
-		Expect(check()).To(exitWith(0))
-		secondIPs = must(second.allocations())
-		joined := second.moving().eagerly().complete()
-		arrived.expect(paused, isTrue(ippoolv1.PausedBySpecReason))
-		Expect(arrived.kubectl("resume", arrived.ippool)).To(exitWith(0))
-		joined.expectLive(secondIPs, firstIPs)
-		second.expectNotServing()
-	})
-})
-
-// free returns the IPs that the pool would hand out.
-func (s site) free() iprange.Set {
-	GinkgoHelper()
-	var addresses ipamv1.IPAddressList
-	Expect(s.List(ctx, &addresses)).To(Succeed())
-	free := provider.Read(get(s, s.poolObject())).Allocatable()
-	for _, address := range addresses.Items {
-		if address.Spec.PoolRef == s.pool {
-			free = free.Without(must(iprange.Parse(address.Spec.Address)))
-		}
-	}
-	return free
-}

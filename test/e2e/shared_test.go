@@ -4,14 +4,11 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab"
@@ -30,7 +27,7 @@ var _ = Describe("A cluster-scoped pool", Label("move"), Serial, func() {
 		s, before := busySite(global)
 		t := s.moving().eagerly().complete()
 		Eventually(func() string { return s.kubectl("status", s.pool.Name).Stdout }).Should(ContainSubstring(ippoolv1.StandbyReason))
-		Expect(s.kubectl("who", "10.0.0.50")).To(exitWith(0, s.pool.Name+", which is a copy or has moved away"))
+		Expect(s.kubectl("who", "10.0.0.50")).To(exitWith(0, s.pool.Name+", which is a copy or has moved away", "IPReservation"))
 
 		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
 		s.createPool()
@@ -61,22 +58,6 @@ var _ = Describe("A cluster-scoped pool", Label("move"), Serial, func() {
 		Expect(unrelated.Create(ctx, unrelated.ippoolObject())).To(Succeed())
 		unrelated.expect(paused, isTrue(ippoolv1.StandbyReason, "is a copy"))
 		s.expectLive(before)
-	})
-
-	It("serves on both sides once its range is split and the operator overrides the hold", func() {
-		first, second, firstIPs, secondIPs := sharedSites()
-		second.wrap()
-		arrived := first.moving().eagerly().complete()
-		arrived.expect(paused, isTrue(ippoolv1.ArrivingReason, "split the range"))
-
-		for _, step := range []string{`["10.0.0.50-10.0.0.99"]`, "10.0.0.16-10.0.0.49", "TARGET cluster.x-k8s.io/paused-"} {
-			arrived.shell(arrived.runbook(step), "")
-		}
-
-		arrived.expectLive(firstIPs, secondIPs)
-		arrived.awaitProvider()
-		Expect(arrived.allocate("new")).To(Equal("10.0.0.50"))
-		second.expectLive(secondIPs, firstIPs)
 	})
 
 	It("waits for a namespace that has no IPPool as well, and leaves with it", func() {
@@ -111,30 +92,17 @@ var _ = Describe("A cluster-scoped pool", Label("move"), Serial, func() {
 	})
 })
 
-// reservations returns the IPs that the manager's namespace keeps taken for the site's namespace, by the name of their IPAddress.
-func (s site) reservations() (lab.Allocations, error) {
-	var list ipamv1.IPAddressList
-	err := s.List(ctx, &list, client.InNamespace(lab.ManagerNamespace), client.MatchingLabels{ippoolv1.MovedFromLabel: s.namespace})
-	out := lab.Allocations{}
-	for _, address := range list.Items {
-		out[address.Name] = address.Spec.Address
-	}
-	return out, err
-}
-
 // awaitCounts returns the pool once its provider has counted all of its addresses.
 func (s site) awaitCounts() *unstructured.Unstructured {
 	GinkgoHelper()
 	s.awaitProvider()
-	Eventually(stored(s, s.ippoolObject())).Should(Satisfy(func(ippool *ippoolv1.IPPool) bool {
-		counts := ippool.Status.Addresses
-		return *counts.Used+*counts.Free == *counts.Total
-	}))
+	used := *get(s, s.ippoolObject()).Status.Addresses.Used
+	Eventually(stored(s, s.poolObject())).Should(HaveField("Object", HaveKeyWithValue("status", HaveKeyWithValue("ipAddresses", HaveKeyWithValue("used", used)))))
 	return get(s, s.poolObject())
 }
 
 var _ = Describe("A namespace that has left a shared pool", Label("move"), Serial, func() {
-	It("can be deleted on the source, where its IPs stay taken until the pool has left too", func() {
+	It("can be deleted on the source, where its IPs stay reserved", func() {
 		needsControllerManager()
 		first, second, firstIPs, _ := sharedSites()
 		second.wrap()
@@ -142,7 +110,7 @@ var _ = Describe("A namespace that has left a shared pool", Label("move"), Seria
 
 		first.remove(first.namespaceObject())
 
-		second.expect(ready, isTrue(ippoolv1.ReadyReason, "5 IPAddresses reserve IPs"))
+		Eventually(stored(second, second.ippoolObject())).Should(HaveField("Status.Addresses", And(HaveField("Used", HaveValue(BeEquivalentTo(2))), HaveField("Free", HaveValue(BeEquivalentTo(83))))))
 		By("applying the pool's manifest again, which must not make it forget who has left")
 		// kubectl replace fails if the provider writes its counts between its read and its write.
 		manifest := second.awaitCounts()
@@ -154,11 +122,11 @@ var _ = Describe("A namespace that has left a shared pool", Label("move"), Seria
 		for _, ip := range firstIPs {
 			Expect(secondIPs).NotTo(ContainElement(ip))
 		}
-		Expect(second.kubectl("who", firstIPs["named"])).To(exitWith(0, "has moved away with namespace "+first.namespace))
+		Expect(second.kubectl("who", firstIPs["named"])).To(exitWith(0, "Namespace "+first.namespace+" has taken these IPs"))
 
 		second.moving().eagerly().complete().expectLive(secondIPs, firstIPs)
 		arrived.expectLive(firstIPs, secondIPs)
-		Eventually(first.reservations).Should(BeEmpty())
+		Expect(arrived.reservedOn(first.namespace)()).To(BeEmpty())
 		second.expectNotServing()
 	})
 
@@ -176,24 +144,6 @@ var _ = Describe("A namespace that has left a shared pool", Label("move"), Seria
 		second.expectLive(secondIPs, firstIPs)
 	})
 
-	It("has its reservations turned into exclusions by the runbook, as before an uninstall", func() {
-		first, second, firstIPs, secondIPs := sharedSites()
-		second.wrap()
-		first.moving().eagerly().complete()
-		Eventually(first.addresses).Should(BeEmpty())
-
-		Expect(second.kubectl("pause", second.ippool)).To(exitWith(0))
-		ips := strings.Fields(first.shell(first.runbook("{.items[*].spec.address}"), ""))
-		Expect(ips).To(ConsistOf(slices.Collect(maps.Values(firstIPs))))
-		first.shell(first.runbook("delete ipaddresses.ipam.cluster.x-k8s.io -n capi-ippool-system"), "")
-		second.awaitProvider()
-		second.patch(second.poolObject(), `{"spec":{"excludedAddresses":["%s"]}}`, strings.Join(ips, `","`))
-		second.awaitProvider()
-		Expect(second.kubectl("resume", second.ippool)).To(exitWith(0))
-
-		second.allocate("fills-the-gap")
-		second.expectServing(firstIPs, secondIPs)
-	})
 })
 
 var _ = Describe("An address without a claim in another namespace", Label("move"), Serial, func() {

@@ -248,7 +248,7 @@ var _ = Describe("A move of a class", Label("class", "move"), func() {
 		leaving.expectCluster("prod", isTrue(ippoolv1.ReadyReason))
 		ip := leaving.allocate("node", viaTemplate("prod"))
 		Expect(staying.launch("prod").slice()).To(ConsistOf("10.0.0.10-10.0.0.17"))
-		Eventually(stored(classes.site, classes.template("nodes"))).Should(HaveField("Annotations", HaveKeyWithValue(ippoolv1.ReservedAnnotation, "10.0.0.2-10.0.0.17")))
+		Eventually(classes.listed).Should(Equal("10.0.0.2-10.0.0.17"))
 
 		arrived := leaving.move()
 
@@ -262,9 +262,9 @@ var _ = Describe("A move of a class", Label("class", "move"), func() {
 		Expect(arrived.launch("new").slice()).To(ConsistOf("10.0.0.18-10.0.0.25"))
 
 		By("keeping the slice that left reserved on the source, until the operator frees it")
-		classes.expectTemplate(ippoolv1.SlicesReclaimedCondition, isFalse(ippoolv1.ReservedElsewhereReason, "10.0.0.2-10.0.0.9", ippoolv1.ReservedAnnotation))
+		classes.expectTemplate(ippoolv1.SlicesReclaimedCondition, isFalse(ippoolv1.ReservedElsewhereReason, "10.0.0.2-10.0.0.9", "IPReservation"))
 		Expect(staying.launch("second").slice()).NotTo(ContainElement(HavePrefix("10.0.0.2-")))
-		classes.annotate(classes.template("nodes"), ippoolv1.ReservedAnnotation, "")
+		classes.shell("kubectl delete ipreservations -l "+ippoolv1.MovedFromLabel+"="+leaving.namespace, "")
 		classes.expectTemplate(ippoolv1.SlicesReclaimedCondition, isTrue(ippoolv1.SlicesReclaimedReason))
 		Expect(staying.launch("third").slice()).To(ConsistOf("10.0.0.2-10.0.0.9"))
 

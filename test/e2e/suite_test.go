@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
@@ -55,6 +56,15 @@ var _ = SynchronizedBeforeSuite(func(ctx SpecContext) []byte {
 	tools = must(lab.FindTools())
 	source = must(lab.Connect(filepath.Join(string(dir), "source", "kubeconfig")))
 	target = must(lab.Connect(filepath.Join(string(dir), "target", "kubeconfig")))
+})
+
+// Most specs have the same range on networks of their own, and while no manager runs a reservation holds on every network.
+var _ = BeforeEach(func() {
+	for _, c := range []*lab.Cluster{source, target} {
+		if CurrentSpecReport().IsSerial {
+			Expect(c.DeleteAllOf(ctx, &ippoolv1.IPReservation{})).To(Succeed())
+		}
+	}
 })
 
 var _ = SynchronizedAfterSuite(func() {}, func() {

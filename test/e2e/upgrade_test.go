@@ -100,10 +100,11 @@ var _ = Describe("What the first release stored", Label("production"), Serial, f
 		f.restore(releasedData("3db1261", "backup"))
 
 		s := f.stamped("prod-nodes")
+		s.resumeRestored()
 		s.expectLive(lab.Allocations{"node-1": "10.0.0.11", "node-2": "10.0.0.12"})
 		s.awaitRecord("node-1")
 		Expect(f.launch("new").slice()).To(ConsistOf("10.0.0.18-10.0.0.25"))
-		Eventually(f.reserved).Should(Equal("10.0.0.2-10.0.0.25"))
+		Eventually(f.reserved).Should(Equal(departedSlice))
 	})
 })
 
@@ -142,6 +143,8 @@ var _ = Describe("What the second release stored", Label("production"), Serial, 
 		f.annotate(f.classObject(), ippoolv1.ClaimsAnnotation, "api")
 		lead()
 		expectWhole(f)
+		Eventually(stored(f.site, slices)).Should(HaveField("Data", HaveKeyWithValue("slices", Not(mention("backups")))))
+		Expect(get(f.site, f.template("nodes"))).NotTo(haveAnnotation(ippoolv1.ReservedAnnotation))
 
 		By("keeping the slice of a template that had been deleted")
 		gone := fleet{site: site{Cluster: source, namespace: "second-gone", pool: f.pool}, class: client.ObjectKey{Namespace: "second-gone", Name: "bare"}}
@@ -154,6 +157,9 @@ var _ = Describe("What the second release stored", Label("production"), Serial, 
 		stays := site{Cluster: source, namespace: "second-stays", ippool: "pool", pool: ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: global, Name: "second-shared"}}
 		left := lab.Allocations{"node-1": "10.0.0.10", "node-2": "10.0.0.11"}
 		stays.expectLive(lab.Allocations{"vip": "10.0.0.12"}, left)
+		Eventually(site{Cluster: source, namespace: lab.ManagerNamespace}.addresses).Should(BeEmpty())
+		Expect(site{Cluster: source, namespace: "second-left"}.reservations()).To(ConsistOf("10.0.0.10", "10.0.0.11"))
+		stays.awaitProvider()
 		Expect(stays.kubectl("release")).To(exitWith(0))
 		stays.expectServing(left)
 	})
@@ -161,6 +167,8 @@ var _ = Describe("What the second release stored", Label("production"), Serial, 
 	It("is restored from its backup, with every IP, record and reservation", func() {
 		f := fleetOn(target)
 		f.restore(releasedData("81833bd", "backup"))
+		f.resumeRestored()
+		f.stamped("prod-nodes").resumeRestored()
 		expectWhole(f)
 	})
 })

@@ -145,12 +145,14 @@ var _ = Describe("A Cluster that gets its VIP from a template", Label("vip"), fu
 		It("has it again from a directory", func() {
 			awaitLedger()
 			t.restore(f.backUp())
+			t.resumeRestored()
 			expectRestored()
 		})
 
 		It("has it again from a backup tool, and owns its claim again", func() {
 			awaitLedger()
 			f.restoreKinds(t.site, kinds)
+			t.resumeRestored()
 			expectRestored()
 		})
 

@@ -17,6 +17,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // Group is that of the in-cluster provider.
@@ -102,4 +103,18 @@ func Inventory(pools []*provider.Pool, others ...metav1.Object) *network.Invento
 		inventory.Change(nil, obj)
 	}
 	return inventory
+}
+
+// Reservation returns an operator's reservation on a network.
+func Reservation(name, network string, addresses ...string) *ippoolv1.IPReservation {
+	r := &ippoolv1.IPReservation{ObjectMeta: Meta("", name), Spec: ippoolv1.IPReservationSpec{Addresses: addresses}}
+	r.Labels = map[string]string{ippoolv1.NetworkLabel: network}
+	return r
+}
+
+// IPs reads a list of IPs, ranges and CIDRs.
+func IPs(list string) iprange.Set {
+	set, err := iprange.ParseList(list)
+	utilruntime.Must(err)
+	return set
 }

@@ -26,6 +26,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
@@ -73,12 +74,13 @@ var ClusterChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool 
 		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) || !equality.Semantic.DeepEqual(before.Status, after.Status)
 }}
 
-// Pools calls changed for each change to a pool. moved is true if it may have taken or freed addresses.
+// Pools calls changed for each change to a pool. moved is true if it may have taken or freed addresses, or has arrived.
 func Pools(pools *provider.Pools, changed func(ctx context.Context, pool *provider.Pool, moved bool, q Queue)) source.Source {
 	return source.Func(func(ctx context.Context, q Queue) error {
 		pools.WaitForSync(ctx)
 		pools.Subscribe(func(before, after *provider.Pool) {
-			moved := before == nil || after == nil || before.Network != after.Network || !slices.Equal(before.Addresses, after.Addresses)
+			moved := before == nil || after == nil || before.Network != after.Network || !slices.Equal(before.Addresses, after.Addresses) ||
+				before.Wrapped != after.Wrapped && !stored.IsStamped(after) || stored.IsPaused(before) && !stored.IsPaused(after)
 			changed(ctx, cmp.Or(after, before), moved, q)
 		})
 		return nil
@@ -119,12 +121,12 @@ func OnChange[R comparable](changed func(ctx context.Context, before, after clie
 	}
 }
 
-// Unclaimed queues requests after CountDelay whenever a Cluster or a Machine may have taken or freed an IP.
+// Unclaimed queues requests after CountDelay whenever a Cluster, a Machine or a reservation may have taken or freed an IP.
 func Unclaimed(inventory *observe.Inventory, requests func(context.Context) []ctrl.Request) source.Source {
 	return source.Func(func(ctx context.Context, q Queue) error {
 		return inventory.Subscribe(ctx, func(cause metav1.Object, _ iprange.Set) {
 			switch cause.(type) {
-			case *clusterv1.Cluster, *clusterv1.Machine, *ippoolv1.IPAddressClaimTemplate:
+			case *clusterv1.Cluster, *clusterv1.Machine, *ippoolv1.IPAddressClaimTemplate, *ippoolv1.IPReservation:
 				for _, request := range requests(ctx) {
 					q.AddAfter(request, CountDelay)
 				}

@@ -115,6 +115,8 @@ func checkWrapped(x *facts.Index, ns *facts.Namespace) []Finding {
 		grave := slices.Contains([]string{
 			ippoolv1.HeldReason, ippoolv1.DuplicateAddressReason, ippoolv1.AddressChangedReason, ippoolv1.AddressMissingReason, ippoolv1.FencedClaimsReason,
 		}, ready.Reason)
+		// What has been made again would be written over the pool that has left.
+		grave = grave || ready.Reason == ippoolv1.ReservedReason && !x.Kind.ClusterScoped && len(x.Applying.For(ippoolv1.Moved)) > 0
 		findings = append(findings, Finding{Unsafe: grave, Reason: ready.Reason, Message: ready.Message})
 	}
 	return findings
@@ -126,6 +128,9 @@ func checkUnwrapped(x *facts.Index, ns *facts.Namespace) []Finding {
 		if p != nil {
 			findings = append(findings, unsafe(p.Reason, "%s", p.Message))
 		}
+	}
+	if len(x.Applying) > 0 {
+		findings = append(findings, unsafe(ippoolv1.ReservedReason, "%s The target would hand those out."+wrapIt, network.DescribeReservations(x.Applying)))
 	}
 	if !x.PoolMoves() {
 		findings = append(findings, unsafe(poolStaysReason, "clusterctl would leave the pool behind."+wrapIt))

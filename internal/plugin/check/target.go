@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/cluster-api-ippool/ippool/internal/plugin/split"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
@@ -35,6 +34,9 @@ func checkTarget(pool observe.Sighting, namespace string, target *observe.Snapsh
 	if len(pool.IPPools) > 0 {
 		kinds = append(kinds, provider.IPPoolGroupKind)
 	}
+	if x := facts.NewIndex(pool.Facts); len(pool.IPPools) > 0 && x.Namespace(namespace) != nil && len(x.Elsewhere(x.Namespace(namespace))) > 0 {
+		kinds = append(kinds, provider.ReservationGroupKind)
+	}
 	var missing []string
 	for _, kind := range kinds {
 		if !target.Has(kind) {
@@ -46,7 +48,7 @@ func checkTarget(pool observe.Sighting, namespace string, target *observe.Snapsh
 	var overlapping []string
 	for _, other := range target.Pools {
 		if other.Ref != pool.Ref {
-			if other.Concrete != nil && len(pool.Concrete.Shares(other.Concrete)) > 0 {
+			if other.Concrete != nil && len(pool.Concrete.Shares(other.Concrete).Intersect(shareOf(pool)).Intersect(shareOf(other))) > 0 {
 				overlapping = append(overlapping, fmt.Sprintf("%s %s", other.Ref.Kind, types.NamespacedName{Namespace: other.Ref.Namespace, Name: other.Ref.Name}))
 			}
 			continue
@@ -62,8 +64,8 @@ func checkTarget(pool observe.Sighting, namespace string, target *observe.Snapsh
 				ipsIn(pool, namespace).Intersect(other.Concrete.Excluded).Strings())
 		}
 		if other.Concrete != nil && len(pool.Concrete.Shares(other.Concrete)) > 0 {
-			report(used, "BothSidesAllocate", "The target allocates from this pool too, and both sides can hand out %s. Run kubectl ippool pause on the side that is not to have it.",
-				split.FreeOnBoth(pool.Facts, other.Facts).Strings())
+			report(used, "BothSidesAllocate", "The target allocates from this pool too, and both sides can hand out %s. Give each a share with kubectl ippool split, or run kubectl ippool pause on the side that is not to have it.",
+				freeOnBoth(pool.Facts, other.Facts).Strings())
 		}
 		clashes, leftovers, deleted := compareAddresses(pool, other, namespace)
 		const remove = " Remove them there with their finalizers, as the runbook's \"Removing the copies\" shows."
@@ -122,10 +124,6 @@ func compareAddresses(source, target observe.Sighting, namespace string) (clashe
 	}
 	for i := range target.Addresses {
 		address := &target.Addresses[i]
-		// The namespace's own reservations make way when it comes back.
-		if stored.MovedFrom(address) == namespace {
-			continue
-		}
 		name, ipTaken := byIP[address.IP]
 		ip, nameTaken := byName[address.Name]
 		if here := address.Namespace == namespace; ipTaken && (!here || name != address.Name) || here && nameTaken && ip != address.IP {
@@ -141,4 +139,17 @@ func compareAddresses(source, target observe.Sighting, namespace string) (clashe
 		}
 	}
 	return clashes, leftovers, deleted
+}
+
+func shareOf(pool observe.Sighting) iprange.Set {
+	return pool.Concrete.Allocatable().Without(facts.NewIndex(pool.Facts).Applying.IPs())
+}
+
+// freeOnBoth returns the IPs that both sides would hand out, if neither is paused and the target has begun to.
+func freeOnBoth(source, target facts.Facts) iprange.Set {
+	here, there := facts.NewIndex(source), facts.NewIndex(target)
+	if stored.IsPaused(source.Pool) || stored.IsPaused(target.Pool) || !slices.ContainsFunc(there.Namespaces, func(ns *facts.Namespace) bool { return ns.BoundCount() > 0 }) {
+		return nil
+	}
+	return here.OnNetwork().Free().Intersect(there.OnNetwork().Free())
 }

@@ -306,7 +306,6 @@ func (m interruptedMove) checkAbort() error {
 		return errors.New("the source has no IPPool, so nothing would keep a running clusterctl from deleting the originals. Finish the move, then move back")
 	}
 	for _, t := range m.target.shares() {
-		// The copies may have taken the place of its reservations.
 		if t.pool.Pool != nil && !t.pool.Marker.Standby && (t.AddressCount() > 0 || t.Ledger.IsForeign()) {
 			return fmt.Errorf("the target's %s is no copy, and without the copies it could hand out their IPs. Finish the move, then move back", t.pool.Ref.Title())
 		}

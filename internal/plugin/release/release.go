@@ -2,7 +2,6 @@
 package release
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -14,8 +13,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
-	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
-	"github.com/cluster-api-ippool/ippool/internal/util/message"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
@@ -86,16 +83,4 @@ func KeptFields(cluster *clusterv1.Cluster) (fields []string) {
 	}
 	slices.Sort(fields)
 	return fields
-}
-
-// Unreserve returns a template's reservations without some ranges, or why those may not be freed.
-// ippools are the IPPools here that were stamped from the template.
-func Unreserve(reserved, ranges iprange.Set, ippools []ippoolv1.IPPool) (iprange.Set, error) {
-	for i := range ippools {
-		if live := stored.SliceOf(&ippools[i]).Intersect(ranges); len(live) > 0 {
-			return nil, fmt.Errorf("%s belongs to IPPool %s/%s, and is freed when its Cluster is deleted: leave it out of the range",
-				message.List(live.Strings()), ippools[i].Namespace, ippools[i].Name)
-		}
-	}
-	return reserved.Without(ranges), nil
 }

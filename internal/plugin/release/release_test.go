@@ -11,6 +11,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
 )
@@ -30,20 +31,20 @@ func TestAPoolIsKeptWhileAMoveHoldsIt(t *testing.T) {
 	g, catalog := NewWithT(t), provider.FixedCatalog(nil, nil)
 	f := wrapped("home", "away")
 	f.IPPools[0].Spec.Paused = new(true)
-	g.Expect(Scope{}.MustKeep(catalog, f)).To(BeEmpty(), "a pause is no move")
+	g.Expect(Scope{}.MustKeep(catalog, observe.Sighting{Facts: f})).To(BeEmpty(), "a pause is no move")
 
 	f.Pool = nil
 	f.IPPools[0].Annotations = map[string]string{ippoolv1.LedgerAnnotation: ledger.Ledger{IPPool: "pool", IPPoolUID: "original", Pool: f.Ref.String()}.Encode()}
-	g.Expect(Scope{}.MustKeep(catalog, f)).To(ContainSubstring("add --force"), "it arrives ahead of its pool")
-	g.Expect(Scope{Force: true}.MustKeep(catalog, f)).To(BeEmpty())
-	g.Expect(Scope{Force: true, Namespace: "home"}.MustKeep(catalog, f)).To(ContainSubstring("another namespace wraps it too"))
+	g.Expect(Scope{}.MustKeep(catalog, observe.Sighting{Facts: f})).To(ContainSubstring("add --force"), "it arrives ahead of its pool")
+	g.Expect(Scope{Force: true}.MustKeep(catalog, observe.Sighting{Facts: f})).To(BeEmpty())
+	g.Expect(Scope{Force: true, Namespace: "home"}.MustKeep(catalog, observe.Sighting{Facts: f})).To(ContainSubstring("another namespace wraps it too"))
 }
 
 func TestAStampedPoolIsKeptWhileAManagerWouldStampItAgain(t *testing.T) {
 	g, catalog, f := NewWithT(t), provider.FixedCatalog(nil, nil), wrapped("home")
 	f.IPPools[0].Labels = map[string]string{ippoolv1.TemplateLabel: "nodes"}
-	g.Expect(Scope{Installed: true}.MustKeep(catalog, f)).To(ContainSubstring("Take nodes out"))
-	g.Expect(Scope{}.MustKeep(catalog, f)).To(BeEmpty())
+	g.Expect(Scope{Installed: true}.MustKeep(catalog, observe.Sighting{Facts: f})).To(ContainSubstring("Take nodes out"))
+	g.Expect(Scope{}.MustKeep(catalog, observe.Sighting{Facts: f})).To(BeEmpty())
 }
 
 func TestAnOverrideWouldBeUndoneByAPauseOrAMove(t *testing.T) {

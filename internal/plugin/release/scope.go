@@ -8,7 +8,9 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
 
 // Scope is what an operator has asked to release.
@@ -22,7 +24,9 @@ type Scope struct {
 }
 
 // MustKeep says why a pool keeps its marks, or returns nothing.
-func (s Scope) MustKeep(catalog *provider.Catalog, pool facts.Facts) string {
+func (s Scope) MustKeep(catalog *provider.Catalog, sighting observe.Sighting) string {
+	pool := sighting.Facts
+	reserved, _ := Exclusions(pool)
 	switch held := heldByMove(pool); {
 	case !catalog.Accepts(pool.Ref.GroupKind()) &&
 		slices.ContainsFunc(pool.IPPools, func(p facts.IPPool) bool { return metav1.HasAnnotation(p.ObjectMeta, ippoolv1.LedgerAnnotation) }):
@@ -31,6 +35,8 @@ func (s Scope) MustKeep(catalog *provider.Catalog, pool facts.Facts) string {
 		return "a move holds it, and another namespace wraps it too. Finish that move first. kubectl ippool resume says what it waits for."
 	case held && !s.Force:
 		return "a move holds it, and another management cluster may allocate from its range. If none does, and nothing uses the IPs that are missing here, add --force."
+	case len(reserved) > 0 && sighting.Concrete.ExclusionsField == "" && !s.IsShared(pool) && !s.Force:
+		return "only IPReservations keep it from handing out " + message.List(reserved.Strings()) + ". Take those out of its ranges, or add --force."
 	}
 	for _, p := range pool.IPPools {
 		upToDate := meta.FindStatusCondition(p.Status.Conditions, ippoolv1.UpToDateCondition)

@@ -9,6 +9,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/network"
+	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -29,7 +30,7 @@ const (
 	InUse     AddressState = "in use"
 )
 
-// TakenIP is an IP that a pool does not hand to a new claim, or a range of them that a template does not carve.
+// TakenIP is an IP that a pool does not hand to a new claim, or a range of them that an IPReservation has.
 type TakenIP struct {
 	IP        string       `json:"ip"`
 	State     AddressState `json:"state"`
@@ -42,7 +43,7 @@ type TakenIP struct {
 	Pool    string `json:"pool"`
 	// Range has the addresses that IP stands for.
 	Range iprange.Set `json:"-"`
-	// holder is empty for a template's range.
+	// holder is empty for a reservation's range.
 	holder network.Holder
 }
 
@@ -96,7 +97,7 @@ func rowOf(h network.Holder, hasLeft bool) TakenIP {
 		row.State, row.Owner = InUse, "Cluster/"+h.Cluster
 	case h.Use == network.Preallocation:
 		row.Claim = h.Claim
-	case h.HasMovedAway():
+	case h.Use == network.Address && h.Claimant == nil && stored.MovedFrom(h.Object) != "":
 		row.State, row.Namespace = MovedAway, stored.MovedFrom(h.Object)
 	case h.Use == network.GracePeriod, h.Claimant != nil && stored.DeletedForGood(h.Claimant):
 		row.State = Releasing
@@ -137,10 +138,10 @@ func (s Source) Addresses(within iprange.Set) []TakenIP {
 	rows := slices.DeleteFunc(s.taken(within), func(row TakenIP) bool {
 		return row.State == InUse && !spanned.Contains(row.holder.IP) || !s.concerns(row, own)
 	})
-	for _, t := range s.Templates {
-		for _, r := range s.reservedElsewhere(t) {
-			if slice := iprange.Of(r); within.Overlaps(slice) {
-				rows = append(rows, TakenIP{IP: slice.String(), Range: slice, State: MovedAway, Namespace: t.Namespace, Kind: ippoolv1.IPPoolTemplateKind, Pool: t.Name})
+	for _, r := range s.reservations() {
+		for _, ips := range r.IPs {
+			if part := iprange.Of(ips); within.Overlaps(part) {
+				rows = append(rows, TakenIP{IP: part.String(), Range: part, State: stateOf(r), Namespace: stored.MovedFrom(r), Kind: ippoolv1.IPReservationKind, Pool: r.Name})
 			}
 		}
 	}
@@ -160,7 +161,21 @@ func (s Source) Free() (free iprange.Set) {
 	return iprange.Of(free...)
 }
 
-// reservedElsewhere returns the reservations of a template that no pool in this management cluster has.
-func (s Source) reservedElsewhere(t *stamp.Template) iprange.Set {
-	return t.Reserved.Without(s.Spanned(t.Network()))
+// reservations returns those that have left with the namespace, or that keep addresses from one of its pools or templates.
+func (s Source) reservations() stored.Reservations {
+	return s.Inventory.Reservations().Where(func(r *stored.Reservation) bool {
+		return s.Namespace == "" || stored.MovedFrom(r) == s.Namespace ||
+			slices.ContainsFunc(s.Templates, func(t *stamp.Template) bool { return t.Network() == r.Network() && t.From.Overlaps(r.IPs) }) ||
+			slices.ContainsFunc(s.Pools, func(pool observe.Sighting) bool {
+				return pool.Concrete != nil && pool.Concrete.Network == r.Network() && pool.Concrete.Addresses.Overlaps(r.IPs) &&
+					len(facts.NewIndex(pool.Facts).Occupied(s.Namespace))+len(pool.Ref.Namespace) > 0
+			})
+	})
+}
+
+func stateOf(r *stored.Reservation) AddressState {
+	if r.Reason() == ippoolv1.InUse {
+		return InUse
+	}
+	return MovedAway
 }

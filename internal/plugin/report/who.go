@@ -11,6 +11,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
@@ -29,7 +30,7 @@ const (
 
 const gatewayRole = "the gateway"
 
-// Holder is what one pool, template, Cluster or Machine has to do with an IP.
+// Holder is what one pool, template, reservation, Cluster or Machine has to do with an IP.
 type Holder struct {
 	IP        string       `json:"ip"`
 	State     AddressState `json:"state"`
@@ -47,9 +48,9 @@ type Holder struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Template is the IPAddressClaimTemplate that the claim was made from.
 	Template string `json:"template,omitempty"`
-	// MovedFrom is the namespace that took the IP to another management cluster, and Address the IPAddress that reserves it.
-	MovedFrom string `json:"movedFrom,omitempty"`
-	Address   string `json:"address,omitempty"`
+	// MovedFrom is the namespace that took the IP to another management cluster, and Description that of its IPReservation.
+	MovedFrom   string `json:"movedFrom,omitempty"`
+	Description string `json:"description,omitempty"`
 }
 
 // Who returns all that has to do with an IP. machineOf finds the Machine or MachinePool above a claim.
@@ -59,9 +60,13 @@ func (s Source) Who(ip netip.Addr, machineOf func(claim metav1.Object) string) (
 		all = append(all, holderOf(row, machineOf))
 	}
 	for _, pool := range s.Pools {
-		if p := pool.Concrete; p != nil && (p.Addresses.Contains(ip) || p.Gateway == ip) && !slices.ContainsFunc(rows, func(row TakenIP) bool { return takesFrom(row, pool) }) {
+		if p := pool.Concrete; p != nil && (p.Addresses.Contains(ip) || p.Gateway == ip) && !slices.ContainsFunc(rows, func(row TakenIP) bool { return takesFrom(row, pool) }) &&
+			len(s.Inventory.For(p).Reserving(ip)) == 0 {
 			all = append(all, s.placeIn(pool, ip))
 		}
+	}
+	for _, r := range s.reservations().In(s.blocksAt(ip)) {
+		all = append(all, Holder{State: stateOf(r), Kind: ippoolv1.IPReservationKind, Pool: r.Name, MovedFrom: stored.MovedFrom(r), Description: r.Spec.Description})
 	}
 	for i := range all {
 		all[i].IPPool = s.ippoolOf(all[i])
@@ -70,8 +75,8 @@ func (s Source) Who(ip netip.Addr, machineOf func(claim metav1.Object) string) (
 		h := Holder{Namespace: t.Namespace, Kind: ippoolv1.IPPoolTemplateKind, Pool: t.Name}
 		inUse := slices.ContainsFunc(rows, func(row TakenIP) bool { return row.holder.IsOn(t.Network()) })
 		switch {
-		case s.reservedElsewhere(t).Contains(ip):
-			h.State = MovedAway
+		case len(s.Inventory.ReservationsOn(t.Network()).In(iprange.Single(ip))) > 0:
+			continue
 		case t.Gateways().Contains(ip) && len(all) == 0:
 			h.State, h.Role = Excluded, gatewayRole
 		case t.From.Contains(ip) && !inUse && !s.Spanned(t.Network()).Contains(ip) && !t.Gateways().Contains(ip):
@@ -102,10 +107,8 @@ func holderOf(row TakenIP, machineOf func(metav1.Object) string) Holder {
 		h.Role = strings.TrimPrefix(row.holder.Describe(provider.Ref{}, h.Namespace), "is ")
 	case use == network.Preallocation:
 		h.State = Preallocated
-	case row.holder.HasMovedAway():
-		h.State, h.MovedFrom, h.Address = Orphaned, row.Namespace, row.holder.Object.GetName()
 	case use == network.Address && h.Claim == "":
-		h.State = Orphaned
+		h.State, h.MovedFrom = Orphaned, stored.MovedFrom(row.holder.Object)
 	case use == network.Address:
 		h.State = Allocated
 	}
@@ -128,7 +131,7 @@ func (s Source) placeIn(pool observe.Sighting, ip netip.Addr) Holder {
 		h.State = Free
 	case p.Gateway == ip:
 		h.Role = gatewayRole
-	case p.Reserved.Contains(ip):
+	case p.Boundaries.Contains(ip):
 		h.Role = "the network or broadcast address"
 	}
 	return h
@@ -143,4 +146,15 @@ func (s Source) ippoolOf(h Holder) string {
 		}
 	}
 	return ""
+}
+
+// blocksAt returns the IP, and the prefix that any pool would hand out with it.
+func (s Source) blocksAt(ip netip.Addr) iprange.Set {
+	all := iprange.Single(ip)
+	for _, pool := range s.Pools {
+		if p := pool.Concrete; p != nil && p.Addresses.Contains(ip) {
+			all = append(all, iprange.Block(ip, p.AllocationPrefix))
+		}
+	}
+	return iprange.Of(all...)
 }

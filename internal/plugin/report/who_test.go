@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/guard"
@@ -32,6 +33,7 @@ func TestTheGuardWhoAndAddressesAgree(t *testing.T) {
 				{plain, objects.Address(plain, ip)}, {objects.Address(plain, ip)},
 				{objects.Claim(pool, name, stored.Want{IP: ip})}, {objects.Claim(pool, name, stored.Want{IP: ip, Recorded: true})},
 				{cluster, objects.Machine(cluster, name, ip)}, {objects.Cluster(pool.GetNamespace(), name, ip)},
+				{objects.Reservation(name, "blue", ip.String()+"/31")},
 			}).Draw(t, "holder")...)
 		}
 		pool := pools[0]
@@ -46,7 +48,9 @@ func TestTheGuardWhoAndAddressesAgree(t *testing.T) {
 			given, who := err == nil, source.Who(ip, func(metav1.Object) string { return "" })
 			g.Expect(who).NotTo(BeEmpty())
 			g.Expect(slices.ContainsFunc(who, func(h Holder) bool { return h.State == Free })).To(Equal(given), "who %s: %v", ip, who)
-			listed := slices.ContainsFunc(source.Addresses(nil), func(row TakenIP) bool { return row.Range.Contains(ip) && row.holder.IsOn(pool.Network) })
+			listed := slices.ContainsFunc(source.Addresses(nil), func(row TakenIP) bool {
+				return row.Range.Contains(ip) && (row.holder.IsOn(pool.Network) || row.Kind == ippoolv1.IPReservationKind)
+			})
 			g.Expect(listed).To(Equal(!given), "addresses, for %s", ip)
 			g.Expect(source.Free().Contains(ip)).To(Equal(given))
 		}

@@ -1,19 +1,14 @@
-// Package split divides a pool between two management clusters. It has no client.
+// Package split divides a pool or a template between two management clusters, by one reservation on each. It has no client.
 package split
 
 import (
 	"errors"
 	"fmt"
+	"math/big"
 	"slices"
-	"strings"
-
-	"go4.org/netipx"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/network"
-	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
-	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
@@ -22,110 +17,147 @@ import (
 // MaxCount is the most free IPs that a split can give to the target.
 const MaxCount = 1 << 20
 
-// Plan is the division of a cluster-scoped pool between two management clusters.
+// Side is what one management cluster has of a range.
+type Side struct {
+	// Theirs names the reservation with which it keeps out of the other side's share.
+	Theirs *stored.Reservation
+	// Reservations are those on the network, and Applying those that keep it from handing out IPs.
+	Reservations, Applying stored.Reservations
+	// Serves is true if it has the pool or the template, and not on standby.
+	Serves bool
+	// Taken has what anything there has, and Claimed what its own claims or slices do.
+	Taken, Claimed iprange.Set
+	// Mirror names the reservation with which it repeats what the other side had reserved, which that knows best. It may be nil.
+	Mirror *stored.Reservation
+	// GivenUp is what a pool on standby has reserved as it left. That reservation ends with the standby.
+	GivenUp iprange.Set
+	// Fixed has the pools that would stop serving if they were reserved.
+	Fixed iprange.Set
+}
+
+// Range is a pool or a template on two sides.
+type Range struct {
+	Source, Target Side
+	// Span has all that is to be divided. The target gets free addresses in each of Parts.
+	Span  iprange.Set
+	Parts []iprange.Set
+	// Bits is the length of the prefix that each claim gets, or zero.
+	Bits int
+}
+
+// Stage is writes to the source's reservations and to the target's.
+type Stage struct {
+	Source, Target []stored.ReservationChange
+	// Frees is true if a side may then hand out more, so that the other must first have seen the stage before.
+	Frees bool
+}
+
+// Plan is the way from the shares as they are to those that are asked for.
 type Plan struct {
-	// Given are the free IPs that pass to the target, and Arrived those that its claims have.
-	Given, Arrived iprange.Set
-	// ExcludeOnSource are those of both that no IPAddress keeps taken on the source.
-	ExcludeOnSource iprange.Set
-	// Done is true if the target allocates already, and no IP is free on both sides.
-	Done bool
+	// Given has the target's free addresses. Fewest is how many it gets in the part that has the fewest.
+	Given  iprange.Set
+	Fewest int64
+	// Next is nil once the shares are set. Every stage leaves each address to at most as many sides as it found it.
+	Next *Stage
 }
 
-// Mark returns the annotation with which the source's pool remembers a split that is under way.
-func Mark(target metav1.Object, given iprange.Set) string {
-	return string(target.GetUID()) + "=" + given.String()
+func (s Side) theirs() iprange.Set {
+	if r := s.Reservations.Like(s.Theirs); r != nil {
+		return r.IPs
+	}
+	return nil
 }
 
-// Decide gives the target the count highest free IPs, or those that an interrupted split has set aside for it.
-// A provider hands out the lowest first, and so is least likely to take one of these meanwhile.
-func Decide(source, target facts.Facts, count int64) (Plan, error) {
-	here, there := facts.NewIndex(source), facts.NewIndex(target)
-	s := Plan{Arrived: taken(there)}
-	mark, resumed := strings.CutPrefix(source.Pool.Annotations[ippoolv1.SplitAnnotation], Mark(target.Pool, nil))
-	switch shared := free(here).Intersect(free(there).Union(s.Arrived)).Union(free(there).Intersect(bound(here))); {
-	case here.Marker.Standby && !there.Marker.Standby:
-		return s, errors.New("the source's pool is a copy or has moved away, and the target's allocates. If the kubeconfigs are swapped, exchange them. Otherwise there is nothing to split")
-	case here.Marker.Standby:
-		return s, errors.New("neither side allocates from the pool. Finish the moves first: kubectl ippool recover")
-	case !there.Marker.Standby && len(shared) > 0:
-		return s, fmt.Errorf("both sides allocate already, and one can hand out these IPs of the other: %s. Add each to spec.excludedAddresses on a side that does not use it", message.List(shared.Strings()))
-	case !there.Marker.Standby:
-		return Plan{Done: true}, nil
-	}
-	for _, x := range []*facts.Index{here, there} {
-		for _, ns := range x.Namespaces {
-			if h := ns.StoredHold; ns.IsMoving() || h != nil && !h.Ending && len(move.MissingInNamespace(ns, h)) > 0 {
-				return s, fmt.Errorf("the move of namespace %s is not over. End it first: kubectl ippool recover -n %[1]s", ns.Name)
-			}
-		}
-	}
-	if twice := bound(here).Intersect(s.Arrived); len(twice) > 0 {
-		return s, fmt.Errorf("these IPs are in use on both sides: %s. Find their claims with kubectl ippool who, and release each on one side", message.List(twice.Strings()))
-	}
-	if !slices.ContainsFunc(there.Namespaces, func(ns *facts.Namespace) bool { return ns.Ledger.IsCopy() && ns.Ledger.PoolUID == source.Pool.UID }) && !resumed {
-		return s, errors.New("no namespace that uses the pool has moved from this source to this target. Check both kubeconfigs, or move one first")
-	}
-
-	if resumed {
-		earlier, err := iprange.ParseList(mark)
-		if err != nil {
-			return s, fmt.Errorf("the annotation %s of the source's pool is damaged; remove it: %w", ippoolv1.SplitAnnotation, err)
-		}
-		s.Given = earlier.Without(taken(here))
-	} else if both := free(here).Intersect(free(there)); both.Count() < count {
-		return s, fmt.Errorf("only %d IPs are free on the source and lie in the target's copy. Lower --count", both.Count())
-	} else {
-		s.Given = highest(both, count)
-	}
-	s.ExcludeOnSource = s.Given.Union(s.Arrived).Intersect(source.Pool.Allocatable).Without(taken(here))
-	return s, nil
+func (s Side) reservedFor(reasons ...ippoolv1.ReservationReason) iprange.Set {
+	return s.Applying.Besides(s.Theirs).For(reasons...).IPs()
 }
 
-// FreeOnBoth returns the IPs that both sides would hand out, if neither is paused and the target has begun to.
-func FreeOnBoth(source, target facts.Facts) iprange.Set {
-	here, there := facts.NewIndex(source), facts.NewIndex(target)
-	if stored.IsPaused(source.Pool) || stored.IsPaused(target.Pool) || len(bound(there)) == 0 {
+// byHand has what split never frees.
+func (s Side) byHand() iprange.Set {
+	return s.reservedFor("", ippoolv1.InUse)
+}
+
+// elsewhere has what may be in a third place, for all that this side knows.
+func (s Side) elsewhere() iprange.Set {
+	if s.Mirror != nil {
+		s.Applying = s.Applying.Besides(s.Mirror)
+	}
+	return s.reservedFor("", ippoolv1.InUse, ippoolv1.Moved, ippoolv1.Inherited)
+}
+
+// owned returns what the side hands out, and so knows to be in no third place. A pool that only GitOps has made knows nothing.
+func (s Side) owned(span iprange.Set, other Side) iprange.Set {
+	if !s.Serves || len(s.Claimed) == 0 && other.Serves && len(other.Claimed) > 0 {
 		return nil
 	}
-	return free(here).Intersect(free(there))
+	return span.Without(s.Applying.IPs())
 }
 
-// taken returns the IPs that an address of the pool has, or that one of its claims remembers or is pinned to.
-func taken(x *facts.Index) (ips iprange.Set) {
-	for h := range x.OnNetwork().In(iprange.Everything) {
-		if h.Pool == x.Ref && h.Use != network.GracePeriod {
-			ips = append(ips, h.Range())
+// Decide gives the target count free addresses in each part, or as many as there are. It prefers those that the target has
+// already, and then the highest, which a provider is least likely to hand out meanwhile.
+func Decide(r Range, count int64) (Plan, error) {
+	source, target, blocks := r.Source, r.Target, network.Pool{Bits: r.Bits}
+	if !source.Serves && !target.Serves {
+		return Plan{}, errors.New("neither side allocates from it. Finish the moves first: kubectl ippool recover")
+	}
+	if twice := source.Claimed.Intersect(target.Claimed); len(twice) > 0 {
+		return Plan{}, fmt.Errorf("these addresses are in use on both sides: %s. Find what has them with kubectl ippool who, and release each on one side", message.List(twice.Strings()))
+	}
+	owned := r.Span.Without(source.elsewhere()).Without(target.elsewhere()).Union(source.owned(r.Span, target)).Union(target.owned(r.Span, source))
+	free := r.Span.Without(blocks.Blocks(r.Span.Without(owned).Union(source.Taken).Union(target.Taken).Union(source.byHand()).Union(target.byHand())))
+
+	plan := Plan{Fewest: count}
+	for _, part := range r.Parts {
+		given := pick(part.Intersect(free), source.theirs(), count, r.Bits)
+		plan.Given, plan.Fewest = plan.Given.Union(given), min(plan.Fewest, blocks.Count(given))
+	}
+	targets := plan.Given.Union(source.theirs().Without(free)).Union(blocks.Blocks(target.Taken).Without(source.Applying.IPs())).Union(target.Fixed)
+	// Shares that were written by hand stay as they are.
+	if target.Serves && target.byHand().Overlaps(r.Span) {
+		targets = targets.Union(source.byHand().Without(target.byHand()))
+	}
+	targets = targets.Intersect(r.Span).Without(source.Fixed)
+
+	here := source.stages(r.Span, targets, free.Without(plan.Given), blocks.Blocks(target.Taken))
+	there := target.stages(r.Span, r.Span.Without(targets), plan.Given, blocks.Blocks(source.Taken))
+	for i := range here {
+		if len(here[i])+len(there[i]) > 0 {
+			plan.Next = &Stage{Source: here[i], Target: there[i], Frees: i == len(here)-1}
+			break
 		}
 	}
-	return iprange.Of(ips...)
+	return plan, nil
 }
 
-// bound returns the IPs that claims have.
-func bound(x *facts.Index) iprange.Set {
-	var ips iprange.Set
-	for _, ns := range x.Namespaces {
-		for _, claim := range ns.Claims {
-			if claim.Address != nil {
-				ips = append(ips, iprange.Single(claim.Address.IP)...)
-			}
-		}
+func pick(free, preferred iprange.Set, count int64, bits int) iprange.Set {
+	if len(free) == 0 {
+		return nil
 	}
-	return iprange.Of(ips...)
+	wanted := new(big.Int).Mul(big.NewInt(count), iprange.Set{iprange.Block(free[0].From(), bits)}.Size())
+	given := free.Intersect(preferred).Last(wanted)
+	return given.Union(free.Without(preferred).Last(wanted.Sub(wanted, given.Size())))
 }
 
-func free(x *facts.Index) iprange.Set {
-	return x.OnNetwork().Free()
-}
-
-// highest returns the last count addresses of a set that has as many.
-func highest(set iprange.Set, count int64) (out iprange.Set) {
-	for i := len(set) - 1; count > 0; i-- {
-		from := set[i].To()
-		for count--; count > 0 && from != set[i].From(); count-- {
-			from = from.Prev()
-		}
-		out = append(out, netipx.IPRangeFrom(from, set[i].To()))
+// stages returns the writes after which a side has reserved the other's share, and none of its own free addresses.
+// Those leave the manager's reservations only under the cover of split's own, so that a second run knows them for free.
+func (s Side) stages(span, theirs, ownFree, takenThere iprange.Set) (stages [4][]stored.ReservationChange) {
+	// Whoever's share an address is in, it stays reserved unless it is known to be free.
+	theirs = theirs.Union(s.theirs().Union(s.GivenUp).Without(ownFree).Union(takenThere.Without(s.elsewhere())).Intersect(span).Without(s.Fixed))
+	managers := s.Applying.For(ippoolv1.Moved, ippoolv1.Inherited, ippoolv1.Contested)
+	for i, edit := range [4]func(*stored.ReservationEditor){
+		func(e *stored.ReservationEditor) { e.Add(s.Theirs, managers.IPs().Intersect(ownFree)) },
+		func(e *stored.ReservationEditor) { e.TakeOff(managers, ownFree) },
+		func(e *stored.ReservationEditor) { e.Add(s.Theirs, theirs) },
+		func(e *stored.ReservationEditor) { e.Set(s.Theirs, s.theirs().Without(span).Union(theirs)) },
+	} {
+		e := s.Reservations.Edit()
+		edit(e)
+		stages[i] = e.Changes()
 	}
-	return iprange.Of(out...)
+	return stages
+}
+
+// OpenOnBoth returns the addresses in the parts that neither side has reserved.
+func (r Range) OpenOnBoth() iprange.Set {
+	return iprange.Of(slices.Concat(r.Parts...)...).Without(r.Source.Applying.IPs()).Without(r.Target.Applying.IPs())
 }

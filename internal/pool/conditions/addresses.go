@@ -115,10 +115,10 @@ func exhaustedAdvice(x *facts.Index, namespace string) string {
 	advice := "Add addresses to it, or delete claims that are not in use."
 	if template := x.Pool.Labels[ippoolv1.TemplateLabel]; template != "" {
 		advice = "Raise the variable that IPPoolTemplate " + template + " names in spec.carve.addressCountVariable on the Cluster, or the template's addressCount or keepFree. Or delete claims that are not in use."
-	} else if x.Pool.OnlyReserved {
+	} else if x.Pool.OnlyBoundaries {
 		advice = "It has only network or broadcast addresses. To hand those out, set its spec.allocateReservedIPAddresses to true. Otherwise correct its spec.prefix."
 	}
-	advice += takenByOthers(x, namespace)
+	advice += takenByOthers(x, namespace) + reservedSentence(x)
 	if count := stored.ReleasedOf(x.Pool).IPs.Intersect(x.PassedOver()).Count(); count > 0 {
 		return fmt.Sprintf("%s Or wait until %s, when the reuse grace period of %d released IPs is over.", advice, stored.ReleasedOf(x.Pool).Until.UTC().Format(time.RFC3339), count)
 	}

@@ -45,7 +45,7 @@ func movable(s *move.State, ippool *facts.IPPool, ns *facts.Namespace) metav1.Co
 	}
 	if len(s.OtherUsers(ns)) > 0 || len(s.Addresses) > ns.AddressCount() {
 		return isTrue(ippoolv1.SharedPoolReason, "Other namespaces use "+s.Ref.Title()+".",
-			"After a move the target holds it until they have arrived too, or until the range is split and the hold is ended by hand.")
+			"After a move the target holds it until they have arrived too, unless kubectl ippool split has given each side a share.")
 	}
 	if s.Pool.KeysOnUID {
 		return isTrue(ippoolv1.ProviderKeysOnUIDReason, "The provider releases an IP by its claim's UID, which a move changes.",

@@ -42,11 +42,7 @@ func duplicated(x *facts.Index, ns *facts.Namespace) (duplicates []string) {
 	for address := range ns.Addresses {
 		var holders []string
 		for _, h := range x.OnNetwork().At(address.IP) {
-			switch {
-			case h.HasMovedAway() && h.Pool == x.Ref && (stored.MovedFrom(h.Object) == ns.Name || x.HasReturned(h.Object.(*facts.Address))):
-			case h.HasMovedAway():
-				holders = append(holders, "a claim that has moved to another management cluster")
-			case h.Use == network.Address, isAnotherClusters(x, h, claims[address]):
+			if h.Use == network.Address || isAnotherClusters(x, h, claims[address]) {
 				holders = append(holders, h.Title(x.Ref, ns.Name))
 			}
 		}

@@ -31,7 +31,8 @@ func paused(s *move.State, ns *facts.Namespace) metav1.Condition {
 // IsHold reports whether a reason of the Paused condition means that a move holds the pool.
 func IsHold(reason string) bool {
 	return slices.Contains([]string{
-		ippoolv1.LedgerUnreadableReason, ippoolv1.ArrivingReason, ippoolv1.StandbyReason, ippoolv1.MovingOutReason, ippoolv1.MoveInterruptedReason,
+		ippoolv1.LedgerUnreadableReason, ippoolv1.ArrivingReason, ippoolv1.RestoredReason, ippoolv1.StandbyReason,
+		ippoolv1.MovingOutReason, ippoolv1.MoveInterruptedReason,
 	}, reason)
 }
 
@@ -62,10 +63,13 @@ func whyPaused(s *move.State, ns *facts.Namespace) metav1.Condition {
 			sentences = append(sentences, override)
 		}
 		return isTrue(ippoolv1.ArrivingReason, sentences...)
+	case ns.Ledger.Restored:
+		return isTrue(ippoolv1.RestoredReason, "The pool comes from a backup. Its claims keep their IPs, but its source may have handed out more since.",
+			"Once the source allocates no more, look for those and end the hold with: kubectl ippool resume "+ns.IPPool.Name+" -n "+ns.Name)
 	case s.Next.Standby && !s.TakesOver(ns) && (len(missing) > 0 || !hasArrived(s)):
 		return isTrue(ippoolv1.StandbyReason,
 			s.Ref.Title()+" is a copy or has moved away, so another management cluster may allocate from it.",
-			"It serves once its IPPool and addresses are moved here.", override)
+			"It serves once its IPPool and addresses are moved here, or once kubectl ippool split has given it a share.", override)
 	case ns.IsMoving() && s.RunIsBlocked(ns):
 		return isTrue(ippoolv1.MovingOutReason, blockedSentences(s, ns)...)
 	case ns.IsMoving():

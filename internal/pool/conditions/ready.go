@@ -10,6 +10,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -32,6 +33,7 @@ func ready(s *move.State, ippool *facts.IPPool, ns *facts.Namespace, paused meta
 		fencedClaims(s, ns),
 		refusedClaims(s.Index, ns),
 		waitingForIPs(s.Index, ns, true, ippoolv1.AddressMissingReason),
+		allReserved(s.Index),
 		exhausted(s.Index, ns),
 	); p != nil {
 		return isFalse(p.Reason, p.Message)
@@ -47,22 +49,24 @@ func ready(s *move.State, ippool *facts.IPPool, ns *facts.Namespace, paused meta
 		return isTrue(ippoolv1.OrphanedAddressesReason, "These IPAddresses have no claim and stay reserved: "+message.List(names)+".",
 			"If nothing uses their IPs, here or in another management cluster, delete them and remove their finalizers.")
 	}
-	return isTrue(ippoolv1.ReadyReason, reservedSentence(s.Index)...)
+	return isTrue(ippoolv1.ReadyReason)
 }
 
-// reservedSentence warns that addresses are all that keeps the IPs of namespaces that left from being handed out.
-func reservedSentence(x *facts.Index) []string {
-	reserved := len(x.Reservations)
-	for _, ns := range x.Namespaces {
-		if slices.Contains(x.Marker.Left, ns.Name) {
-			reserved += len(ns.Orphans)
-		}
-	}
-	if reserved == 0 {
+// allReserved reports a pool that has no share in this management cluster, as when GitOps has made one again that has moved away.
+func allReserved(x *facts.Index) *message.Problem {
+	if len(x.Applying) == 0 || len(x.Pool.Allocatable) == 0 || !x.Applying.IPs().Covers(x.Pool.Allocatable) {
 		return nil
 	}
-	return []string{fmt.Sprintf("%d IPAddresses reserve IPs that have moved to another management cluster. "+
-		"Delete one only when nothing uses its IP there.", reserved)}
+	return message.Problemf(ippoolv1.ReservedReason, "%s serves no new claim here.%s", x.Ref.Title(), reservedSentence(x))
+}
+
+// reservedSentence says what reservations keep from the pool, or returns nothing.
+func reservedSentence(x *facts.Index) string {
+	if len(x.Applying) == 0 {
+		return ""
+	}
+	return " " + network.DescribeReservations(x.Applying) + " To get a share from the management cluster that has them, run kubectl ippool split. " +
+		"Only once nothing uses an IP there, or can be given it, free it with kubectl ippool unreserve."
 }
 
 func notWrapped(x *facts.Index, ippool *facts.IPPool, ns *facts.Namespace) *message.Problem {

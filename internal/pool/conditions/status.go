@@ -42,16 +42,10 @@ func Status(s *move.State, ippool *facts.IPPool) (ippoolv1.IPPoolStatus, int) {
 }
 
 func deleting(ippool *facts.IPPool) metav1.Condition {
-	const untouched = "The pool, its claims and its addresses stay as they are."
-	switch template := ippool.Labels[ippoolv1.TemplateLabel]; {
-	case !stored.IsDeleting(ippool):
+	if !stored.IsDeleting(ippool) {
 		return isFalse(ippoolv1.NotDeletingReason)
-	case template != "" && slices.Contains(ippool.Finalizers, ippoolv1.SliceFinalizer):
-		return isTrue(ippoolv1.DeletingReason, untouched, "The IPPool goes once a manager has accounted for its slice in IPPoolTemplate "+template+".",
-			"If it stays, check that the --namespace and --watch-filter of some manager cover the template or this IPPool.")
-	default:
-		return isTrue(ippoolv1.DeletingReason, untouched)
 	}
+	return isTrue(ippoolv1.DeletingReason, "The pool, its claims and its addresses stay as they are.")
 }
 
 func claimCount(n int) *int32 {

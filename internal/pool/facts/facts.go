@@ -22,10 +22,8 @@ type Facts struct {
 	Now time.Time
 	// Scope is that of the manager that decides.
 	Scope stored.Scope
-	// KeepsSlices is true if the template controllers run, which take the slice finalizer off stamped IPPools.
-	KeepsSlices bool
-	Ref         provider.Ref
-	Kind        Kind
+	Ref   provider.Ref
+	Kind  Kind
 	// Pool is nil if the concrete pool does not exist or cannot be read.
 	Pool *Pool
 	// IPPools are all those whose providerRef names the pool.
@@ -35,6 +33,8 @@ type Facts struct {
 	Addresses []Address
 	// Others are what has one of the pool's IPs on its network, and is no part of the pool.
 	Others []network.Holder
+	// Reservations are all those on its network.
+	Reservations stored.Reservations
 	// Stranded are the claims whose stored poolRef names one of the IPPools.
 	Stranded []StrandedClaim
 	// Clusters covers the pool's namespace, or all namespaces for a cluster-scoped pool.
@@ -58,6 +58,8 @@ type Kind struct {
 	WakesClaims bool
 	// AddressesAreTheRecord is true if the provider keeps no allocation outside its IPAddress objects.
 	AddressesAreTheRecord bool
+	// External is true if an outside system allocates, so that nothing needs reserving when the pool leaves.
+	External bool
 	// RequestAnnotation is the annotation by which a claim asks the provider for an IP, if it has one. Such a provider
 	// looks at a claim only while that has no status.
 	RequestAnnotation string
@@ -74,8 +76,8 @@ type Pool struct {
 	// Network is the value of the network label. Bits is the length of the prefix that each claim gets, or zero for one IP.
 	Network string
 	Bits    int
-	// OnlyReserved is true if it hands out nothing, because all that it has are network or broadcast addresses.
-	OnlyReserved bool
+	// OnlyBoundaries is true if it hands out nothing, because all that it has are network or broadcast addresses.
+	OnlyBoundaries bool
 	// Preallocated has the IPs that the pool's spec keeps for a claim, each with the claim's name.
 	Preallocated map[netip.Addr]string
 	// ReuseGracePeriod is how long the IP of a deleted claim goes to no other.
@@ -93,6 +95,10 @@ type Pool struct {
 	// Needs leaves out the objects that do not exist.
 	Needs    []Credential
 	Overlaps []Overlap
+	// Companions names the reservations with which the overlapping pools in its namespace would leave beside it.
+	Companions []string
+	// GrantedToOthers is what overlapping pools have been granted on their own arrival.
+	GrantedToOthers iprange.Set
 }
 
 // Credential is a Secret or a ConfigMap that the provider needs for the pool. One that cannot be read has the Movability Unknown.

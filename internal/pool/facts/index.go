@@ -25,8 +25,10 @@ type Index struct {
 	Namespaces []*Namespace
 	// Present has the IP of every address, but for those that clusterctl has begun to delete.
 	Present ledger.Set
-	// Reservations are the addresses of the class departed, in order.
-	Reservations []*Address
+	// Departed are the addresses of that class, in order.
+	Departed []*Address
+	// Applying are the reservations that keep the pool from handing out IPs.
+	Applying stored.Reservations
 	// Stopping are the claims that keep the pool paused, because their provider must offer them no more IPs.
 	Stopping []Binding
 
@@ -44,7 +46,7 @@ const (
 	bound addressClass = iota
 	// releasing has a claim that has been deleted, and not by clusterctl.
 	releasing
-	// departed has none, and keeps an IP taken that is live in another management cluster.
+	// departed has none. An earlier release made it to keep an IP taken that is live in another management cluster.
 	departed
 	// orphan has none for any other reason.
 	orphan
@@ -68,6 +70,7 @@ func NewIndex(f Facts) *Index {
 	x, pool := &Index{Facts: f, byName: map[string]*Namespace{}}, f.Ref.String()
 	if f.Pool != nil {
 		x.Marker, x.MarkerOrigin = stored.ReadMarker(pool, f.Pool)
+		x.Applying = network.Applying(f.Reservations, f.Ref, f.Pool, f.Pool.Allocatable)
 	}
 	for i, h := range x.Marker.Holds {
 		x.add(h.Namespace).StoredHold = &x.Marker.Holds[i]
@@ -127,7 +130,7 @@ func (x *Index) indexAddresses() {
 		claim := claims[types.NamespacedName{Namespace: address.Namespace, Name: address.Claim}]
 		switch class := classOf(address, claim); class {
 		case departed:
-			x.Reservations = append(x.Reservations, address)
+			x.Departed = append(x.Departed, address)
 		case orphan:
 			ns := x.add(address.Namespace)
 			ns.Orphans = append(ns.Orphans, address)
@@ -142,7 +145,7 @@ func (x *Index) indexAddresses() {
 			}
 		}
 	}
-	slices.SortFunc(x.Reservations, func(a, b *Address) int { return a.IP.Compare(b.IP) })
+	slices.SortFunc(x.Departed, func(a, b *Address) int { return a.IP.Compare(b.IP) })
 	x.Present = ledger.SetOf(present...)
 	for ns := range own {
 		ns.Own, ns.Releasing = ledger.SetOf(own[ns]...), ledger.SetOf(released[ns]...)
@@ -167,12 +170,6 @@ func (x *Index) PoolMoves() bool {
 // IsReleasable reports whether the claim has been deleted, and the manager could finish what its provider has begun.
 func (x *Index) IsReleasable(claim Binding) bool {
 	return x.Kind.AddressesAreTheRecord && stored.DeletedForGood(claim.Claim)
-}
-
-// HasReturned reports whether a claim in the namespace that a reservation stands for has its IP again.
-func (x *Index) HasReturned(reservation *Address) bool {
-	ns := x.byName[stored.MovedFrom(reservation)]
-	return ns != nil && ns.Own.Contains(reservation.IP)
 }
 
 // Remembered returns the IPs of the claims that have lost their addresses, in the namespaces that have an IPPool.

@@ -38,6 +38,7 @@ func (x *Index) OnNetwork() network.Pool {
 		}
 		x.onNetwork = &network.Pool{
 			View: network.ViewOf(append(own, x.Others...)), Allocatable: x.Pool.Allocatable, Withheld: stored.ExcludingOf(x.Pool), Bits: x.Pool.Bits,
+			Reservations: x.Applying,
 		}
 	}
 	return *x.onNetwork
@@ -71,7 +72,7 @@ func (x *Index) IsRefused(claim Binding) bool {
 	if len(refused) == 0 || x.Pool == nil || !claim.IsPending() {
 		return false
 	}
-	return claim.Want.IsSet() || claim.IsFenced() || len(refused.Without(x.OnNetwork().Taken(refused))) == 0
+	return claim.Want.IsSet() || claim.IsFenced() || x.OnNetwork().Taken(refused).Union(x.Applying.IPs()).Covers(refused)
 }
 
 // PassedOver returns the addresses that the provider takes for free, and that the guard gives to no new claim.
@@ -84,12 +85,12 @@ func (x *Index) PassedOver() iprange.Set {
 		return claim.Want.IsSet() && (claim.Address == nil || claim.Address.IP != claim.Want.IP)
 	}
 	// Most pools have nothing but their addresses, and need no search.
-	if len(x.Others) == 0 && !stored.HasAnnotation(x.Pool, ippoolv1.ReleasedAnnotation) &&
+	if len(x.Others)+len(x.Applying) == 0 && !stored.HasAnnotation(x.Pool, ippoolv1.ReleasedAnnotation) &&
 		!slices.ContainsFunc(x.Namespaces, func(ns *Namespace) bool { return slices.ContainsFunc(ns.Claims, waits) }) {
 		return nil
 	}
 	pool := x.OnNetwork()
-	var known, unknown iprange.Set
+	known, unknown := iprange.Set{}, x.Applying.IPs()
 	for h := range pool.In(iprange.Everything) {
 		if h.Pool == x.Ref && (h.Use == network.Address || h.Use == network.Preallocation) {
 			known = append(known, h.Range())
@@ -121,6 +122,10 @@ func (x *Index) free() *int64 {
 	if x.Pool.Free == nil {
 		return nil
 	}
+	// The provider's count for a large pool is capped, so nothing can be taken from it.
+	if len(x.Applying) > 0 && len(x.Pool.Allocatable) > 0 {
+		return new(x.OnNetwork().Count(x.OnNetwork().Free()))
+	}
 	return new(*x.Pool.Free - network.Pool{Bits: x.Pool.Bits}.Count(x.PassedOver()))
 }
 
@@ -145,4 +150,26 @@ func (x *Index) Unclaimed() (all []network.Holder) {
 		}
 	}
 	return all
+}
+
+// Elsewhere returns the pool's IPs that no copy which leaves with the namespace may hand out: those that are reserved,
+// and those that something else on the network has and keeps here.
+func (x *Index) Elsewhere(ns *Namespace) iprange.Set {
+	var all iprange.Set
+	for _, r := range x.Applying {
+		switch {
+		case slices.Contains(x.Pool.Companions, r.Name):
+		case r.Reason() == ippoolv1.Moved:
+			// These are about to leave, or have come back.
+			all = append(all, r.IPs.Without(x.Present.IPs()).Without(ns.Ledger.Own.IPs())...)
+		default:
+			all = append(all, r.IPs...)
+		}
+	}
+	for _, h := range x.Others {
+		if h.Namespace != ns.Name && !x.Present.Contains(h.IP) {
+			all = append(all, h.Range())
+		}
+	}
+	return iprange.Of(all...).Intersect(x.Pool.Allocatable)
 }

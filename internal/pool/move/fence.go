@@ -26,7 +26,7 @@ func FencePool(ref provider.Ref, old, pool metav1.Object) objectmeta.Edit {
 	case old != nil && stored.HasAnnotation(old, ippoolv1.MarkerAnnotation):
 		was, _ := stored.ReadMarker(ref.String(), old)
 		marker := old.GetAnnotations()[ippoolv1.MarkerAnnotation]
-		if marker != pool.GetAnnotations()[ippoolv1.MarkerAnnotation] && (was.HasMoveState() || was.Arrived != stored.Handover{} || stored.AnnotatedForMove(pool)) {
+		if marker != pool.GetAnnotations()[ippoolv1.MarkerAnnotation] && (was.HasMoveState() || was.HasHistory() || stored.AnnotatedForMove(pool)) {
 			e.Labels.Put(ippoolv1.PoolLabel, stored.Token(ref.String()))
 			e.Annotations.Put(ippoolv1.MarkerAnnotation, marker)
 			e.Annotations.Restore(old.GetAnnotations(), clusterv1.PausedAnnotation)

@@ -31,6 +31,10 @@ func overrideHold(s *State, ns *facts.Namespace) {
 	}
 	dropHold(s, ns)
 	s.Next.Holds = append(s.Next.Holds, stored.Hold{Namespace: ns.Name, Overridden: true, Ending: true})
+	// The source of a cluster-scoped pool may go on with a share.
+	if !s.Kind.ClusterScoped && s.TakesOver(ns) {
+		s.grant(ns)
+	}
 }
 
 func hasForeignLedger(_ *State, ns *facts.Namespace) bool { return ns.Ledger.IsForeign() }
@@ -69,9 +73,9 @@ func updateHold(s *State, ns *facts.Namespace) {
 
 func hasLeft(s *State, ns *facts.Namespace) bool { return ns.HasLeft(s.Hold(ns)) }
 
-// IsSatisfied is the one rule that ends a hold: nothing asks for it, and nothing is missing.
+// IsSatisfied is the one rule that ends a hold: nothing asks for it, nothing is missing, and the ledger is no backup's.
 func (s *State) IsSatisfied(ns *facts.Namespace) bool {
-	return !ns.PausedBySpec() && !ns.IsMoving() && len(MissingInNamespace(ns, s.Hold(ns))) == 0
+	return !ns.PausedBySpec() && !ns.IsMoving() && !ns.Ledger.Restored && len(MissingInNamespace(ns, s.Hold(ns))) == 0
 }
 
 // mayEnd reports whether the hold is satisfied, and block-move is back if it was taken off.
@@ -86,6 +90,9 @@ func endsLocally(s *State, ns *facts.Namespace) bool {
 func endHold(s *State, ns *facts.Namespace) {
 	if left := hasLeft(s, ns); left || ns.Ledger.IsCopy() {
 		s.setLeft(ns, left && s.Kind.ClusterScoped)
+	}
+	if ns.Ledger.Gives != "" && IsDivided(s.Index, ns) {
+		s.Next.Spare = ns.Ledger.Gives
 	}
 	s.Hold(ns).Ending = true
 	s.commit(Notice{

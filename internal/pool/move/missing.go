@@ -33,15 +33,22 @@ func MissingInNamespace(ns *facts.Namespace, h *stored.Hold) []string {
 
 // MissingInPool returns a sentence for each thing outside the namespace that its ledger still waits for.
 func MissingInPool(x *facts.Index, ns *facts.Namespace) []string {
+	if IsDivided(x, ns) {
+		return nil
+	}
 	present := x.Present.Union(x.Remembered())
 	if ns.Ledger.Rest.IsSummary() {
 		present = present.Without(ns.Own)
 	}
 	missing := missingAddresses("in the rest of the pool", ns.Ledger.Rest, present)
-	if slices.ContainsFunc(ns.Ledger.Others, func(user string) bool { return !userHasArrived(x, user) }) {
+	if awaitsOthers(x, ns) {
 		missing = append(missing, "Other namespaces use the pool on the source: move them too, or split the range between the two sides with kubectl ippool split.")
 	}
 	return missing
+}
+
+func awaitsOthers(x *facts.Index, ns *facts.Namespace) bool {
+	return slices.ContainsFunc(ns.Ledger.Others, func(user string) bool { return !userHasArrived(x, user) })
 }
 
 // userHasArrived reports whether the namespace that a ledger's token stands for is here. One without an IPPool

@@ -66,7 +66,9 @@ func poolHasArrived(s *State, _ *facts.Namespace) bool {
 
 // takeOver makes this the management cluster that allocates.
 func takeOver(s *State, ns *facts.Namespace) {
-	s.Next.Standby = false
+	if s.Next.Standby = false; ns == s.NewestArrival() && !IsDivided(s.Index, ns) {
+		s.grant(ns)
+	}
 	if l := ns.Ledger; s.Kind.ClusterScoped && ns == s.NewestArrival() && l.PoolUID != s.Pool.UID {
 		s.Next.Arrived = stored.Handover{From: l.PoolUID, Written: l.Written.UnixMilli()}
 	}
@@ -74,12 +76,12 @@ func takeOver(s *State, ns *facts.Namespace) {
 }
 
 // comesFromElsewhere reports whether the namespace's ledger shows that another management cluster allocates from this
-// range. It does not if the ledger was written on this pool, or on one that has since handed over to this pool.
+// range. It does not if the ledger was written on this pool, on one with another share, or on one that has since handed over to this pool.
 // A ledger from a pool on standby counts only against a pool that has never been in use.
 func (s *State) comesFromElsewhere(ns *facts.Namespace) bool {
 	l, handover := ns.Ledger, s.Marker.Arrived
 	switch {
-	case !l.IsCopy(), l.PoolUID == s.Pool.UID:
+	case !l.IsCopy(), l.PoolUID == s.Pool.UID, IsDivided(s.Index, ns):
 		return false
 	case l.Standby:
 		return handover == stored.Handover{} && len(s.Marker.Left) == 0 && len(s.Addresses) == ns.AddressCount()

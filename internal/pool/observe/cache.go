@@ -36,6 +36,8 @@ func Trim(in any) (any, error) {
 		obj.Status = clusterv1.ClusterStatus{
 			Conditions: slices.Clone(slices.DeleteFunc(obj.Status.Conditions, func(c metav1.Condition) bool { return c.Type != ippoolv1.IPPoolsReadyCondition })),
 		}
+	case *ippoolv1.IPPool:
+		obj.ManagedFields = slices.Clone(slices.DeleteFunc(obj.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return !stored.IsForeignLedgerOwner(entry) }))
 	case *clusterv1.Machine:
 		var addresses clusterv1.MachineAddresses
 		for _, a := range obj.Status.Addresses {

@@ -36,7 +36,7 @@ type Inventory struct {
 func WatchInventory(ctx context.Context, informers cache.Informers, pools *provider.Pools) (*Inventory, error) {
 	x := &Inventory{Inventory: network.NewInventory(pools.Find), pools: pools}
 	for _, obj := range []client.Object{
-		&ipamv1.IPAddress{}, &ipamv1.IPAddressClaim{}, &clusterv1.Cluster{}, &clusterv1.Machine{}, &ippoolv1.IPAddressClaimTemplate{},
+		&ipamv1.IPAddress{}, &ipamv1.IPAddressClaim{}, &clusterv1.Cluster{}, &clusterv1.Machine{}, &ippoolv1.IPAddressClaimTemplate{}, &ippoolv1.IPReservation{},
 	} {
 		informer, err := informers.GetInformer(ctx, obj, cache.BlockUntilSynced(false))
 		if err != nil {

@@ -45,6 +45,18 @@ func (v *Observer) observeNetwork(o *Observation) {
 			o.Others = append(o.Others, h)
 		}
 	}
+	o.Reservations = v.inventory.ReservationsOn(o.Pool.Network)
+	for _, overlap := range o.Pool.Overlaps {
+		if other := v.knownPool(overlap.With); other != nil {
+			marker, _ := stored.ReadMarker(overlap.With.String(), other)
+			if marker.Standby {
+				continue
+			}
+			if o.Pool.GrantedToOthers = o.Pool.GrantedToOthers.Union(marker.Granted.Set); overlap.With.Namespace == o.Ref.Namespace && !o.Kind.ClusterScoped {
+				o.Pool.Companions = append(o.Pool.Companions, stored.PoolDeparture(other).Name)
+			}
+		}
+	}
 }
 
 // neighbours is what a search of all pools has found for one.

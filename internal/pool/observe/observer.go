@@ -178,12 +178,12 @@ func (v *Observer) observePool(ctx context.Context, from Store, o *Observation) 
 		return fmt.Errorf("reading %s: %w", o.Ref, err)
 	}
 	o.Concrete, o.Kind.WakesClaims, o.Kind.AddressesAreTheRecord = pool, pool.WakesClaims, pool.AddressesAreTheRecord
-	o.Kind.RequestAnnotation = pool.RequestAnnotation
+	o.Kind.RequestAnnotation, o.Kind.External = pool.RequestAnnotation, pool.External
 	o.Pool = &facts.Pool{
 		ObjectMeta: MetaOf(pool), Total: pool.Total, Free: pool.Free, Allocatable: pool.Bounds(), Network: pool.Network, Bits: pool.AllocationPrefix,
 		Preallocated: pool.Preallocated, ReuseGracePeriod: pool.ReuseGracePeriod, Cluster: pool.Cluster,
 		NotReady: pool.NotReady, IgnoresPause: pool.IgnoresPause, KeysOnUID: pool.KeysOnUID,
-		OnlyReserved: len(pool.Addresses) > 0 && len(pool.Addresses.Without(pool.Reserved)) == 0,
+		OnlyBoundaries: len(pool.Addresses) > 0 && len(pool.Addresses.Without(pool.Boundaries)) == 0,
 	}
 	return nil
 }

@@ -118,7 +118,7 @@ func (s *Snapshot) takeStock(ctx context.Context, from *snapshotStore) error {
 	}
 	for kind, list := range map[string]client.ObjectList{
 		"IPAddresses": &ipamv1.IPAddressList{}, "IPAddressClaims": &ipamv1.IPAddressClaimList{}, "Clusters": &clusterv1.ClusterList{},
-		"Machines": &clusterv1.MachineList{}, "IPAddressClaimTemplates": &ippoolv1.IPAddressClaimTemplateList{},
+		"Machines": &clusterv1.MachineList{}, "IPAddressClaimTemplates": &ippoolv1.IPAddressClaimTemplateList{}, "IPReservations": &ippoolv1.IPReservationList{},
 	} {
 		err := from.List(ctx, list, metav1.NamespaceAll, "")
 		if apierrors.IsForbidden(err) {

@@ -6,8 +6,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
-	"github.com/cluster-api-ippool/ippool/internal/pool/move"
-	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // ownAddresses returns those that the pool must own. With a move label alone, clusterctl may try to delete the pool
@@ -21,29 +19,21 @@ func (s step) ownAddresses() (addresses []*facts.Address) {
 	return addresses
 }
 
-// clearDeparted takes out the addresses that clusterctl leaves on the source of a cluster-scoped pool. It never
-// overwrites them, so on a move back they would win over the true ones, and their finalizers keep their namespace
-// from being deleted. Where the pool goes on serving, a reservation in the manager's namespace takes the place of each.
-func (s step) clearDeparted() (reserve, remove []*facts.Address) {
+// leftovers returns the addresses that clusterctl leaves on the source of a cluster-scoped pool. It never overwrites them,
+// so on a move back they would win over the true ones, and their finalizers keep their namespace from being deleted.
+// A reservation takes their place, and that of the addresses with which an earlier release reserved IPs.
+func (s step) leftovers() []*facts.Address {
 	if !s.Kind.ClusterScoped || !s.Kind.AddressesAreTheRecord {
-		return nil, nil
+		return nil
 	}
-	movedAway := s.hasMovedAway()
+	all, movedAway := slices.Clone(s.Departed), s.hasMovedAway()
 	for _, ns := range s.Namespaces {
-		switch h := ns.StoredHold; {
-		case movedAway && h != nil && ns.HasLeft(h) && !h.Partial:
-			remove = append(remove, s.copiedOrphans(ns)...)
-		case slices.Contains(s.Marker.Left, ns.Name) && s.Hold(ns) == nil && !isInTransit(ns) && !s.Uses(ns):
-			reserve = append(reserve, s.copiedOrphans(ns)...)
+		if h := ns.StoredHold; movedAway && h != nil && ns.HasLeft(h) && !h.Partial ||
+			slices.Contains(s.Marker.Left, ns.Name) && s.Hold(ns) == nil && !isInTransit(ns) && !s.Uses(ns) {
+			all = append(all, s.copiedOrphans(ns)...)
 		}
 	}
-	for _, reservation := range s.Reservations {
-		ns := s.Namespace(stored.MovedFrom(reservation))
-		if movedAway || s.HasReturned(reservation) && s.Phase(ns) == move.Serving && !isInTransit(ns) || s.isTakenBack(reservation) {
-			remove = append(remove, reservation)
-		}
-	}
-	return reserve, append(remove, reserve...)
+	return all
 }
 
 // hasMovedAway reports whether the pool has left this management cluster, with nothing on its way back.
@@ -62,11 +52,4 @@ func (s step) copiedOrphans(ns *facts.Namespace) []*facts.Address {
 	return slices.DeleteFunc(slices.Clone(ns.Orphans), func(a *facts.Address) bool {
 		return a.Owners.Fate > facts.Carried || !slices.ContainsFunc(a.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == s.Ref.Kind })
 	})
-}
-
-// isTakenBack reports whether an override gives the reservation's IP to the claim that has come back without its address.
-func (s step) isTakenBack(reservation *facts.Address) bool {
-	ns := s.Namespace(stored.MovedFrom(reservation))
-	return ns != nil && s.isOverridden(ns) &&
-		slices.ContainsFunc(ns.Claims, func(c facts.Binding) bool { return c.LostAddress() && c.Want.IP == reservation.IP })
 }

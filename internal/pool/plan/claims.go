@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -92,13 +91,23 @@ func (s step) markRecord(e *objectmeta.Editor, ns *facts.Namespace, claim facts.
 		}
 	case s.isRenumbered(ns, claim):
 		e.Annotations.Remove(ippoolv1.RecordAnnotation)
+	case s.remembersSourcesIP(ns, claim):
+		e.Annotations.Remove(ippoolv1.RecordAnnotation)
+		e.Annotations.Put(ippoolv1.AddressAnnotation, claim.Want.IP.String())
 	}
+}
+
+// remembersSourcesIP reports whether a copy has the record of an IP in the source's share which the source has not given up,
+// as has one that an aborted move left here and that was deleted there since. A pin waits for such an IP, where a record would take it.
+func (s step) remembersSourcesIP(ns *facts.Namespace, claim facts.Binding) bool {
+	own := ns.Ledger.Own
+	return claim.LostAddress() && s.Phase(ns) == move.Ending && move.IsDivided(s.Index, ns) &&
+		!own.IsSummary() && !own.Contains(claim.Want.IP) && s.Applying.IPs().Contains(claim.Want.IP)
 }
 
 // isRenumbered reports whether an overridden hold lets the claim have another IP, because it cannot have its own.
 func (s step) isRenumbered(ns *facts.Namespace, claim facts.Binding) bool {
-	return s.isOverridden(ns) && claim.LostAddress() && s.Obstacle(claim) != "" &&
-		!slices.ContainsFunc(s.Reservations, func(a *facts.Address) bool { return a.IP == claim.Want.IP && s.isTakenBack(a) })
+	return s.isOverridden(ns) && claim.LostAddress() && s.Obstacle(claim) != ""
 }
 
 func (s step) isOverridden(ns *facts.Namespace) bool {

@@ -46,7 +46,8 @@ func writesOf(state *move.State) Plan {
 	var p Plan
 	if s.Pool != nil {
 		p.Pool, p.Needs, p.OwnAddresses = s.markPool(), s.markCredentials(), s.ownAddresses()
-		p.ReserveAddresses, p.DeleteAddresses = s.clearDeparted()
+		p.DeleteAddresses = s.leftovers()
+		p.Reservations = s.editReservations(p.DeleteAddresses)
 		for _, claim := range s.releasesToFinish() {
 			if p.FinalizeClaims = append(p.FinalizeClaims, claim.Claim); claim.Address != nil {
 				p.DeleteAddresses = append(p.DeleteAddresses, claim.Address)

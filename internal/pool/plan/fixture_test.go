@@ -20,13 +20,17 @@ import (
 )
 
 // fixture is facts that plans can be applied to.
-type fixture struct{ facts.Facts }
+type fixture struct {
+	facts.Facts
+	// names has those that claims have had.
+	names map[string]bool
+}
 
 const home = "home"
 
 // newFixture returns a pool at rest, with an IPPool, a Cluster and two claims in the namespace home.
 func newFixture(clusterScoped bool) *fixture {
-	f := &fixture{facts.Facts{
+	f := &fixture{names: map[string]bool{}, Facts: facts.Facts{
 		Now: time.Unix(1e9, 0), Ref: provider.Ref{Group: "ipam", Kind: "Pool", Namespace: home, Name: "range"},
 		Kind: facts.Kind{Resource: "pools.ipam", ClusterScoped: clusterScoped, MovesHierarchy: true, WakesClaims: true, AddressesAreTheRecord: true},
 		Pool: &facts.Pool{ObjectMeta: metav1.ObjectMeta{Name: "range", UID: "pool-uid"}},
@@ -48,10 +52,10 @@ func (f *fixture) addNamespace(name string) {
 func (f *fixture) request(namespace string) *facts.Claim {
 	n := len(f.Claims)
 	name := func() string { return fmt.Sprintf("claim-%s-%d", namespace, n) }
-	for slices.ContainsFunc(f.Claims, func(c facts.Claim) bool { return c.Name == name() }) ||
-		slices.ContainsFunc(f.Addresses, func(a facts.Address) bool { return a.Name == name() }) {
+	for f.names[name()] {
 		n++
 	}
+	f.names[name()] = true
 	f.Claims = append(f.Claims, facts.Claim{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name(), CreationTimestamp: metav1.NewTime(f.Now)}})
 	return &f.Claims[len(f.Claims)-1]
 }
@@ -67,7 +71,7 @@ func (f *fixture) allocate(namespace, ip string) {
 // step applies one plan, and reports whether that changed any metadata.
 func (f *fixture) step() (Plan, bool) {
 	p := Decide(f.Facts)
-	changed := !p.Pool.IsEmpty() || len(p.Claims)+len(p.OwnAddresses)+len(p.DeleteAddresses) > 0
+	changed := !p.Pool.IsEmpty() || len(p.Reservations)+len(p.Claims)+len(p.OwnAddresses)+len(p.DeleteAddresses) > 0
 	if f.Pool != nil {
 		p.Pool.ApplyTo(f.Pool)
 	}
@@ -77,16 +81,10 @@ func (f *fixture) step() (Plan, bool) {
 	for _, a := range p.OwnAddresses {
 		a.OwnerReferences = []metav1.OwnerReference{{Kind: "Pool"}}
 	}
-	left := slices.DeleteFunc(slices.Clone(f.Addresses), func(a facts.Address) bool {
+	f.Addresses = slices.DeleteFunc(slices.Clone(f.Addresses), func(a facts.Address) bool {
 		return slices.ContainsFunc(p.DeleteAddresses, func(gone *facts.Address) bool { return gone.Namespace == a.Namespace && gone.Name == a.Name })
 	})
-	for _, a := range p.ReserveAddresses {
-		name := "moved-" + a.IP.String()
-		left = append(left, facts.Address{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "manager", Name: name, Labels: map[string]string{ippoolv1.MovedFromLabel: a.Namespace}}, Claim: name, IP: a.IP,
-		})
-	}
-	f.Addresses = left
+	f.Reservations = f.Reservations.With(p.Reservations...)
 	for _, step := range p.IPPools {
 		changed = changed || !step.Edit.IsEmpty()
 		step.Edit.ApplyTo(step.IPPool)
@@ -136,7 +134,7 @@ func (f *fixture) delete(obj metav1.Object) *fixture {
 
 // arrive turns the objects into their copies in another management cluster.
 func (f *fixture) arrive() *fixture {
-	f.Pool.UID = ""
+	f.Pool.UID, f.Reservations = "", nil
 	move.FencePool(f.Ref, nil, f.Pool).ApplyTo(f.Pool)
 	f.Pool.UID = "copied-pool-uid"
 	for _, ippool := range f.IPPools {

@@ -75,6 +75,11 @@ func describe(w Write) (text string) {
 			}
 		}
 	}
+	if after := w.Reservation.After; after != nil {
+		text += " " + after.IPs.String()
+	} else if w.Verb == WriteReservation {
+		text += " deleted"
+	}
 	if w.Edit.Finalizers != nil {
 		text += fmt.Sprint(" finalizers=", *w.Edit.Finalizers)
 	}

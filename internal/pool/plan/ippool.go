@@ -67,7 +67,7 @@ func (s step) abortLabel(ns *facts.Namespace, blocksMove bool) string {
 // finalizers returns nil if they are to stay as they are.
 func (s step) finalizers(ns *facts.Namespace, ippool *facts.IPPool) *[]string {
 	isOurs := func(finalizer string) bool {
-		return finalizer == ippoolv1.Finalizer || finalizer == ippoolv1.SliceFinalizer && (!s.KeepsSlices || ippool.Labels[ippoolv1.TemplateLabel] == "")
+		return finalizer == ippoolv1.Finalizer || finalizer == ippoolv1.SliceFinalizer
 	}
 	switch {
 	case !stored.IsDeleting(ippool) && !slices.Contains(ippool.Finalizers, ippoolv1.Finalizer):

@@ -37,7 +37,7 @@ func (s step) nextLedger(ns *facts.Namespace) string {
 			return value
 		}
 		return current
-	case ns.Ledger.IsCopy() && !s.Next.Standby:
+	case ns.Ledger.IsCopy() && !s.Next.Standby && !ns.Ledger.Restored:
 		// A namespace that came back may have been given more addresses here, and may leave again before its hold ends.
 		next := ns.Ledger.Ledger
 		next.Own = next.Own.Union(ns.Own).Without(ns.Releasing)
@@ -55,11 +55,15 @@ func (s step) freshLedger(ns *facts.Namespace) ledger.Ledger {
 	for _, other := range s.Namespaces {
 		rest = rest.Without(other.Releasing)
 	}
-	return ledger.Ledger{
+	l := ledger.Ledger{
 		IPPool: ns.IPPool.Name, IPPoolUID: ns.IPPool.UID, Pool: s.Ref.String(), PoolUID: s.Pool.UID, Written: s.Now, Standby: s.Next.Standby,
 		Clusters: clustersToName(ns), Others: s.userTokens(s.OtherUsers(ns)),
-		Own: ns.Own.Without(ns.Releasing), Rest: rest,
+		Own: ns.Own.Without(ns.Releasing), Rest: rest, Reserved: ledger.Fit(s.Elsewhere(ns)),
 	}
+	if s.Kind.ClusterScoped {
+		l.Range, l.Returns = s.Pool.Allocatable, s.Next.Spare
+	}
+	return l
 }
 
 // departureLedger follows the pool until block-move goes. From then on clusterctl may delete, and the ledger is
@@ -68,6 +72,9 @@ func (s step) freshLedger(ns *facts.Namespace) ledger.Ledger {
 func (s step) departureLedger(ns *facts.Namespace) ledger.Ledger {
 	next, h, frozen := s.freshLedger(ns), s.Hold(ns), ns.Ledger.State == stored.LedgerFrozen
 	next.Held, next.Others = frozen || !s.WantsBlockMove(ns), s.userTokens(h.Others)
+	if given := s.Reservations.Like(stored.PoolDeparture(s.Pool)); given != nil && s.Kind.ClusterScoped && !s.Marker.Standby {
+		next.Gives = given.UID
+	}
 	if !frozen {
 		return next
 	}
@@ -125,7 +132,7 @@ func fillUp(names, more []string) []string {
 // harmless for a second; one with too many would hold a restored pool for good.
 func onlyAdds(old stored.Ledger, next ledger.Ledger) bool {
 	grown := old.Ledger
-	grown.Own, grown.Rest = next.Own, next.Rest
+	grown.Own, grown.Rest, grown.Reserved = next.Own, next.Rest, next.Reserved
 	return old.State == stored.LedgerAtRest && grown.SameAs(next) && !old.Written.After(next.Written) &&
-		old.Own.Without(next.Own).IsEmpty() && old.Rest.Without(next.Own.Union(next.Rest)).IsEmpty()
+		old.Own.Without(next.Own).IsEmpty() && old.Rest.Without(next.Own.Union(next.Rest)).IsEmpty() && next.Reserved.Covers(old.Reserved)
 }

@@ -6,6 +6,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
@@ -14,12 +15,13 @@ type Verb string
 
 // The verbs, in the order in which they are applied.
 const (
-	// PatchPool comes first, since the marker records each decision before anything else acts on it.
+	// WriteReservation comes before the pool serves without what has left, and before an address makes way.
+	WriteReservation Verb = "write reservation"
+	// PatchPool is next, since the marker records each decision before anything else acts on it.
 	PatchPool       Verb = "patch pool"
 	PatchCredential Verb = "patch credential" //nolint:gosec // It is no credential.
 	PatchClaim      Verb = "patch claim"
 	OwnAddress      Verb = "own address"
-	ReserveAddress  Verb = "reserve address"
 	DeleteAddress   Verb = "delete address"
 	FinalizeClaim   Verb = "finalize claim"
 	// PatchIPPool comes last, so block-move goes, and a ledger is reset, only after all of the above.
@@ -34,7 +36,8 @@ type Write struct {
 	Object metav1.Object
 	Locked bool
 	Edit   objectmeta.Edit
-	// ClearStatus is for PatchClaim, and Status for PatchStatus.
+	// Reservation is for WriteReservation, ClearStatus for PatchClaim, and Status for PatchStatus.
+	Reservation stored.ReservationChange
 	ClearStatus bool
 	Status      ippoolv1.IPPoolStatus
 }
@@ -44,6 +47,9 @@ type Write struct {
 // Those with one verb may be made in any order, and the next verb only if all have succeeded. Only the writes to
 // IPPools are apart from each other: a failure there keeps back the status of that one IPPool.
 func InOrder(f facts.Facts, p Plan) (all []Write) {
+	for _, c := range p.Reservations {
+		all = append(all, Write{Verb: WriteReservation, Object: c.Object(), Locked: true, Reservation: c})
+	}
 	if !p.Pool.IsEmpty() {
 		all = append(all, Write{Verb: PatchPool, Object: f.Pool, Locked: true, Edit: p.Pool})
 	}
@@ -56,9 +62,6 @@ func InOrder(f facts.Facts, p Plan) (all []Write) {
 	}
 	for _, a := range p.OwnAddresses {
 		all = append(all, Write{Verb: OwnAddress, Object: a, Locked: true})
-	}
-	for _, a := range p.ReserveAddresses {
-		all = append(all, Write{Verb: ReserveAddress, Object: a})
 	}
 	for _, a := range p.DeleteAddresses {
 		all = append(all, Write{Verb: DeleteAddress, Object: a, Locked: true, Edit: objectmeta.Edit{Finalizers: &[]string{}}})

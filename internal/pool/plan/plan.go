@@ -6,18 +6,18 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // Plan is the writes that bring a pool one step closer to what it should be. InOrder says how to make them.
 type Plan struct {
-	Pool   objectmeta.Edit
-	Needs  []CredentialEdit
-	Claims []ClaimEdit
+	Reservations []stored.ReservationChange
+	Pool         objectmeta.Edit
+	Needs        []CredentialEdit
+	Claims       []ClaimEdit
 	// OwnAddresses are to get the pool as their owner.
 	OwnAddresses []*facts.Address
-	// ReserveAddresses are each to have a reservation of their IP in the manager's namespace.
-	ReserveAddresses []*facts.Address
 	// DeleteAddresses are to go whatever their finalizers.
 	DeleteAddresses []*facts.Address
 	// FinalizeClaims are to lose their provider's finalizer.

@@ -199,7 +199,7 @@ var _ = Describe("A departure", func() {
 		f.settle().pauseForMove(true).settle()
 		f.IPPools, f.Claims, f.Clusters = f.IPPools[1:], nil, f.Clusters[1:]
 		Expect(f.settle().Pool.ObjectMeta).NotTo(bePaused)
-		Expect(f.condition(ippoolv1.ReadyCondition)).To(because(ippoolv1.ReadyReason, "2 IPAddresses reserve IPs"))
+		Expect(f.Reservations.IPs().String()).To(Equal("10.0.0.1-10.0.0.2"))
 
 		f.addNamespace(home)
 		f.IPPools[1].UID = "again"
@@ -240,7 +240,7 @@ var _ = Describe("An arrival", func() {
 			}
 			f.allocate(home, netip.AddrFrom16(ip).String())
 		}
-		all := f.settle().arrive().Addresses
+		all := f.settle().pauseForMove(true).settle().arrive().pauseForMove(false).Addresses
 		f.Addresses = all[1:]
 		Expect(f.settle().condition(ippoolv1.PausedCondition)).To(because(ippoolv1.ArrivingReason, "12001 addresses in this namespace do not match the ledger's 12002"))
 		f.Addresses = all

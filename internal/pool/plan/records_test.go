@@ -106,26 +106,26 @@ var _ = Describe("The addresses that a cluster-scoped pool leaves on the source"
 		leave(f)
 		f.IPPools = append([]facts.IPPool{{IPPool: ippool}}, f.IPPools...)
 		f.Claims = claims[:1]
-		Expect(f.settle().Addresses).To(HaveLen(2))
+		Expect(f.settle().Reservations.IPs().String()).To(Equal("10.0.0.1-10.0.0.2"))
 
 		delete(f.Pool.Annotations, clusterv1.PausedAnnotation)
-		Expect(f.settle().Addresses).To(ConsistOf(HaveField("IP", netip.MustParseAddr("10.0.0.2"))))
+		Expect(f.settle().Reservations.IPs().String()).To(Equal("10.0.0.2"))
 		Expect(f.Claims[0].Annotations).To(HaveKey(ippoolv1.RecordAnnotation))
 	})
 
-	It("become reservations if it goes on, which are no duplicates of the namespace's own when that comes back", func() {
+	It("become reservations if it goes on, which go when the namespace has come back", func() {
 		f := newFixture(true)
 		f.addNamespace("stays")
 		f.settle().pauseForMove(true).settle()
 		ippool, claims, addresses := f.ippool().DeepCopy(), slices.Clone(f.Claims), slices.Clone(f.Addresses)
-		Expect(leave(f).Addresses).To(And(HaveLen(2), HaveEach(HaveField("Namespace", "manager"))))
+		Expect(leave(f).Addresses).To(BeEmpty())
 
 		ippool.UID = "back"
 		f.IPPools, f.Claims, f.Addresses = append([]facts.IPPool{{IPPool: ippool}}, f.IPPools...), claims, append(f.Addresses, addresses...)
 		f.Clusters = append([]facts.Cluster{{Namespace: home, Name: "cluster-home"}}, f.Clusters...)
-		Expect(f.pauseForMove(true).settle().Addresses).To(HaveLen(4), "the return could still be called off")
+		Expect(f.pauseForMove(true).settle().Reservations.IPs().String()).To(Equal("10.0.0.1-10.0.0.2"), "the return could still be called off")
 		Expect(f.condition(ippoolv1.ReadyCondition).Reason).To(Equal(ippoolv1.HeldReason))
-		Expect(f.pauseForMove(false).settle().Addresses).To(And(HaveLen(2), HaveEach(HaveField("Namespace", home))))
+		Expect(f.pauseForMove(false).settle().Reservations).To(BeEmpty())
 	})
 })
 

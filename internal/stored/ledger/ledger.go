@@ -16,8 +16,8 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
-// Version is the format that Encode writes.
-const Version = 1
+// Version is the newest format. Encode writes version 1 unless the ledger has Reserved, which a reader of that would overlook.
+const Version = 2
 
 const (
 	// maxTextRanges is the size up to which a set is written for people to read.
@@ -25,6 +25,8 @@ const (
 	// maxPacked bounds the packed sets, so that in base64 they leave 32 KiB of the 256 KiB
 	// that Kubernetes allows for an object's annotations.
 	maxPacked = 168 << 10
+	// maxReserved is the part of that which Reserved may take.
+	maxReserved = 64 << 10
 )
 
 // Ledger says what a pool consisted of, as seen from one namespace.
@@ -47,9 +49,16 @@ type Ledger struct {
 	Others []string
 	// Own has the IPs of the namespace's claims, and Rest every other IP of the pool.
 	Own, Rest Set
+	// Reserved has the IPs of the pool that were reserved, or taken by something that does not move with the namespace.
+	Reserved iprange.Set
+	// Range has all that a cluster-scoped pool may hand out, reserved or not. A copy of one may have another spec.
+	Range iprange.Set
+	// Gives identifies the reservation with which a cluster-scoped pool gives up its share as its last namespace leaves.
+	// Returns identifies such a reservation of the target, whose share has lain idle since.
+	Gives, Returns types.UID
 }
 
-// document is format version 1, less its last member, the checksum.
+// document is the format, less its last member, the checksum.
 type document struct {
 	Version   int         `json:"version"`
 	IPPool    string      `json:"ippool"`
@@ -63,6 +72,10 @@ type document struct {
 	Others    []string    `json:"others,omitempty"`
 	Own       setDocument `json:"own,omitzero"`
 	Rest      setDocument `json:"rest,omitzero"`
+	Reserved  setDocument `json:"reserved,omitzero"`
+	Range     setDocument `json:"range,omitzero"`
+	Gives     types.UID   `json:"gives,omitempty"`
+	Returns   types.UID   `json:"returns,omitempty"`
 }
 
 // setDocument has one of three forms: Ranges, Packed, or Count and Digest.
@@ -75,14 +88,27 @@ type setDocument struct {
 
 // Encode returns the annotation's value.
 func (l Ledger) Encode() string {
-	own := encodeSet(l.Own, maxPacked)
+	reserved, span := encodeSet(Set{ranges: Fit(l.Reserved)}, maxReserved), encodeSet(Set{ranges: l.Range}, maxReserved)
+	room := maxPacked - len(reserved.Packed) - len(span.Packed)
+	own := encodeSet(l.Own, room)
 	doc := document{
-		Version: Version, IPPool: l.IPPool, IPPoolUID: l.IPPoolUID, Pool: l.Pool, PoolUID: l.PoolUID,
+		Version: 1, IPPool: l.IPPool, IPPoolUID: l.IPPoolUID, Pool: l.Pool, PoolUID: l.PoolUID,
 		Written: l.Written.UnixMilli(), Held: l.Held, Standby: l.Standby, Clusters: l.Clusters, Others: l.Others,
-		Own: own, Rest: encodeSet(l.Rest, maxPacked-len(own.Packed)),
+		Own: own, Rest: encodeSet(l.Rest, room-len(own.Packed)), Reserved: reserved, Range: span, Gives: l.Gives, Returns: l.Returns,
+	}
+	if len(l.Reserved) > 0 {
+		doc.Version = Version
 	}
 	data, _ := json.Marshal(doc) //nolint:errchkjson // Strings and numbers always marshal.
 	return seal(string(data[:len(data)-1]))
+}
+
+// Fit returns a set with enough of its gaps filled to be stored as Reserved. A summary of that could keep no IP taken.
+func Fit(set iprange.Set) iprange.Set {
+	for len(set) > maxTextRanges && len(pack(set)) > maxReserved {
+		set = set.Coarsen(len(set) * 3 / 4)
+	}
+	return set
 }
 
 const checksumKey = `,"checksum":"`
@@ -103,23 +129,21 @@ func Decode(value string) (Ledger, error) {
 	switch {
 	case doc.Version > Version:
 		return Ledger{}, fmt.Errorf("it has format version %d and this release reads up to %d, so upgrade the IPPool manager", doc.Version, Version)
-	case err != nil || doc.Version != Version:
+	case err != nil || doc.Version < 1:
 		return Ledger{}, errors.New("it is cut short or is no ledger")
 	case seal(open) != value:
 		return Ledger{}, errors.New("it was edited and does not match its checksum")
 	}
-	own, err := doc.Own.decode()
-	if err != nil {
-		return Ledger{}, err
-	}
-	rest, err := doc.Rest.decode()
-	if err != nil {
-		return Ledger{}, err
+	var sets [4]Set
+	for i, set := range []setDocument{doc.Own, doc.Rest, doc.Reserved, doc.Range} {
+		if sets[i], err = set.decode(); err != nil {
+			return Ledger{}, err
+		}
 	}
 	return Ledger{
 		IPPool: doc.IPPool, IPPoolUID: doc.IPPoolUID, Pool: doc.Pool, PoolUID: doc.PoolUID,
 		Written: time.UnixMilli(doc.Written).UTC(), Held: doc.Held, Standby: doc.Standby, Clusters: doc.Clusters, Others: doc.Others,
-		Own: own, Rest: rest,
+		Own: sets[0], Rest: sets[1], Reserved: sets[2].ranges, Range: sets[3].ranges, Gives: doc.Gives, Returns: doc.Returns,
 	}, nil
 }
 
@@ -128,7 +152,8 @@ func (l Ledger) SameAs(other Ledger) bool {
 	return l.IPPool == other.IPPool && l.IPPoolUID == other.IPPoolUID && l.Pool == other.Pool && l.PoolUID == other.PoolUID &&
 		l.Held == other.Held && l.Standby == other.Standby &&
 		slices.Equal(l.Clusters, other.Clusters) && slices.Equal(l.Others, other.Others) &&
-		l.Own.Equal(other.Own) && l.Rest.Equal(other.Rest)
+		l.Own.Equal(other.Own) && l.Rest.Equal(other.Rest) &&
+		slices.Equal(l.Reserved, other.Reserved) && slices.Equal(l.Range, other.Range) && l.Gives == other.Gives && l.Returns == other.Returns
 }
 
 func encodeSet(s Set, budget int) setDocument {

@@ -92,7 +92,7 @@ func TestAnUnreadableLedgerSaysWhy(t *testing.T) {
 		"":        "cut short",
 		good[:40]: "cut short",
 		strings.Replace(good, "10.0.0.1", "10.0.0.2", 1): "edited",
-		`{"own":[1,2],"version":2}`:                      "format version 2",
+		`{"own":[1,2],"version":3}`:                      "format version 3",
 		seal(`{"version":1,"own":{"ranges":"b-a"}`):      "is no IP address",
 		seal(`{"version":1,"own":{"packed":"Hw=="}`):     "malformed",
 		seal(`{"version":1,"rest":{"digest":"00"}`):      "without a count",

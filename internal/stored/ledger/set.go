@@ -51,6 +51,11 @@ func (s Set) Ranges() []string {
 	return s.ranges.Strings()
 }
 
+// IPs returns the members. A summary has none that it knows of.
+func (s Set) IPs() iprange.Set {
+	return s.ranges
+}
+
 // Contains reports whether the set has the IP. A summary has none that it knows of.
 func (s Set) Contains(ip netip.Addr) bool {
 	return s.ranges.Contains(ip)

@@ -4,6 +4,7 @@ package lookup
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -120,8 +121,17 @@ func OutlivesCluster(ctx context.Context, from client.Reader, pool metav1.Object
 }
 
 // Uncarved returns those of some addresses that may go into a new slice on a network: the ones that are neither in
-// a pool or reserved, as taken has them, nor in use.
+// a pool, as taken has them, nor reserved, nor in use.
 func (r Reader) Uncarved(network string, from, taken iprange.Set) iprange.Set {
-	free := from.Without(taken)
+	free := from.Without(taken).Without(r.Inventory.ReservationsOn(network).In(from).IPs())
 	return free.Without(r.Inventory.On(network).Taken(free))
+}
+
+// Site returns the token that stands for this management cluster.
+func (r Reader) Site(ctx context.Context) (string, error) {
+	system := &corev1.Namespace{}
+	if err := r.Cache.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, system, client.UnsafeDisableDeepCopy); err != nil {
+		return "", fmt.Errorf("reading the namespace that identifies this management cluster: %w", err)
+	}
+	return stored.Token(string(system.UID)), nil
 }

@@ -56,7 +56,7 @@ func (s stamping) place(free iprange.Set, pool *unstructured.Unstructured) (ipra
 	want, slice, err := s.Template.Place(s.class, s.cluster, free)
 	if err == nil {
 		want.Spec.PutInto(pool)
-		pool.SetAnnotations(map[string]string{ippoolv1.AppliedAnnotation: want.Encode()})
+		pool.SetAnnotations(map[string]string{ippoolv1.AppliedAnnotation: want.Encode(), ippoolv1.CarvedByAnnotation: s.site})
 	}
 	return slice, err
 }
@@ -117,7 +117,7 @@ func (s stamping) takeOver() Step {
 func (s stamping) identify(obj metav1.Object) {
 	identity := map[string]string{
 		clusterv1.ClusterNameLabel: s.cluster.Name, ippoolv1.TemplateLabel: s.Name,
-		// A Cluster can change its class, and the slice stays with the template that reserved it.
+		// A Cluster can change its class, and the slice stays with the template that carved it.
 		ippoolv1.TemplateNamespaceLabel: cmp.Or(stored.TemplateOf(obj).Namespace, s.class.Namespace),
 	}
 	if filter, ok := s.cluster.Labels[clusterv1.WatchLabel]; ok {
@@ -132,13 +132,10 @@ func (s stamping) identify(obj metav1.Object) {
 	}
 }
 
-// markIPPool gives the IPPool its identity, and the record of its slice from which the template's reservation follows.
+// markIPPool gives the IPPool its identity, and the list of its slice.
 func (s stamping) markIPPool(ippool *ippoolv1.IPPool) {
 	s.identify(ippool)
 	if slice := s.Concrete.Addresses.Intersect(s.Template.From).Union(stored.SliceOf(ippool)); len(slice) > 0 && stored.IsStamped(s.Concrete) {
 		metav1.SetMetaDataAnnotation(&ippool.ObjectMeta, ippoolv1.SliceAnnotation, slice.String())
-		if !slices.Contains(ippool.Finalizers, ippoolv1.SliceFinalizer) {
-			ippool.Finalizers = append(ippool.Finalizers, ippoolv1.SliceFinalizer)
-		}
 	}
 }

@@ -25,6 +25,8 @@ type Facts struct {
 	Class *clusterv1.ClusterClass
 	// StampsPools is false if IPPoolTemplates are turned off.
 	StampsPools bool
+	// Site is the token of this management cluster.
+	Site string
 	// Pools and Claims have an entry for each template that the Cluster or its class names.
 	Pools  []Pool
 	Claims []Claims

@@ -34,16 +34,13 @@ type Pool struct {
 	Addresses []ipamv1.IPAddress
 }
 
-// WithReservations ends the advice to create a template. Without the list, it would carve slices that are live elsewhere.
-const WithReservations = "with the annotation " + ippoolv1.ReservedAnnotation + " that it has in any other management cluster."
-
 // stamping is one pool of one Cluster.
 type stamping struct {
 	Pool
 	cluster *clusterv1.Cluster
 	class   *clusterv1.ClusterClass
-	// name is that of the pool and of the IPPool.
-	name string
+	// name is that of the pool and of the IPPool, and site the token of this management cluster.
+	name, site string
 }
 
 func (p *Plan) addPools(f Facts) {
@@ -54,7 +51,7 @@ func (p *Plan) addPools(f Facts) {
 	recorded := message.Names(f.Cluster.Annotations[ippoolv1.StampedAnnotation])
 	all := slices.Clone(recorded)
 	for _, pool := range f.Pools {
-		s := stamping{Pool: pool, cluster: f.Cluster, class: f.Class, name: ippoolv1.StampedName(f.Cluster.Name, pool.Name)}
+		s := stamping{Pool: pool, cluster: f.Cluster, class: f.Class, site: f.Site, name: ippoolv1.StampedName(f.Cluster.Name, pool.Name)}
 		step := s.next()
 		step.Subject = ippoolv1.IPPoolTemplateKind + " " + pool.Name
 		p.Wanted, p.Steps = true, append(p.Steps, step)
@@ -82,7 +79,7 @@ func (s stamping) next() Step {
 	case s.IPPool != nil && !stored.IsStamped(s.IPPool):
 		return Step{Wait: readiness(s.IPPool)}
 	case s.IPPool != nil && paused:
-		return Step{Writes: s.recordGrowth(), Wait: readiness(s.IPPool)}
+		return Step{Wait: readiness(s.IPPool)}
 	case paused && s.Unusable == nil && s.Template.WantsNoPool(s.class, s.cluster):
 		return Step{}
 	case paused:
@@ -94,7 +91,7 @@ func (s stamping) next() Step {
 		return Step{Wait: readiness(s.IPPool), IPPool: s.IPPool, UpToDate: unknown(unusable)}
 	case message.ReasonOf(unusable) == ippoolv1.TemplateNotFoundReason && s.wasStamped():
 		return Step{Wait: message.Problemf(ippoolv1.PoolMissingReason, "IPPool %s was stamped before, and neither it nor its template is here. "+
-			"If a move or a restore is under way, finish it. Otherwise create the template again, "+WithReservations, s.name)}
+			"If a move or a restore is under way, finish it. Otherwise create the template again.", s.name)}
 	case unusable != nil:
 		return Step{Wait: unusable}
 	case s.Concrete == nil:

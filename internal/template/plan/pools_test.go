@@ -92,14 +92,6 @@ func TestALivePoolServesWhateverBecomesOfItsTemplate(t *testing.T) {
 	g.Expect(f.reason()).To(Equal(ippoolv1.ReadyReason))
 }
 
-func TestAGrownSliceIsRecordedEvenIfItsClusterIsPausedFirst(t *testing.T) {
-	g, f := NewWithT(t), stamped().withTemplate("", "addressCount: 6")
-	g.Expect(f.step()).To(ConsistOf("writing InClusterIPPool"))
-	f.Cluster.Spec.Paused = new(true)
-	g.Expect(f.settle()).To(ConsistOf("writing IPPool"))
-	g.Expect(stored.SliceOf(f.Pools[0].IPPool).String()).To(Equal("10.0.0.1-10.0.0.6"))
-}
-
 func TestASliceGrowsAheadOfItsClaimsUpToItsMaximum(t *testing.T) {
 	g, f := NewWithT(t), stamped().withTemplate("", "addressCount: 4, keepFree: 4, maxAddressCount: 5")
 	f.Pools[0].Claims = []ipamv1.IPAddressClaim{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}, {ObjectMeta: metav1.ObjectMeta{Name: "b"}}}

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +12,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
@@ -27,6 +29,8 @@ type TemplateFacts struct {
 	Waiting []User
 	// Own has the template's slices in this management cluster, Taken all that it may not carve, and Spanned the addresses of all pools on its network.
 	Own, Taken, Spanned iprange.Set
+	// Reservations are those on its network.
+	Reservations stored.Reservations
 	// Leftovers are its pools that have outlived their Clusters.
 	Leftovers []*provider.Pool
 }
@@ -52,7 +56,8 @@ func TemplateStatus(f TemplateFacts) ippoolv1.IPPoolTemplateStatus {
 		status.RoomForClusters = new(int64)
 		status.Addresses, status.Subnets, *status.RoomForClusters = t.Capacity(f.Own, f.Taken)
 		if noRoom := countWithoutRoom(t, f.Taken, waiting); noRoom > 0 {
-			problem = message.Problemf(ippoolv1.ExhaustedReason, "spec.carve has no room for %d of the Clusters. %s", noRoom, howToMakeRoom(t.Spec.Carve))
+			problem = message.Problemf(ippoolv1.ExhaustedReason, "spec.carve has no room for %d of the Clusters. %s", noRoom,
+				strings.TrimSpace(howToMakeRoom(t.Spec.Carve)+" "+ExplainReservations(t, f.Reservations)))
 		}
 		set(ippoolv1.SlicesReclaimedCondition, reclaimed(f))
 	}
@@ -101,10 +106,10 @@ func reclaimed(f TemplateFacts) metav1.Condition {
 	slices.Sort(leftovers)
 
 	var reason, text string
-	if elsewhere := t.Reserved.Without(f.Spanned); len(elsewhere) > 0 {
-		reason, text = ippoolv1.ReservedElsewhereReason, "These slices are reserved for pools that are not in this management cluster: "+message.List(elsewhere.Strings())+
-			". They are listed in the annotation "+ippoolv1.ReservedAnnotation+". Once nothing uses one, free it with: kubectl ippool unreserve "+t.Name+" RANGE -n "+t.Namespace+
-			"\nIf another management cluster carves from this template too, the two can pick the same addresses: reserve a part of the range on each for the other."
+	// Another management cluster's share is not meant to come back.
+	byManager := f.Reservations.For(ippoolv1.Moved, ippoolv1.Inherited, ippoolv1.Contested)
+	if elsewhere := byManager.In(t.From.Without(f.Spanned)); len(elsewhere) > 0 {
+		reason, text = ippoolv1.ReservedElsewhereReason, ExplainReservations(t, elsewhere)
 	}
 	if len(leftovers) > 0 {
 		reason, text = ippoolv1.PoolOutlivesClusterReason, "These slices stay taken, because their Cluster is gone and their pool is not: "+message.List(leftovers)+

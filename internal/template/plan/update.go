@@ -147,13 +147,3 @@ func (s stamping) extension(pool provider.Layout, want stamp.Desired, least, mos
 		return s.Template.Extend(pool, want, free, least, most)
 	}}
 }
-
-// recordGrowth brings the slice annotation of a paused Cluster's IPPool up to date. A move would otherwise take
-// addresses along that the pool has just been given, and that the template has not reserved.
-func (s stamping) recordGrowth() []Write {
-	if stored.IsDeleting(s.IPPool) || stored.AnnotatedForMove(s.IPPool) || s.unusable() != nil || s.Concrete == nil ||
-		len(s.Concrete.Addresses.Intersect(s.Template.From).Without(stored.SliceOf(s.IPPool))) == 0 {
-		return nil
-	}
-	return s.patchIPPool(s.IPPool.Labels)
-}

@@ -38,3 +38,13 @@ func (t *Template) Capacity(own, taken iprange.Set) (all ippoolv1.AddressCounts,
 	}
 	return ippoolv1.AddressCounts{Total: &total, Used: &used, Free: &free}, subnets, room
 }
+
+// OpenSubnets returns, for each subnet that new slices may lie in, the addresses that a slice can have.
+func (t *Template) OpenSubnets() (all []iprange.Set) {
+	for _, s := range t.subnets {
+		if !s.closed {
+			all = append(all, carve.Usable(s.from, t.Layout(s.apply(t.Base()).Spec)))
+		}
+	}
+	return all
+}

@@ -129,13 +129,13 @@ func (t *Template) Gateways() iprange.Set {
 	return gateways
 }
 
-// CheckUpdate refuses an edit that takes addresses away, unless they are a whole subnet in which nothing is carved or reserved.
+// CheckUpdate refuses an edit that takes addresses away, unless they are a whole subnet in which nothing is carved.
 // Addresses may change places, so that carve.from can become a subnet and then be closed.
 func (t *Template) CheckUpdate(old *Template, carved iprange.Set) (errs field.ErrorList) {
 	carve := field.NewPath("spec", "carve")
 	for _, was := range old.subnets {
 		lost, i := was.from.Without(t.From), t.indexOf(was.name)
-		switch inUse := lost.Intersect(carved.Union(old.Reserved)); {
+		switch inUse := lost.Intersect(carved); {
 		case len(lost) == 0:
 		case was.prefix == 0:
 			errs = append(errs, field.Forbidden(carve.Child("from"), "may only be appended to: put back "+message.List(lost.Strings())))

@@ -16,6 +16,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/topology"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
@@ -32,10 +33,13 @@ type Spec map[string]any
 // Template is an IPPoolTemplate that has been read and found sound.
 type Template struct {
 	*ippoolv1.IPPoolTemplate
-	// From has the addresses of all subnets, and Reserved is the reserved annotation.
-	From, Reserved iprange.Set
-	spec           Spec
-	subnets        []subnet
+	// From has the addresses of all subnets, and ToReserve is the reserved annotation.
+	From, ToReserve iprange.Set
+	// Ledger is what it carries to another management cluster. HasArrived is true while that is the source's.
+	Ledger     stored.TemplateLedger
+	HasArrived bool
+	spec       Spec
+	subnets    []subnet
 }
 
 // Parse reads a template, and reports all that is wrong with it.
@@ -46,9 +50,14 @@ func Parse(in *ippoolv1.IPPoolTemplate) (*Template, field.ErrorList) {
 		errs = append(errs, field.TooLong(field.NewPath("metadata", "name"), in.Name, validation.LabelValueMaxLength))
 	}
 	var err error
-	if t.Reserved, err = iprange.ParseList(in.Annotations[ippoolv1.ReservedAnnotation]); err != nil {
+	if t.ToReserve, err = iprange.ParseList(in.Annotations[ippoolv1.ReservedAnnotation]); err != nil {
 		errs = append(errs, invalid(field.NewPath("metadata", "annotations").Key(ippoolv1.ReservedAnnotation), "%v", err))
 	}
+	var origin stored.Origin
+	if t.Ledger, origin, err = stored.ReadTemplateLedger(in); err != nil {
+		errs = append(errs, invalid(field.NewPath("metadata", "annotations").Key(ippoolv1.LedgerAnnotation), "%v", err))
+	}
+	t.HasArrived = origin == stored.Copy
 	if raw := in.Spec.Provider.Spec.Raw; len(raw) > 0 && json.Unmarshal(raw, (*map[string]any)(&t.spec)) != nil || t.spec == nil {
 		errs = append(errs, invalid(spec.Child("provider", "spec"), "must be an object with the fields of the pool's spec"))
 	}

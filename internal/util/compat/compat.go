@@ -17,8 +17,8 @@ import (
 // oldestClusterAPI is the first release that serves v1beta2.
 const oldestClusterAPI = "v1.11"
 
-// oldestKubernetes is the first release that serves ValidatingAdmissionPolicies at v1.
-var oldestKubernetes = version.MajorMinor(1, 30)
+// oldestKubernetes is the first release whose ValidatingAdmissionPolicies can compare IPs.
+var oldestKubernetes = version.MajorMinor(1, 31)
 
 // Check returns an error that names what to upgrade or install, if anything.
 func Check(server discovery.DiscoveryInterface) error {

@@ -230,3 +230,56 @@ func ParseAddress(text string) netip.Addr {
 	ip, _ := netip.ParseAddr(text)
 	return ip.Unmap().WithZone("")
 }
+
+// Covers reports whether s has every IP of other.
+func (s Set) Covers(other Set) bool {
+	return len(other.Without(s)) == 0
+}
+
+// Coarsen returns s with its narrowest gaps filled, so that it has at most limit ranges, or one for each family.
+func (s Set) Coarsen(limit int) Set {
+	if len(s) <= limit {
+		return s
+	}
+	type gap struct {
+		netipx.IPRange
+		size *big.Int
+	}
+	var gaps []gap
+	for i := range s[1:] {
+		if r := netipx.IPRangeFrom(s[i].To(), s[i+1].From()); r.IsValid() {
+			gaps = append(gaps, gap{r, Set{r}.Size()})
+		}
+	}
+	slices.SortStableFunc(gaps, func(a, b gap) int { return a.size.Cmp(b.size) })
+	all := slices.Clone(s)
+	for _, g := range gaps[:min(len(s)-limit, len(gaps))] {
+		all = append(all, g.IPRange)
+	}
+	return Of(all...)
+}
+
+// CIDRs returns the fewest prefixes that have exactly these IPs.
+func (s Set) CIDRs() (all []string) {
+	for _, r := range s {
+		for _, prefix := range r.Prefixes() {
+			all = append(all, prefix.String())
+		}
+	}
+	return all
+}
+
+// Last returns the count highest IPs, or all if there are fewer.
+func (s Set) Last(count *big.Int) Set {
+	left := new(big.Int).Set(count)
+	for i := len(s) - 1; i >= 0; i-- {
+		if left.Sub(left, s[i:i+1].Size()); left.Sign() < 0 {
+			from, _ := netip.AddrFromSlice(left.Sub(Number(s[i].From()), left).FillBytes(make([]byte, 17))[17-s[i].From().BitLen()/8:])
+			if !s[i].From().Less(from) || s[i].To().Less(from) {
+				return s[i+1:]
+			}
+			return Of(append(Set{netipx.IPRangeFrom(from, s[i].To())}, s[i+1:]...)...)
+		}
+	}
+	return s
+}

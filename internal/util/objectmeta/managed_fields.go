@@ -26,7 +26,7 @@ func IsClusterctlPause(entry metav1.ManagedFieldsEntry) bool {
 
 // OwnsClusterctlLabel reports whether the entry's manager set a label that makes clusterctl list or move the object.
 func OwnsClusterctlLabel(entry metav1.ManagedFieldsEntry) bool {
-	return owns(entry, clusterctlv1.ClusterctlLabel) || owns(entry, clusterctlv1.ClusterctlMoveLabel) || owns(entry, clusterctlv1.ClusterctlMoveHierarchyLabel)
+	return Owns(entry, clusterctlv1.ClusterctlLabel) || Owns(entry, clusterctlv1.ClusterctlMoveLabel) || Owns(entry, clusterctlv1.ClusterctlMoveHierarchyLabel)
 }
 
 // LabelledAt returns the last time that obj may have got such a label, or zero.
@@ -54,14 +54,15 @@ func Later(a, b time.Time) time.Time {
 
 // OwnersOf returns the entries of the managers that set a label or an annotation.
 func OwnersOf(obj metav1.Object, key string) []metav1.ManagedFieldsEntry {
-	return slices.DeleteFunc(slices.Clone(obj.GetManagedFields()), func(entry metav1.ManagedFieldsEntry) bool { return !owns(entry, key) })
+	return slices.DeleteFunc(slices.Clone(obj.GetManagedFields()), func(entry metav1.ManagedFieldsEntry) bool { return !Owns(entry, key) })
 }
 
 // SetAt returns the last time that a label or an annotation may have been set, or zero.
 func SetAt(obj metav1.Object, key string) time.Time {
-	return LastWrite(obj, func(entry metav1.ManagedFieldsEntry) bool { return owns(entry, key) })
+	return LastWrite(obj, func(entry metav1.ManagedFieldsEntry) bool { return Owns(entry, key) })
 }
 
-func owns(entry metav1.ManagedFieldsEntry, key string) bool {
+// Owns reports whether the entry's manager set a label or an annotation.
+func Owns(entry metav1.ManagedFieldsEntry, key string) bool {
 	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+key+`"`))
 }

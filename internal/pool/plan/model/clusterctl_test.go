@@ -113,12 +113,13 @@ func (s *side) takeIntoUse() bool {
 	return true
 }
 
-// startRestore lines up --to-directory, the loss of the source, and a restore that skips what exists.
+// startRestore lines up the loss of the source, and a restore of the last backup that skips what exists.
 // Backup tools neither pause the Cluster nor keep to the order of ownership.
 func (w *world) startRestore(t *tenant, withClusterctl bool) {
-	r := &run{tenant: t, from: t.home, to: w.other(t.home), listed: w.list(t, t.home)}
+	r := &run{tenant: t, from: t.home, to: w.other(t.home), listed: w.backup}
 	w.run, w.restoring = r, true
-	w.log("%s is backed up, and %s is lost", t.namespace, r.from.name)
+	w.log("%s is lost", r.from.name)
+	w.forgetSinceBackup()
 	r.from.lost = true
 	if !withClusterctl {
 		order := []kind{clusterKind, poolKind, claimKind, addressKind, ippoolKind}
@@ -128,6 +129,9 @@ func (w *world) startRestore(t *tenant, withClusterctl bool) {
 		saved := *o
 		if o.kind == clusterKind && withClusterctl {
 			saved.paused, saved.byClusterctl = true, true
+		}
+		if o.kind == ippoolKind {
+			saved.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "restorer", FieldsV1: metav1.NewFieldsV1(`{"f:` + ippoolv1.LedgerAnnotation + `":{}}`)}}
 		}
 		r.then(func() bool { return r.create(saved, false) })
 	}

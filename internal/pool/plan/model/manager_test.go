@@ -12,6 +12,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
@@ -40,6 +41,7 @@ func (s *side) crashManager() {
 func (s *side) restartManager() {
 	if s.manager.down {
 		s.manager = manager{dirty: true}
+		s.retryRefused()
 		s.log("%s: the manager starts", s.name)
 	}
 }
@@ -92,6 +94,12 @@ func (s *side) write() {
 	m := &s.manager
 	w := m.writes[0]
 	m.writes = m.writes[1:]
+	if w.Verb == plan.WriteReservation {
+		if !s.reserve(w.Reservation) {
+			m.writes, m.dirty = nil, true
+		}
+		return
+	}
 	k := w.seen.key()
 	if current := s.get(k); current == nil || current.UID != w.seen.UID || w.Locked && current != w.seen {
 		m.writes, m.dirty = nil, true
@@ -99,11 +107,6 @@ func (s *side) write() {
 	}
 	dirty := m.dirty
 	switch w.Verb {
-	case plan.ReserveAddress:
-		reservation := newObject(key{addressKind, "manager", "moved-" + w.seen.ip.String()})
-		if reservation.ip, reservation.Labels = w.seen.ip, map[string]string{ippoolv1.MovedFromLabel: k.namespace}; s.get(reservation.key()) == nil {
-			s.put(reservation)
-		}
 	case plan.OwnAddress:
 		s.change(k, func(o *object) { o.OwnerReferences = []metav1.OwnerReference{{Kind: s.ref.Kind}} })
 	case plan.DeleteAddress:
@@ -113,7 +116,11 @@ func (s *side) write() {
 	case plan.PatchStatus:
 		s.change(k, func(o *object) { o.status = w.Status })
 	default:
-		s.change(k, func(o *object) { w.Edit.ApplyTo(o) })
+		s.change(k, func(o *object) {
+			if w.Edit.ApplyTo(o); w.Edit.Annotations[ippoolv1.LedgerAnnotation] != nil {
+				o.ManagedFields = slices.DeleteFunc(slices.Clone(o.ManagedFields), stored.IsForeignLedgerOwner)
+			}
+		})
 	}
 	// The reconciler locks an IPPool's status on the version that its own patch gave.
 	for i := range m.writes {
@@ -129,7 +136,7 @@ func (s *side) write() {
 }
 
 func (s *side) facts() facts.Facts {
-	f := facts.Facts{Now: s.now, Ref: s.ref, Kind: facts.Kind{
+	f := facts.Facts{Now: s.now, Ref: s.ref, Reservations: s.reservations, Kind: facts.Kind{
 		Resource: "pools", ClusterScoped: s.ClusterScoped, MovesHierarchy: true, WakesClaims: true, AddressesAreTheRecord: true,
 	}}
 	for _, o := range s.objects {
@@ -143,6 +150,9 @@ func (s *side) facts() facts.Facts {
 			ippool := &ippoolv1.IPPool{ObjectMeta: o.ObjectMeta, Spec: ippoolv1.IPPoolSpec{Paused: &o.paused}, Status: o.status}
 			if s.without == ledgerCheck {
 				blindLedger(ippool)
+			}
+			if s.without == restoreHold && stored.ReadLedger(s.ref.String(), ippool).Restored {
+				accept(s.ref, &ippool.ObjectMeta)
 			}
 			f.IPPools = append(f.IPPools, facts.IPPool{IPPool: ippool, First: true})
 		case claimKind:

@@ -33,6 +33,8 @@ func TestThePromisesHoldInEverySchedule(t *testing.T) {
 					Shared:        clusterScoped && rapid.Bool().Draw(t, "shared"),
 					NoCluster:     rapid.IntRange(0, 3).Draw(t, "noCluster") == 3,
 					GitOps:        rapid.SampledFrom([]int{0, 0, 1, 2}).Draw(t, "gitOps"),
+					Remakes:       rapid.Bool().Draw(t, "remakes"),
+					Splits:        rapid.Bool().Draw(t, "splits"),
 					Claims:        rapid.IntRange(0, 3).Draw(t, "claims"),
 					Seed:          rapid.Uint64().Draw(t, "seed") + half<<32,
 					Choices:       rapid.SliceOfN(rapid.Uint64(), length, length).Draw(t, "choices"),
@@ -47,11 +49,11 @@ func TestThePromisesHoldInEverySchedule(t *testing.T) {
 }
 
 func TestAPromiseBreaksWithoutAnyOneGuard(t *testing.T) {
-	for _, without := range []safeguard{poolFence, claimFence, blockMove, ledgerCheck, addressGuard, listingRule, sourcePolicy, targetPolicy} {
+	for _, without := range []safeguard{poolFence, claimFence, blockMove, ledgerCheck, addressGuard, listingRule, sourcePolicy, targetPolicy, reservations, reservationPolicy, restoreHold} {
 		t.Run(string(without), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(1, 1))
 			for n := range 10000 {
-				s := schedule{ClusterScoped: r.IntN(2) == 0, Shared: r.IntN(2) == 0, GitOps: r.IntN(3), Claims: 2, Seed: r.Uint64()}
+				s := schedule{ClusterScoped: r.IntN(2) == 0, Shared: r.IntN(2) == 0, GitOps: r.IntN(3), Remakes: true, Splits: r.IntN(2) == 0, Claims: 2, Seed: r.Uint64()}
 				for range maxLength {
 					s.Choices = append(s.Choices, r.Uint64())
 				}

@@ -15,8 +15,10 @@ import (
 // operate is an operator who keeps to the runbook.
 func (w *world) operate(t *tenant, r *rand.Rand) {
 	moving := w.run != nil && w.run.tenant == t || w.survivor != nil && w.survivor.tenant == t
-	switch n := r.IntN(38); {
+	switch n := r.IntN(46); {
 	case w.restoring && w.run != nil:
+	case n >= 38:
+		w.shareOrRemake(t, r)
 	case n >= 30:
 		w.meddle(t, r)
 	case n < 6:
@@ -36,6 +38,7 @@ func (w *world) operate(t *tenant, r *rand.Rand) {
 		w.recoverMove(t, true)
 	case n < 17 && !moving:
 		t.home.unpause(t.namespace)
+		t.home.resumeRestored(t.namespace)
 	case n < 18 && !moving && !t.unfinished:
 		w.log("%s: the operator pauses %s", t.home.name, ippoolIn(t.namespace))
 		t.home.change(ippoolIn(t.namespace), func(o *object) { o.paused = true })
@@ -43,7 +46,13 @@ func (w *world) operate(t *tenant, r *rand.Rand) {
 	case n < 20 && len(w.tenants) == 1 && t.home == w.sides[0] && !t.unfinished && len(w.sides[1].objects) == 0:
 		w.mend(t)
 		w.settle()
-		w.startRestore(t, r.IntN(2) == 0)
+		if w.backup == nil || r.IntN(4) == 0 {
+			w.log("%s is backed up", t.namespace)
+			w.backup = w.list(t, t.home)
+		}
+		if r.IntN(2) == 0 {
+			w.startRestore(t, r.IntN(2) == 0)
+		}
 	case w.survivor != nil:
 		w.log("the operator stops the clusterctl that was forgotten")
 		w.survivor = nil
@@ -57,6 +66,17 @@ func (w *world) operate(t *tenant, r *rand.Rand) {
 // move starts clusterctl. A source without block-move is first given time to catch up, and so is a cluster-scoped
 // pool that the namespace may be coming back to: the runbook says to wait for Ready.
 func (w *world) move(t *tenant) {
+	// The users of a pool that is split move one at a time.
+	if w.Splits && w.Shared && !t.unfinished {
+		if slices.ContainsFunc(w.tenants, func(other *tenant) bool { return other.unfinished }) {
+			return
+		}
+		for _, other := range w.tenants {
+			other.home.unpause(other.namespace)
+		}
+		w.settleManager(t.home)
+		w.settleManager(w.other(t.home))
+	}
 	w.other(t.home).finishRemovals(t.namespace)
 	t.home.recoverAgain(t.namespace)
 	t.home.unpause(t.namespace)

@@ -12,7 +12,6 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
-	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // checkAllocation checks the first two promises at the only step that can break them.
@@ -29,7 +28,8 @@ func (s *side) checkAllocation(claim *object, ip netip.Addr) {
 			s.fail(neverTwice, "%s is given to %s while %s has it", ip, claim.key(), other)
 		}
 	}
-	if s.unused || s.other(s).serves() && !s.other(s).unused {
+	// A claim's record goes before a reservation.
+	if s.unused || s.other(s).serves() && !s.other(s).unused && !claim.has(ippoolv1.RecordAnnotation) && s.other(s).share().Contains(ip) {
 		s.fail(oneSide, "%s allocates while the pool belongs to the other side", s.name)
 	}
 	if r := s.run; r != nil && r.from == s && r.namespace == claim.Namespace && r.copying {
@@ -51,8 +51,8 @@ func (s *side) staysBehind(ip netip.Addr) {
 }
 
 func (w *world) checkOneSideServes() {
-	if a, b := w.sides[0], w.sides[1]; !b.unused && a.serves() && b.serves() {
-		w.fail(oneSide, "the pool is unpaused on both sides")
+	if a, b := w.sides[0], w.sides[1]; !b.unused && a.serves() && b.serves() && a.share().Overlaps(b.share()) {
+		w.fail(oneSide, "both sides hand out %s", a.share().Intersect(b.share()))
 	}
 }
 
@@ -85,8 +85,13 @@ func (w *world) checkTheEnd() {
 	if w.run != nil || slices.ContainsFunc(w.tenants, func(t *tenant) bool { return t.unfinished }) {
 		w.fail(goesOn, "a move does not finish")
 	}
-	if !slices.ContainsFunc(w.sides[:], func(s *side) bool { return s.serves() && !s.unused }) {
+	if !slices.ContainsFunc(w.sides[:], func(s *side) bool { return s.serves() && !s.unused && len(s.share()) > 0 }) {
 		w.fail(goesOn, "neither side serves: %v", w.pausedConditions())
+	}
+	for _, t := range w.tenants {
+		if w.divided && (!t.home.serves() || len(t.home.share()) == 0) {
+			w.fail(goesOn, "the shares are set, and %s does not serve %s: %v", t.home.name, t.namespace, w.pausedConditions())
+		}
 	}
 }
 
@@ -104,7 +109,7 @@ func (s *side) checkNothingWaitsInSilence(ippool *object) {
 		}
 		if address != nil && ready.Reason != ippoolv1.DuplicateAddressReason &&
 			slices.ContainsFunc(addresses, func(other *object) bool {
-				return other != address && other.ip == address.ip && stored.MovedFrom(other) != claim.Namespace
+				return other != address && other.ip == address.ip
 			}) {
 			s.fail(neverTwice, "%s is there twice on %s, and Ready does not say so", address.ip, s.name)
 		}

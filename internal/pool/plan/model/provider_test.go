@@ -20,6 +20,8 @@ import (
 type ipam struct {
 	seesPool, seesPause bool
 	queue               []key
+	// refused has the claims that it will try again after its backoff.
+	refused []key
 }
 
 func (s *side) enqueue(claim key) {
@@ -109,10 +111,17 @@ func (s *side) allocate(claim *object) {
 	}
 	switch guarded, err := s.guard(claim, ip); {
 	case s.without == addressGuard:
+	case s.manager.down && s.without != reservationPolicy && s.reservations.IPs().Contains(ip):
+		s.log("%s: the policy refuses %s", s.name, ip)
+		s.provider.refused = append(s.provider.refused, claim.key())
+		return
 	case s.manager.down:
-		s.reach(guardIsDown, guarded != ip)
+		s.reach(guardIsDown, guarded != ip && !s.reservations.IPs().Contains(ip))
 	case err != nil:
 		s.log("%s: the guard refuses: %v", s.name, err)
+		if len(s.share()) == 0 {
+			s.provider.refused = append(s.provider.refused, claim.key())
+		}
 		return
 	default:
 		ip = guarded
@@ -123,4 +132,12 @@ func (s *side) allocate(claim *object) {
 	address.ip, address.Finalizers, address.OwnerReferences = ip, []string{"provider"}, []metav1.OwnerReference{{Kind: "Pool"}}
 	s.put(address)
 	s.change(claim.key(), func(o *object) { o.served = true })
+}
+
+// retryRefused stands for the end of the provider's backoff.
+func (s *side) retryRefused() {
+	for _, claim := range s.provider.refused {
+		s.enqueue(claim)
+	}
+	s.provider.refused = nil
 }

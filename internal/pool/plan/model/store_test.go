@@ -11,7 +11,9 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
@@ -23,6 +25,8 @@ const (
 	clusterKind kind = "Cluster"
 	claimKind   kind = "claim"
 	addressKind kind = "address"
+	// nodeKind is for a machine that a restore knows nothing of.
+	nodeKind kind = "Node"
 )
 
 // key names an object. An address has the name of its claim.
@@ -61,10 +65,11 @@ func (o *object) has(annotation string) bool {
 // side is a management cluster.
 type side struct {
 	*world
-	name     string
-	objects  []*object
-	manager  manager
-	provider ipam
+	name         string
+	objects      []*object
+	reservations stored.Reservations
+	manager      manager
+	provider     ipam
 	// lost is true once the side is gone for good, as it is when a backup is needed.
 	lost bool
 	// unused is true while the pool is one that GitOps made and nothing has paused.
@@ -122,8 +127,8 @@ func (s *side) put(o object) {
 
 // change writes to a stored object, if there is one.
 func (s *side) change(k key, change func(*object)) {
-	if stored := s.get(k); stored != nil {
-		o := *stored
+	if current := s.get(k); current != nil {
+		o := *current
 		change(&o)
 		s.put(o)
 	}
@@ -140,10 +145,10 @@ func (s *side) delete(k key) {
 // admit stores an object through the real fence. It fails, as a webhook does, if that needs a manager which is down.
 func (s *side) admit(o object) bool {
 	var old metav1.Object
-	if stored := s.get(o.key()); stored != nil {
-		old = stored
-		o.UID, o.CreationTimestamp, o.DeletionTimestamp = stored.UID, stored.CreationTimestamp, stored.DeletionTimestamp
-		o.served, o.status = stored.served, stored.status
+	if current := s.get(o.key()); current != nil {
+		old = current
+		o.UID, o.CreationTimestamp, o.DeletionTimestamp = current.UID, current.CreationTimestamp, current.DeletionTimestamp
+		o.served, o.status = current.served, current.status
 	} else {
 		o.UID, o.served, o.status = "", false, ippoolv1.IPPoolStatus{}
 	}
@@ -158,6 +163,9 @@ func (s *side) admit(o object) bool {
 	}
 	if s.manager.down && !edit.IsEmpty() {
 		return false
+	}
+	if o.kind == poolKind && !s.ClusterScoped && !edit.IsEmpty() && old != nil && stored.AnnotatedForMove(&o) && !stored.AnnotatedForMove(old) {
+		s.reserve(network.Departure(s.reservations, s.ref, old, poolRange)...)
 	}
 	if edit.ApplyTo(&o); o.kind == claimKind && !s.manager.down {
 		move.KeepRecord(old, &o).ApplyTo(&o)

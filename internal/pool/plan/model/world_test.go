@@ -27,7 +27,9 @@ type schedule struct {
 	NoCluster bool
 	// GitOps puts nothing (0), the pool (1), or the pool and the IPPools (2) on the target first.
 	GitOps int
-	Claims int
+	// Remakes has GitOps make a pool again that has moved away. Splits has the operator divide a shared one.
+	Remakes, Splits bool
+	Claims          int
 	// Seed orders clusterctl's requests. Each choice picks an actor and its next steps; zero picks none.
 	Seed    uint64
 	Choices []uint64
@@ -37,14 +39,17 @@ type schedule struct {
 type safeguard string
 
 const (
-	poolFence    safeguard = "the pool fence"
-	claimFence   safeguard = "the claim fence"
-	blockMove    safeguard = "block-move"
-	ledgerCheck  safeguard = "the ledger check"
-	addressGuard safeguard = "the guard on addresses"
-	listingRule  safeguard = "the rule of the listing"
-	sourcePolicy safeguard = "the policy on the source of an aborted move"
-	targetPolicy safeguard = "the policy on the target of an aborted move"
+	poolFence         safeguard = "the pool fence"
+	claimFence        safeguard = "the claim fence"
+	blockMove         safeguard = "block-move"
+	ledgerCheck       safeguard = "the ledger check"
+	addressGuard      safeguard = "the guard on addresses"
+	listingRule       safeguard = "the rule of the listing"
+	sourcePolicy      safeguard = "the policy on the source of an aborted move"
+	reservations      safeguard = "the reservation of what leaves"
+	reservationPolicy safeguard = "the policy on reserved addresses"
+	restoreHold       safeguard = "the hold of a restored pool"
+	targetPolicy      safeguard = "the policy on the target of an aborted move"
 )
 
 // world is two management clusters, clusterctl and an operator.
@@ -62,7 +67,10 @@ type world struct {
 	// survivor is a run of clusterctl that was not stopped before recover began.
 	survivor  *run
 	restoring bool
-
+	// backup has the objects that were last backed up.
+	backup []*object
+	// divided is true from the end of a split until the next begins.
+	divided bool
 	// inUse has every claim that the operator has made and not deleted, with its IP once it has one.
 	inUse map[key]netip.Addr
 	// reached has the stated limits that the schedule has come to.
@@ -246,6 +254,10 @@ func (w *world) windUp() {
 		last.unfinished = true
 		w.finishMove(last)
 	}
+	for _, t := range w.tenants {
+		t.home.resumeRestored(t.namespace)
+	}
+	w.settle()
 	w.checkTheEnd()
 }
 

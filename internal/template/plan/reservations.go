@@ -1,0 +1,144 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
+)
+
+// Carving is what a template that carves has around it.
+type Carving struct {
+	Template *stamp.Template
+	// Site is the token of this management cluster.
+	Site string
+	// Pools and Reservations are those on the template's network.
+	Pools        []*provider.Pool
+	Reservations stored.Reservations
+}
+
+// Bookkeeping is the writes that keep what a template may carve apart from what other management clusters have. They are made in this order.
+type Bookkeeping struct {
+	Reservations []stored.ReservationChange
+	// Noted are the slices whose carved-by annotation is to get this management cluster's token.
+	Noted []*provider.Pool
+	// Ledger takes the place of the template's ledger and of its reserved annotation.
+	Ledger stored.TemplateLedger
+	// Frees is true if something is to be forgotten, which must be decided from the API server's pools.
+	Frees bool
+}
+
+// KeepBooks turns what a template has brought or has been told into reservations, and lists what a copy of it may not carve.
+func KeepBooks(c Carving) Bookkeeping {
+	t, e := c.Template, c.Reservations.Edit()
+	var all, stamped, carried, granted, others iprange.Set
+	for _, pool := range c.Pools {
+		if !pool.Addresses.Overlaps(t.From) && !pool.Addresses.Overlaps(t.ToReserve) {
+			continue
+		}
+		if all = append(all, pool.Addresses...); stored.IsStamped(pool) {
+			stamped = append(stamped, pool.Addresses...)
+		} else {
+			others = append(others, pool.Addresses...)
+		}
+		if stored.IsStamped(pool) || pool.Wrapped {
+			carried = append(carried, pool.Addresses...)
+		}
+		if strings.Contains(pool.GetAnnotations()[ippoolv1.MarkerAnnotation], `"granted"`) {
+			marker, _ := stored.ReadMarker(pool.Ref().String(), pool)
+			granted = append(granted, marker.Granted.Set...)
+		}
+	}
+	all, stamped, carried, granted = iprange.Of(all...), iprange.Of(stamped...), iprange.Of(carried...), iprange.Of(granted...)
+
+	inheritance, known := stored.TemplateInheritance(stored.NameOf(t), t.Network()), c.Reservations.ByOperators().IPs()
+	e.Add(inheritance, t.ToReserve.Without(stamped))
+	if l := t.Ledger; t.HasArrived {
+		inherited := l.Slices.Without(all)
+		// If the source's share is reserved here, then what the source has reserved is the share of this management cluster.
+		if theirs := t.From.Without(l.Reserved.Set).Without(all); len(theirs) == 0 || !known.Covers(theirs) {
+			inherited = inherited.Union(l.Reserved.Without(stamped).Without(granted))
+		}
+		e.Add(inheritance, inherited.Without(known))
+	}
+	// A slice may have ended its own hold before the template had reserved it.
+	e.TakeOff(stored.Reservations{inheritance}, stamped.Intersect(granted))
+	c.contest(e, iprange.Of(others...), known)
+
+	b := Bookkeeping{Reservations: e.Changes()}
+	for _, pool := range c.Pools {
+		if stored.TemplateOf(pool) == (types.NamespacedName{Namespace: t.Namespace, Name: t.Name}) && !stored.IsPaused(pool) && !slices.Contains(stored.CarversOf(pool), c.Site) {
+			b.Noted = append(b.Noted, pool)
+		}
+	}
+	carvers := t.Ledger.Carvers
+	if !slices.Contains(carvers, c.Site) {
+		carvers = append(slices.Clone(carvers), c.Site)
+	}
+	reserved := c.Reservations.With(b.Reservations...).In(t.From).IPs().Intersect(t.From).Without(stamped)
+	b.Ledger = stored.NewTemplateLedger(t, carvers, carried.Intersect(t.From), reserved)
+	b.Frees = t.HasArrived || len(t.ToReserve) > 0 || !b.Ledger.Slices.Covers(t.Ledger.Slices.Set)
+	return b
+}
+
+// contest reserves the template's range, but for pools that nobody carved, once a slice proves that another management cluster carves it too.
+// That ends when the other's template arrives, or when an operator's reservation says that the slice is in the other's share.
+func (c Carving) contest(e *stored.ReservationEditor, others, known iprange.Set) {
+	t := c.Template
+	contested := stored.NewReservation(ippoolv1.Contested, t.Network(), t.Namespace+"/"+t.Name,
+		"Another management cluster carves from IPPoolTemplate "+t.Namespace+"/"+t.Name+" too.")
+	if earlier := c.Reservations.Like(contested); earlier != nil {
+		if known.Covers(stored.SliceOf(earlier)) || slices.ContainsFunc(stored.CarversOf(earlier), func(carver string) bool { return carver != c.Site && slices.Contains(t.Ledger.Carvers, carver) }) {
+			e.Set(contested, nil)
+		}
+	}
+	for _, pool := range t.Contesting(slices.Values(c.Pools), c.Site, c.Reservations) {
+		contested.Annotations = map[string]string{
+			ippoolv1.SliceAnnotation: pool.Addresses.Intersect(t.From).String(), ippoolv1.CarvedByAnnotation: pool.GetAnnotations()[ippoolv1.CarvedByAnnotation],
+		}
+		e.Add(contested, t.From.Without(others))
+	}
+}
+
+// ConvertBackups returns the reservations for the lists that earlier releases kept of templates that are gone.
+// A template that exists has its list in its reserved annotation.
+func ConvertBackups(backups []stored.Backup, templates []ippoolv1.IPPoolTemplate, pools []*provider.Pool, reservations stored.Reservations) []stored.ReservationChange {
+	e := reservations.Edit()
+	for _, backup := range backups {
+		ips := backup.Ranges.Set
+		for _, pool := range pools {
+			if stored.IsStamped(pool) && pool.Network == backup.Network {
+				ips = ips.Without(pool.Addresses)
+			}
+		}
+		if !slices.ContainsFunc(templates, func(t ippoolv1.IPPoolTemplate) bool { return t.UID == backup.UID }) {
+			e.Add(stored.TemplateInheritance(backup.Template, backup.Network), ips)
+		}
+	}
+	return e.Changes()
+}
+
+// ExplainReservations says what reservations keep from a template and what to do, or returns nothing.
+func ExplainReservations(t *stamp.Template, all stored.Reservations) string {
+	var some stored.Reservations
+	for _, r := range all.In(t.From) {
+		some = append(some, &stored.Reservation{IPReservation: r.IPReservation, IPs: r.IPs.Intersect(t.From)})
+	}
+	split := "kubectl ippool split cippt/" + t.Name + " -n " + t.Namespace + " --count N --kubeconfig THERE --to-kubeconfig HERE"
+	switch contested := some.For(ippoolv1.Contested); {
+	case len(contested) > 0:
+		return "A slice has arrived from another management cluster that carves the same range, so nothing is carved here. Move the template's namespace here too, or share the range with: " + split +
+			"\nOnly if the other carves no more, and all of its slices are here or reserved, go on with: kubectl delete ipreservations.cluster.x-k8s.io " + strings.Join(contested.Names(), " ")
+	case len(some) > 0:
+		return network.DescribeReservations(some) + " To get a share from the management cluster that has them, run: " + split +
+			"\nOnly once nothing uses a range there, or can be given it, free it with: kubectl ippool unreserve " + t.Name + " RANGE -n " + t.Namespace
+	}
+	return ""
+}

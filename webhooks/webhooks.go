@@ -15,6 +15,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
 )
 
 // Options configure the webhooks.
@@ -55,6 +56,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 		"/validate-ippool": validating((&validator{reader: cache, live: live, catalog: o.Catalog, pools: o.Pools}).validate),
 
 		"/validate-reservation":    admission.HandlerFunc(validateReservation),
+		"/reserve-template":        templateDeparture(lookup.Reader{Cache: cache, Pools: o.Pools, Inventory: o.Inventory}, guard.client),
 		"/validate-template":       validating((&templateValidator{access: rights, live: live, pools: o.Pools, enabled: o.Templates}).validate),
 		"/validate-claim-template": admission.HandlerFunc(claimTemplates.template),
 		"/validate-class":          admission.HandlerFunc(claimTemplates.class),

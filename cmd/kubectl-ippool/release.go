@@ -200,6 +200,9 @@ func (r *releaser) unmarkPool(ctx context.Context, pool observe.Sighting, all bo
 		if obj.GroupVersionKind().GroupKind() == provider.IPPoolGroupKind {
 			edit = objectmeta.Edit{Finalizers: edit.Finalizers}
 		}
+		if pool.Pool != nil && obj.UID == pool.Pool.UID {
+			edit = release.KeepExemption(edit, pool.Facts)
+		}
 		if err := r.unmark(ctx, obj, edit); err != nil {
 			return err
 		}

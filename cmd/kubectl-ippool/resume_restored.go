@@ -67,7 +67,7 @@ func (s *steering) acceptRestore(ctx context.Context, force bool) error {
 		time.Sleep(move.ProviderLag)
 	}
 	for _, ns := range held {
-		patch := objectmeta.Edit{Annotations: objectmeta.Changes{ippoolv1.LedgerAnnotation: new(ns.Ledger.Accepted())}}.Patch(ns.IPPool.UID, "")
+		patch := objectmeta.Edit{Annotations: objectmeta.Changes{ippoolv1.LedgerAnnotation: new(ns.Ledger.Accept(ns.IPPool))}}.Patch(ns.IPPool.UID, "")
 		if err := s.Patch(ctx, ns.IPPool.DeepCopy(), client.RawPatch(types.MergePatchType, patch), client.FieldOwner(ippoolv1.FieldManager)); err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,6 +27,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // splitter divides a pool or a template between two management clusters.
@@ -46,8 +48,8 @@ type division struct {
 	title string
 	split.Range
 	split.Plan
-	// standby has the pools that wait for a share, by their side.
-	standby map[*cluster]*provider.Pool
+	// pools has the pool on each side that has it, and standby those that wait for a share.
+	pools, standby map[*cluster]*provider.Pool
 }
 
 func (a *app) splitCommand() *cobra.Command {
@@ -86,7 +88,7 @@ func (s *splitter) run(ctx context.Context) (err error) {
 		return err
 	case d.Fewest < s.count:
 		return no("%s cannot be split: only %d addresses are free on both sides. Lower --count, or see what is taken with kubectl ippool addresses -A.", d.title, d.Fewest)
-	case d.Next == nil && len(d.standby) == 0:
+	case d.Next == nil && len(d.standby) == 0 && cmp.Or(d.Source.Exempt, d.Target.Exempt) == nil:
 		s.say("%s is split already.", d.title)
 	default:
 		s.say("Of %s, the target will have these free addresses: %s. The source will have the other free ones, and every claim and slice keeps its own.",
@@ -99,8 +101,7 @@ func (s *splitter) run(ctx context.Context) (err error) {
 		}
 	}
 	if both := d.OpenOnBoth(); len(both) > 0 {
-		return no("Both sides can still hand out %s, because the pool has arrived whole on a side that had reserved those. Delete IPReservation %s on the source or %s on the target, whichever has the pool's claims, and run split again.",
-			message.List(both.Strings()), d.Source.Theirs.Name, d.Target.Theirs.Name)
+		return no("Both sides can still hand out %s. Pause the pool or stop creating Clusters on one side, and reserve those there with an IPReservation of your own.", message.List(both.Strings()))
 	}
 	s.say("Put each of these where only its own management cluster applies it. If Git has earlier ones, replace them before the next sync.")
 	return cmp.Or(s.printManifest("source", d.Source), s.printManifest("target", d.Target))
@@ -115,6 +116,10 @@ func (s *splitter) apply(ctx context.Context) (d division, err error) {
 			return d, err
 		}
 		switch next := d.Next; {
+		case d.Source.Exempt != nil:
+			err = s.source.endExemption(ctx, d.pools[s.source], d.Source.Exempt)
+		case d.Target.Exempt != nil:
+			err = s.target.endExemption(ctx, d.pools[s.target], d.Target.Exempt)
 		case next == nil && len(d.standby) == 0:
 			return d, nil
 		case (next == nil || next.Frees) && !settled:
@@ -123,6 +128,7 @@ func (s *splitter) apply(ctx context.Context) (d division, err error) {
 			settled = true
 			continue
 		case next == nil:
+			s.count = split.AsItIs
 			for c, pool := range d.standby {
 				err = errors.Join(err, c.unpause(ctx, pool))
 			}
@@ -131,6 +137,10 @@ func (s *splitter) apply(ctx context.Context) (d division, err error) {
 			if err = reserve.Apply(ctx, s.source, next.Source...); err == nil {
 				err = reserve.Apply(ctx, s.target, next.Target...)
 			}
+			// What the target hands out from here on comes out of its share.
+			if next.Frees && err == nil {
+				s.count = split.AsItIs
+			}
 		}
 		// The manager may write a reservation at any moment.
 		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) && !apierrors.IsNotFound(err) {
@@ -138,6 +148,14 @@ func (s *splitter) apply(ctx context.Context) (d division, err error) {
 		}
 	}
 	return d, errors.New("the reservations keep changing: suspend whatever applies them, and check that both managers are running")
+}
+
+func (c *cluster) endExemption(ctx context.Context, pool *provider.Pool, exemption *split.Exemption) error {
+	if err := reserve.Apply(ctx, c, exemption.Changes...); err != nil {
+		return err
+	}
+	patch := objectmeta.Edit{Annotations: objectmeta.Changes{ippoolv1.MarkerAnnotation: &exemption.Marker}}.Patch(pool.GetUID(), pool.GetResourceVersion())
+	return c.Patch(ctx, pool.DeepCopy(), client.RawPatch(types.MergePatchType, patch), client.FieldOwner(ippoolv1.FieldManager))
 }
 
 // await reads both sides once no move is under way.
@@ -155,13 +173,16 @@ func (s *splitter) await(ctx context.Context) (d division, err error) {
 
 func (s *splitter) read(ctx context.Context) (d division, err error) {
 	var sites [2]split.Site
-	d.standby = map[*cluster]*provider.Pool{}
+	d.pools, d.standby = map[*cluster]*provider.Pool{}, map[*cluster]*provider.Pool{}
 	for i, c := range []*cluster{s.source, s.target} {
 		var pool *observe.Sighting
 		if sites[i], pool, err = s.readSite(ctx, c); err != nil {
 			return d, fmt.Errorf("reading the %s: %w", []string{"source", "target"}[i], err)
 		}
-		if pool != nil && pool.IsOnStandby() {
+		if pool == nil {
+			continue
+		}
+		if d.pools[c] = pool.Concrete; pool.IsOnStandby() {
 			d.standby[c] = pool.Concrete
 		}
 	}

@@ -337,6 +337,26 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /reserve-template
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: reserve-template.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta1
+    operations:
+    - UPDATE
+    resources:
+    - ippooltemplates
+  sideEffects: NoneOnDryRun
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /validate-claim-template
   failurePolicy: Fail
   matchPolicy: Equivalent

@@ -143,6 +143,15 @@ webhooks:
       oldObject == null || object.spec != oldObject.spec
       || object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'].hasValue()
       && object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/reserved']
+- name: reserve-template.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: is-about-to-be-moved
+    expression: >-
+      object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
+      && !oldObject.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
+  # recover --abort must be able to remove the copies from a target whose manager is down.
+  - name: not-by-recover
+    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-plugin'"
 - name: validate-claim-template.ippool.cluster.x-k8s.io
   matchConditions:
   - name: changes-the-spec

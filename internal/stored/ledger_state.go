@@ -58,11 +58,17 @@ func ReadLedger(pool string, ippool metav1.Object) Ledger {
 	}
 }
 
-// isRestored goes by two signs. A backup does not wait for the ledger to be frozen, though a slow one may find it so.
-// And only a move puts the original's managed fields back on a copy, whose fields otherwise belong to its creator.
+// isRestored goes by three signs. A backup does not wait for the ledger to be frozen, though it may find it so.
+// A move puts the original's managed fields back on a copy, whose fields otherwise belong to its creator.
+// Velero does that too, but adds a label.
 func isRestored(l ledger.Ledger, ippool metav1.Object) bool {
 	movesWithoutHold := l.Own.IsEmpty() && l.Rest.IsEmpty() && len(l.Clusters)+len(l.Range) == 0
-	return !l.Held && !movesWithoutHold || slices.ContainsFunc(ippool.GetManagedFields(), IsForeignLedgerOwner)
+	return !l.Held && !movesWithoutHold || slices.ContainsFunc(ippool.GetManagedFields(), IsForeignLedgerOwner) || RestoreOf(ippool) != "" && RestoreOf(ippool) != l.Restore
+}
+
+// RestoreOf returns the name of the Velero restore that has created an object or its original, or nothing.
+func RestoreOf(obj metav1.Object) string {
+	return obj.GetLabels()["velero.io/restore-name"]
 }
 
 // IsForeignLedgerOwner reports whether the entry says that somebody other than a manager has written an IPPool's ledger.
@@ -70,13 +76,13 @@ func IsForeignLedgerOwner(entry metav1.ManagedFieldsEntry) bool {
 	return entry.Manager != ippoolv1.FieldManager && objectmeta.Owns(entry, ippoolv1.LedgerAnnotation)
 }
 
-// Accepted returns the annotation with which a restored ledger counts as frozen, once it is written as the manager.
-func (l Ledger) Accepted() string {
+// Accept returns the annotation with which an IPPool's restored ledger lets its hold end, once it is written as the manager.
+func (l Ledger) Accept(ippool metav1.Object) string {
 	// Only a value that changes gets a new owner.
-	if l.Held {
+	if l.Accepted {
 		l.Written = l.Written.Add(time.Millisecond)
 	}
-	l.Held = true
+	l.Held, l.Accepted, l.Restore = true, true, RestoreOf(ippool)
 	return l.Encode()
 }
 

@@ -28,7 +28,7 @@ type Marker struct {
 	// Arrived identifies the ledger with which a cluster-scoped pool last took over from another.
 	Arrived Handover `json:"arrived,omitzero"`
 	// Granted is the range that the source gave up when the whole pool last arrived. Exempt names the operators' reservations
-	// that had a part of it then, and so are about the source.
+	// that stood for the source's share then.
 	Granted Ranges   `json:"granted,omitzero"`
 	Exempt  []string `json:"exempt,omitempty"`
 	// Spare is a ledger's Gives, if the pool had a share of its own and has not taken the source's.

@@ -53,7 +53,7 @@ func CIDRsOf(ips iprange.Set) string {
 
 // NewReservation returns one without addresses, whose name follows from its reason, its network and what it is for.
 func NewReservation(reason ippoolv1.ReservationReason, network, identity, description string) *Reservation {
-	prefix, obj := "share", &ippoolv1.IPReservation{Spec: ippoolv1.IPReservationSpec{Description: description}}
+	prefix, obj := sharePrefix, &ippoolv1.IPReservation{Spec: ippoolv1.IPReservationSpec{Description: description}}
 	if reason != "" {
 		prefix = strings.ToLower(string(reason))
 		metav1.SetMetaDataLabel(&obj.ObjectMeta, ippoolv1.ReasonLabel, string(reason))
@@ -63,6 +63,18 @@ func NewReservation(reason ippoolv1.ReservationReason, network, identity, descri
 	}
 	obj.Name = prefix + "-" + Token(network+"/"+identity)
 	return &Reservation{IPReservation: obj}
+}
+
+const sharePrefix = "share"
+
+// Share returns the reservation that kubectl ippool split writes for the share of another management cluster.
+func Share(network string, other types.UID) *Reservation {
+	return NewReservation("", network, string(other), "The share of another management cluster.")
+}
+
+// IsShare reports whether it is one of those.
+func (r *Reservation) IsShare() bool {
+	return r.Reason() == "" && strings.HasPrefix(r.Name, sharePrefix+"-")
 }
 
 // PoolDeparture returns the reservation for the range of a pool that leaves.

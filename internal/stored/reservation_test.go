@@ -90,5 +90,12 @@ func TestACopiedLedgerIsRestoredUnlessItWasFrozenForTheMoveThatBroughtIt(t *test
 	g.Expect(read(false, own, ippoolv1.FieldManager).Restored).To(BeTrue())
 	g.Expect(read(true, own, "clusterctl").Restored).To(BeTrue())
 	frozen := read(true, own, "clusterctl")
-	g.Expect(frozen.Accepted()).NotTo(Equal(frozen.Encode()), "or the annotation would keep its owner")
+	frozen.Accepted = true
+	g.Expect(frozen.Accept(&metav1.ObjectMeta{})).NotTo(Equal(frozen.Encode()), "or the annotation would keep its owner")
+
+	byVelero := &metav1.ObjectMeta{Name: "ippool", UID: "copy", Labels: map[string]string{"velero.io/restore-name": "monday"}}
+	byVelero.Annotations = map[string]string{ippoolv1.LedgerAnnotation: frozen.Encode()}
+	g.Expect(ReadLedger("pool", byVelero).Restored).To(BeTrue())
+	byVelero.Annotations[ippoolv1.LedgerAnnotation] = frozen.Accept(byVelero)
+	g.Expect(ReadLedger("pool", byVelero).Restored).To(BeFalse())
 }

@@ -29,6 +29,8 @@ type TemplateLedger struct {
 	// Slices has the stamped and the wrapped pools in the template's ranges, and Reserved the reservations there.
 	Slices   Ranges `json:"slices,omitzero"`
 	Reserved Ranges `json:"reserved,omitzero"`
+	// Stays has one of its slices in another namespace. clusterctl copies such a template, and leaves the original to go on carving.
+	Stays Ranges `json:"stays,omitzero"`
 }
 
 // ReadTemplateLedger returns the zero ledger if a template has none, or one for another name.

@@ -60,8 +60,22 @@ func (s site) declareAvailable(kind, name, deployment string) {
 	Eventually(stored(s, provider)).Should(has("Ready"))
 }
 
+// upgradeByOperator offers the release again as v0.1.1, with another message in a policy, and waits for that message.
+func (s site) upgradeByOperator() {
+	GinkgoHelper()
+	release := get(s, &corev1.ConfigMap{ObjectMeta: s.named("v0.1.0")})
+	Expect(release.Data["components"]).To(ContainSubstring("one is running"))
+	next := &corev1.ConfigMap{ObjectMeta: s.named("v0.1.1"), Data: release.Data}
+	next.Labels = release.Labels
+	next.Data["components"] = strings.ReplaceAll(next.Data["components"], "one is running", "one is up")
+	Expect(s.Create(ctx, next)).To(Succeed())
+	s.shell(`kubectl patch ipamproviders.operator.cluster.x-k8s.io ippool --type merge -p '{"spec":{"version":"v0.1.1"}}' -n `+s.namespace, "")
+	policy := &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-reserved-address"}}
+	Eventually(stored(s, policy), "3m").Should(HaveField("Spec.Validations", ContainElement(HaveField("MessageExpression", ContainSubstring("one is up")))))
+}
+
 var _ = Describe("The Cluster API operator", extra, func() {
-	It("installs the release by the commands and the manifest in the docs", func() {
+	It("installs, upgrades and removes the release by the commands and the manifest in the docs", func() {
 		cluster, stop, err := lab.StartOperator(ctx, GinkgoT().TempDir())
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(stop)
@@ -80,8 +94,12 @@ var _ = Describe("The Cluster API operator", extra, func() {
 		Expect(s.has(&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-mutating-webhook-configuration"}})).To(BeTrue())
 		s.expectPolicies(3)
 
-		By("removing the policies with the provider")
-		s.shell("kubectl delete ipamproviders.operator.cluster.x-k8s.io ippool -n "+s.namespace, "")
+		By("applying the policies of the next release")
+		s.upgradeByOperator()
+		s.expectPolicies(3)
+
+		By("removing the provider and its policies")
+		s.shell("set -e\n"+documented("install.md", "sh", "kubectl delete ipamproviders"), "")
 		s.expectPolicies(0)
 	})
 })

@@ -81,6 +81,8 @@ var _ = Describe("Prometheus", extra, Serial, func() {
 		full, held := f.launch("prod"), f.launch("held")
 		Expect(f.Create(ctx, f.claimTemplate("api", claimSpec{}))).To(Succeed())
 		twin := f.stamped("twin")
+		// The guard would keep an in-cluster pool from handing the IP out again.
+		twin.pool.Kind = lazy
 		ip := full.allocate("node", viaIPPool)
 		full.request("starved")
 		twin.createPoolOf(ip, 16)

@@ -175,6 +175,13 @@ var _ = Describe("A pool that moves", Label("move"), func() {
 		t.expectLive(before)
 		t.reserve(s.namespace, "10.0.0.10-10.0.0.49")
 		Expect(t.allocate("new")).To(Equal("10.0.0.50"))
+
+		By("releasing it twice")
+		t.awaitProvider()
+		for range 2 {
+			Expect(t.kubectl("release")).To(exitWith(0))
+		}
+		Expect(t.allocate("unwrapped")).To(Equal("10.0.0.51"))
 	})
 
 	It("takes an overlapping pool in its namespace along without losing the overlap", func() {

@@ -149,6 +149,12 @@ var _ = Describe("A template that meets a slice which it did not carve", Label("
 		f.move()
 		Expect(t.launch("later").slice()).To(ConsistOf("10.0.0.18-10.0.0.25"))
 		Eventually(t.reserved).Should(BeEmpty())
+
+		By("making the template again on the source, as GitOps would")
+		Expect(f.Create(ctx, f.newTemplate("nodes"))).To(Succeed())
+		f.createClass("nodes")
+		f.add("again")
+		f.expectCluster("again", isFalse(ippoolv1.ExhaustedReason, "carves the same range"))
 	})
 
 	It("carves again once the operator has deleted the reservation as it advises", func() {

@@ -35,6 +35,24 @@ func (s site) moveSplit() site {
 	return arrived
 }
 
+var _ = Describe("A namespaced pool that has been split", Label("move", "plugin"), func() {
+	It("takes its share along in a move, and can be split again for the pool that GitOps makes on the source", func() {
+		s, before := busySite(namespaced)
+		Expect(s.split(s.ippool, 10, "--yes")).To(exitWith(0))
+		t := s.moving().eagerly().complete()
+		t.expectLive(before)
+		t.expectFree(85)
+		s.createPool()
+		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
+		s.expect(ready, isFalse(ippoolv1.ReservedReason))
+
+		Expect(t.split(s.ippool, 20, "--yes")).To(exitWith(0))
+		s.expectFree(20)
+		t.expectFree(65)
+		Expect(s.share(s.namespace).Intersect(t.share(s.namespace))).To(BeEmpty())
+	})
+})
+
 var _ = Describe("kubectl ippool split", Label("move", "plugin"), Serial, func() {
 	It("lets both sides serve wherever it is killed, and the namespaces then move with no further step", func() {
 		first, second, firstIPs, secondIPs := sharedSites()

@@ -259,8 +259,11 @@ var _ = Describe("A move of a class", Label("class", "move"), func() {
 		classes.removePause(classes.classObject())
 		classes.move()
 		arrived.stamped("prod-nodes").expect(upToDate, isTrue(ippoolv1.UpToDateReason))
-		Expect(arrived.launch("new").slice()).To(ConsistOf("10.0.0.18-10.0.0.25"))
-
+		By("carving nothing there while the source goes on for its tenant")
+		arrived.add("new")
+		arrived.expectCluster("new", isFalse(ippoolv1.ExhaustedReason, "carves the same range"))
+		Expect(classes.split("nodes", 8, "--yes")).To(exitWith(0))
+		Eventually(arrived.stamped("new-nodes").slice).Should(ConsistOf("10.0.3.248-10.0.3.255"))
 		By("keeping the slice that left reserved on the source, until the operator frees it")
 		classes.expectTemplate(ippoolv1.SlicesReclaimedCondition, isFalse(ippoolv1.ReservedElsewhereReason, "10.0.0.2-10.0.0.9", "IPReservation"))
 		Expect(staying.launch("second").slice()).NotTo(ContainElement(HavePrefix("10.0.0.2-")))

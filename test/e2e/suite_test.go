@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -58,14 +59,10 @@ var _ = SynchronizedBeforeSuite(func(ctx SpecContext) []byte {
 	target = must(lab.Connect(filepath.Join(string(dir), "target", "kubeconfig")))
 })
 
-// Most specs have the same range on networks of their own, and while no manager runs a reservation holds on every network.
-var _ = BeforeEach(func() {
-	for _, c := range []*lab.Cluster{source, target} {
-		if CurrentSpecReport().IsSerial {
-			Expect(c.DeleteAllOf(ctx, &ippoolv1.IPReservation{})).To(Succeed())
-		}
-	}
-})
+// sitesOfSpec are the names that newSite has given out in the running spec.
+var sitesOfSpec []string
+
+var _ = BeforeEach(func() { sitesOfSpec = nil })
 
 var _ = SynchronizedAfterSuite(func() {}, func() {
 	if running != nil {
@@ -120,6 +117,15 @@ func needsControllerManager() {
 func withoutManager(m *lab.ManagementCluster) (restart func(flags ...string)) {
 	GinkgoHelper()
 	Expect(m.KillManager()).To(Succeed())
+	// Most specs have the same range on networks of their own, and while no manager runs a reservation holds on every network.
+	var reservations ippoolv1.IPReservationList
+	Expect(m.List(ctx, &reservations)).To(Succeed())
+	for _, reservation := range reservations.Items {
+		isOn := func(network string) bool { return strings.HasPrefix(reservation.Labels[ippoolv1.NetworkLabel], network) }
+		if isOn(sitePrefix) && !slices.ContainsFunc(sitesOfSpec, isOn) {
+			Expect(client.IgnoreNotFound(m.Delete(ctx, &reservation))).To(Succeed())
+		}
+	}
 	DeferCleanup(func() {
 		Expect(m.KillManager()).To(Succeed())
 		Expect(m.StartManager(ctx)).To(Succeed())

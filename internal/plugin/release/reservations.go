@@ -5,12 +5,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // Unreserve returns the writes that free some ranges, and the IPs that they free. reservations are those that may be edited.
@@ -57,4 +59,16 @@ func Exclusions(f facts.Facts) (exclude, inUse iprange.Set) {
 		return nil, nil
 	}
 	return reserved.Without(present), reserved.Intersect(present)
+}
+
+// KeepExemption changes a pool's Unmark so that the pool goes on serving from a range with which it has arrived.
+func KeepExemption(e objectmeta.Edit, f facts.Facts) objectmeta.Edit {
+	switch kept := facts.NewIndex(f).Exemption(); kept {
+	case "":
+	case f.Pool.Annotations[ippoolv1.MarkerAnnotation]:
+		delete(e.Annotations, ippoolv1.MarkerAnnotation)
+	default:
+		e.Annotations[ippoolv1.MarkerAnnotation] = &kept
+	}
+	return e
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -42,7 +43,7 @@ func (e MoveError) Error() string {
 }
 
 func sideOf(network string, other types.UID) Side {
-	return Side{Theirs: stored.NewReservation("", network, string(other), "The share of another management cluster.")}
+	return Side{Theirs: stored.Share(network, other)}
 }
 
 // OfPool returns a pool that at least one side has.
@@ -79,6 +80,13 @@ func (s Site) poolSide(on string, span iprange.Set, other types.UID) (Side, erro
 	}
 	x := facts.NewIndex(*s.Pool)
 	side.Applying, side.Serves = network.Applying(side.Reservations, x.Ref, x.Pool, span), !x.Marker.Standby
+	if side.Granted = x.Marker.Granted.Set; slices.Contains(x.Marker.Exempt, side.Theirs.Name) {
+		e, marker := side.Reservations.Edit(), x.Marker
+		e.TakeOff(stored.Reservations{side.Theirs}, side.Granted)
+		marker.Exempt = slices.DeleteFunc(slices.Clone(marker.Exempt), func(name string) bool { return name == side.Theirs.Name })
+		side.Exempt = &Exemption{Changes: e.Changes(), Marker: marker.Encode()}
+		side.Reservations = side.Reservations.With(side.Exempt.Changes...)
+	}
 	if given := side.Reservations.Like(stored.PoolDeparture(x.Pool)); given != nil && x.Marker.Standby {
 		side.Applying, side.GivenUp = side.Applying.With(stored.ReservationChange{After: given}), given.IPs
 	}

@@ -17,6 +17,9 @@ import (
 // MaxCount is the most free IPs that a split can give to the target.
 const MaxCount = 1 << 20
 
+// AsItIs in place of a count leaves the target the free addresses that it has.
+const AsItIs = -1
+
 // Side is what one management cluster has of a range.
 type Side struct {
 	// Theirs names the reservation with which it keeps out of the other side's share.
@@ -29,10 +32,20 @@ type Side struct {
 	Taken, Claimed iprange.Set
 	// Mirror names the reservation with which it repeats what the other side had reserved, which that knows best. It may be nil.
 	Mirror *stored.Reservation
+	// Granted is what the pool has arrived with. Exempt is set if the pool ignores Theirs for that reason.
+	Granted iprange.Set
+	Exempt  *Exemption
 	// GivenUp is what a pool on standby has reserved as it left. That reservation ends with the standby.
 	GivenUp iprange.Set
 	// Fixed has the pools that would stop serving if they were reserved.
 	Fixed iprange.Set
+}
+
+// Exemption is the writes that make a pool heed split's reservation again, and change nothing of what it hands out.
+// They must be made first, and in this order. The rest of a Side is as they leave it.
+type Exemption struct {
+	Changes []stored.ReservationChange
+	Marker  string
 }
 
 // Range is a pool or a template on two sides.
@@ -86,9 +99,12 @@ func (s Side) elsewhere() iprange.Set {
 }
 
 // owned returns what the side hands out, and so knows to be in no third place. A pool that only GitOps has made knows nothing.
-func (s Side) owned(span iprange.Set, other Side) iprange.Set {
-	if !s.Serves || len(s.Claimed) == 0 && other.Serves && len(other.Claimed) > 0 {
+func (s Side) owned(span iprange.Set) iprange.Set {
+	switch {
+	case !s.Serves:
 		return nil
+	case len(s.Claimed) == 0:
+		span = span.Intersect(s.Granted)
 	}
 	return span.Without(s.Applying.IPs())
 }
@@ -103,7 +119,7 @@ func Decide(r Range, count int64) (Plan, error) {
 	if twice := source.Claimed.Intersect(target.Claimed); len(twice) > 0 {
 		return Plan{}, fmt.Errorf("these addresses are in use on both sides: %s. Find what has them with kubectl ippool who, and release each on one side", message.List(twice.Strings()))
 	}
-	owned := r.Span.Without(source.elsewhere()).Without(target.elsewhere()).Union(source.owned(r.Span, target)).Union(target.owned(r.Span, source))
+	owned := r.Span.Without(source.elsewhere()).Without(target.elsewhere()).Union(source.owned(r.Span)).Union(target.owned(r.Span))
 	free := r.Span.Without(blocks.Blocks(r.Span.Without(owned).Union(source.Taken).Union(target.Taken).Union(source.byHand()).Union(target.byHand())))
 
 	plan := Plan{Fewest: count}
@@ -130,8 +146,8 @@ func Decide(r Range, count int64) (Plan, error) {
 }
 
 func pick(free, preferred iprange.Set, count int64, bits int) iprange.Set {
-	if len(free) == 0 {
-		return nil
+	if len(free) == 0 || count == AsItIs {
+		return free.Intersect(preferred)
 	}
 	wanted := new(big.Int).Mul(big.NewInt(count), iprange.Set{iprange.Block(free[0].From(), bits)}.Size())
 	given := free.Intersect(preferred).Last(wanted)
@@ -148,7 +164,10 @@ func (s Side) stages(span, theirs, ownFree, takenThere iprange.Set) (stages [4][
 		func(e *stored.ReservationEditor) { e.Add(s.Theirs, managers.IPs().Intersect(ownFree)) },
 		func(e *stored.ReservationEditor) { e.TakeOff(managers, ownFree) },
 		func(e *stored.ReservationEditor) { e.Add(s.Theirs, theirs) },
-		func(e *stored.ReservationEditor) { e.Set(s.Theirs, s.theirs().Without(span).Union(theirs)) },
+		func(e *stored.ReservationEditor) {
+			e.Set(s.Theirs, s.theirs().Without(span).Union(theirs))
+			e.TakeOff(managers.For(ippoolv1.Contested), span)
+		},
 	} {
 		e := s.Reservations.Edit()
 		edit(e)

@@ -99,3 +99,12 @@ func TestAnIPThatIsLiveOnBothSidesIsRefused(t *testing.T) {
 	_, err := Decide(r, 0)
 	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("in use on both sides: 10.0.0.2")))
 }
+
+func TestTwoEmptyPoolsFreeNothingThatHasMovedToAThird(t *testing.T) {
+	r := Range{Span: span, Parts: []iprange.Set{span}, Source: sideOf("", "target"), Target: sideOf("", "source")}
+	r.Source.Serves, r.Target.Serves = true, true
+	r.Source.reserve(ippoolv1.Moved, span)
+	NewWithT(t).Expect(Decide(r, 5)).To(HaveField("Given", BeEmpty()))
+	r.Target.Granted = span
+	NewWithT(t).Expect(Decide(r, 5)).To(HaveField("Given", HaveLen(1)))
+}

@@ -173,3 +173,12 @@ func (x *Index) Elsewhere(ns *Namespace) iprange.Set {
 	}
 	return iprange.Of(all...).Intersect(x.Pool.Allocatable)
 }
+
+// Exemption returns the marker that must outlast the pool's other marks, because a reservation would stop the pool without it.
+// Otherwise it returns nothing.
+func (x *Index) Exemption() string {
+	if x.Marker.Granted.IsZero() || x.Applying.IPs().Covers(x.Reservations.ByOperators().In(x.Marker.Granted.Set).IPs().Intersect(x.Pool.Allocatable)) {
+		return ""
+	}
+	return stored.Marker{Version: x.Marker.Version, Pool: x.Marker.Pool, UID: x.Marker.UID, Granted: x.Marker.Granted, Exempt: x.Marker.Exempt}.Encode()
+}

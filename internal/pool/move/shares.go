@@ -64,11 +64,27 @@ func (s *State) Inheritance(newest *facts.Namespace) iprange.Set {
 	return s.withheld(newest).Without(known)
 }
 
-// grant lets the pool serve from the range that its source has given up, whatever was reserved of that here.
+// grant lets the pool serve from the range that its source has given up, although it is reserved here as the source's share.
 func (s *State) grant(ns *facts.Namespace) {
 	granted := s.Pool.Allocatable.Without(s.withheld(ns))
 	if len(ns.Ledger.Range) > 0 {
 		granted = granted.Intersect(ns.Ledger.Range)
 	}
-	s.Next.Granted.Set, s.Next.Exempt, s.Hold(ns).Grants = granted, s.Reservations.ByOperators().In(granted).Names(), true
+	s.Next.Granted.Set, s.Next.Exempt, s.Hold(ns).Grants = granted, nil, true
+	// An operator who resumes a restore or overrides a hold is told to reserve what is in use.
+	if !ns.Ledger.Accepted && !s.Hold(ns).Overridden {
+		s.Next.Exempt = ofSourceShare(s.Reservations.ByOperators(), granted, sourceShare(s.Index, ns)).Names()
+	}
+}
+
+// ofSourceShare returns the reservations that stand for the source's share: those that have all of it, alone or else together.
+func ofSourceShare(all stored.Reservations, granted, share iprange.Set) stored.Reservations {
+	if share = share.Intersect(granted); len(share) == 0 {
+		share = granted
+	}
+	all = all.In(share)
+	if whole := all.Where(func(r *stored.Reservation) bool { return r.IPs.Covers(share) }); len(whole) > 0 || !all.IPs().Covers(share) {
+		return whole
+	}
+	return all
 }

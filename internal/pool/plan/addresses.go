@@ -26,7 +26,12 @@ func (s step) leftovers() []*facts.Address {
 	if !s.Kind.ClusterScoped || !s.Kind.AddressesAreTheRecord {
 		return nil
 	}
-	all, movedAway := slices.Clone(s.Departed), s.hasMovedAway()
+	var all []*facts.Address
+	movedAway := s.hasMovedAway()
+	// A ledger of that release waits for those.
+	if movedAway || !s.Marker.Standby && !slices.ContainsFunc(s.Namespaces, isInTransit) {
+		all = slices.Clone(s.Departed)
+	}
 	for _, ns := range s.Namespaces {
 		if h := ns.StoredHold; movedAway && h != nil && ns.HasLeft(h) && !h.Partial ||
 			slices.Contains(s.Marker.Left, ns.Name) && s.Hold(ns) == nil && !isInTransit(ns) && !s.Uses(ns) {

@@ -58,7 +58,7 @@ func (s step) freshLedger(ns *facts.Namespace) ledger.Ledger {
 	l := ledger.Ledger{
 		IPPool: ns.IPPool.Name, IPPoolUID: ns.IPPool.UID, Pool: s.Ref.String(), PoolUID: s.Pool.UID, Written: s.Now, Standby: s.Next.Standby,
 		Clusters: clustersToName(ns), Others: s.userTokens(s.OtherUsers(ns)),
-		Own: ns.Own.Without(ns.Releasing), Rest: rest, Reserved: ledger.Fit(s.Elsewhere(ns)),
+		Own: ns.Own.Without(ns.Releasing), Rest: rest, Reserved: ledger.Fit(s.Elsewhere(ns)), Restore: stored.RestoreOf(ns.IPPool),
 	}
 	if s.Kind.ClusterScoped {
 		l.Range, l.Returns = s.Pool.Allocatable, s.Next.Spare

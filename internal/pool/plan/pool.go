@@ -23,7 +23,7 @@ func (s step) markPool() objectmeta.Edit {
 		e.Annotations.Put(ippoolv1.MarkerAnnotation, s.Next.Encode())
 	} else {
 		e.Labels.Remove(ippoolv1.PoolLabel)
-		e.Annotations.Remove(ippoolv1.MarkerAnnotation)
+		e.Annotations.Set(ippoolv1.MarkerAnnotation, s.Exemption())
 	}
 	if slices.ContainsFunc(s.Next.Holds, func(h stored.Hold) bool { return h.Ending }) {
 		e.Annotations.Remove(clusterctlv1.DeleteForMoveAnnotation)

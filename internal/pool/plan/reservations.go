@@ -17,6 +17,12 @@ import (
 // editReservations returns the writes to the manager's reservations. leftovers are addresses that are about to be deleted.
 func (s step) editReservations(leftovers []*facts.Address) []stored.ReservationChange {
 	e := s.Reservations.Edit()
+	// Returns come first, so that they free nothing that is to be reserved in this step.
+	for _, ns := range s.Namespaces {
+		if h := ns.StoredHold; h != nil && h.Ending {
+			s.takeOff(e, ns)
+		}
+	}
 	byNamespace := map[string][]netip.Addr{}
 	for _, address := range leftovers {
 		namespace := cmp.Or(stored.MovedFrom(address), address.Namespace)
@@ -26,12 +32,6 @@ func (s step) editReservations(leftovers []*facts.Address) []stored.ReservationC
 	}
 	for namespace, ips := range byNamespace {
 		e.Add(stored.NamespaceDeparture(s.Pool, namespace), iprange.Single(ips...))
-	}
-	// They come first, so that one namespace's return frees nothing with which another is leaving.
-	for _, ns := range s.Namespaces {
-		if h := ns.StoredHold; h != nil && h.Ending {
-			s.takeOff(e, ns)
-		}
 	}
 	for _, ns := range s.Namespaces {
 		if s.isLeaving(ns) {
@@ -59,7 +59,11 @@ func (s step) reserveDeparture(e *stored.ReservationEditor, ns *facts.Namespace)
 	if s.Kind.ClusterScoped {
 		e.Add(stored.NamespaceDeparture(s.Pool, ns.Name), network.Pool{Bits: s.Pool.Bits}.Blocks(ips))
 	}
-	if !s.Kind.ClusterScoped || len(s.Hold(ns).Others) == 0 || s.Next.Standby {
+	switch {
+	case !s.Kind.ClusterScoped && s.Marker.Standby && ns.Ledger.IsCopy():
+		// The rest may be this management cluster's own share.
+		e.Set(stored.PoolDeparture(s.Pool), s.Pool.Allocatable.Without(ns.Ledger.Reserved).Union(ips))
+	case !s.Kind.ClusterScoped, len(s.Hold(ns).Others) == 0, s.Next.Standby:
 		e.Add(stored.PoolDeparture(s.Pool), s.Pool.Allocatable.Without(s.Elsewhere(ns)).Union(ips))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
 	"github.com/cluster-api-ippool/ippool/test/objects"
 )
 
@@ -48,6 +49,38 @@ var _ = Describe("Reservations", func() {
 		f.Others = []network.Holder{{Use: network.Endpoint, IP: objects.IP(9), Namespace: "stays"}, {Use: network.Endpoint, IP: objects.IP(10), Namespace: home}}
 		f.pauseForMove(true).settle().Others = nil
 		Expect(f.arrive().pauseForMove(false).settle().share()).To(Equal("10.0.0.1, 10.0.0.6-10.0.0.8, 10.0.0.10-10.0.0.20"))
+		Expect(f.Pool.ObjectMeta).NotTo(bePaused)
+	})
+
+	It("of the source's share do not stop a pool that arrives, even once it is unwrapped, and others do", func() {
+		f := withRange(false).pauseForMove(true).settle().arrive().reserve("west", "10.0.0.0/24").reserve("printer", "10.0.0.20")
+		Expect(f.pauseForMove(false).settle().share()).To(Equal("10.0.0.1-10.0.0.19"))
+		Expect(f.delete(f.ippool()).settle().share()).To(Equal("10.0.0.1-10.0.0.19"))
+		Expect(f.Pool.Labels).To(BeEmpty())
+	})
+
+	It("that an operator writes for a restore hold once it is resumed", func() {
+		f := withRange(false).arrive().reserve("in-use", "10.0.0.3-10.0.0.20").settle()
+		Expect(f.condition(ippoolv1.PausedCondition).Reason).To(Equal(ippoolv1.RestoredReason))
+		f.ippool().Annotations[ippoolv1.LedgerAnnotation] = stored.ReadLedger(f.Ref.String(), f.ippool()).Accept(f.ippool())
+		Expect(f.settle().share()).To(Equal("10.0.0.1-10.0.0.2"))
+		Expect(f.Pool.ObjectMeta).NotTo(bePaused)
+	})
+
+	It("for a copy that may be removed again leave this side its share", func() {
+		f := withRange(false).reserve("east", "10.0.0.11-10.0.0.20").pauseForMove(true).settle().arrive().settle()
+		Expect(f.Reservations.For(ippoolv1.Moved).IPs().String()).To(Equal("10.0.0.1-10.0.0.10"))
+	})
+
+	It("are made of an earlier release's addresses only once its backup's ledger has had them", func() {
+		f := withRange(true)
+		old := f.ledger()
+		old.Rest, old.Range, old.Held = ledger.SetOf(objects.IP(7)), nil, true
+		f.ippool().Annotations[ippoolv1.LedgerAnnotation] = old.Encode()
+		f.Addresses = append(f.Addresses, facts.Address{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "manager", Name: "moved-x", Labels: map[string]string{ippoolv1.MovedFromLabel: "left"}}, IP: objects.IP(7),
+		})
+		Expect(f.arrive().pauseForMove(true).settle().pauseForMove(false).settle().share()).To(Equal("10.0.0.1-10.0.0.6, 10.0.0.8-10.0.0.20"))
 		Expect(f.Pool.ObjectMeta).NotTo(bePaused)
 	})
 

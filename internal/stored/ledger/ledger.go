@@ -56,6 +56,9 @@ type Ledger struct {
 	// Gives identifies the reservation with which a cluster-scoped pool gives up its share as its last namespace leaves.
 	// Returns identifies such a reservation of the target, whose share has lain idle since.
 	Gives, Returns types.UID
+	// Restore is the name of the Velero restore that had created the IPPool. Accepted is true once an operator has resumed a restored one.
+	Restore  string
+	Accepted bool
 }
 
 // document is the format, less its last member, the checksum.
@@ -76,6 +79,8 @@ type document struct {
 	Range     setDocument `json:"range,omitzero"`
 	Gives     types.UID   `json:"gives,omitempty"`
 	Returns   types.UID   `json:"returns,omitempty"`
+	Restore   string      `json:"restore,omitempty"`
+	Accepted  bool        `json:"accepted,omitempty"`
 }
 
 // setDocument has one of three forms: Ranges, Packed, or Count and Digest.
@@ -95,6 +100,7 @@ func (l Ledger) Encode() string {
 		Version: 1, IPPool: l.IPPool, IPPoolUID: l.IPPoolUID, Pool: l.Pool, PoolUID: l.PoolUID,
 		Written: l.Written.UnixMilli(), Held: l.Held, Standby: l.Standby, Clusters: l.Clusters, Others: l.Others,
 		Own: own, Rest: encodeSet(l.Rest, room-len(own.Packed)), Reserved: reserved, Range: span, Gives: l.Gives, Returns: l.Returns,
+		Restore: l.Restore, Accepted: l.Accepted,
 	}
 	if len(l.Reserved) > 0 {
 		doc.Version = Version
@@ -144,6 +150,7 @@ func Decode(value string) (Ledger, error) {
 		IPPool: doc.IPPool, IPPoolUID: doc.IPPoolUID, Pool: doc.Pool, PoolUID: doc.PoolUID,
 		Written: time.UnixMilli(doc.Written).UTC(), Held: doc.Held, Standby: doc.Standby, Clusters: doc.Clusters, Others: doc.Others,
 		Own: sets[0], Rest: sets[1], Reserved: sets[2].ranges, Range: sets[3].ranges, Gives: doc.Gives, Returns: doc.Returns,
+		Restore: doc.Restore, Accepted: doc.Accepted,
 	}, nil
 }
 
@@ -153,7 +160,8 @@ func (l Ledger) SameAs(other Ledger) bool {
 		l.Held == other.Held && l.Standby == other.Standby &&
 		slices.Equal(l.Clusters, other.Clusters) && slices.Equal(l.Others, other.Others) &&
 		l.Own.Equal(other.Own) && l.Rest.Equal(other.Rest) &&
-		slices.Equal(l.Reserved, other.Reserved) && slices.Equal(l.Range, other.Range) && l.Gives == other.Gives && l.Returns == other.Returns
+		slices.Equal(l.Reserved, other.Reserved) && slices.Equal(l.Range, other.Range) && l.Gives == other.Gives && l.Returns == other.Returns &&
+		l.Restore == other.Restore && l.Accepted == other.Accepted
 }
 
 func encodeSet(s Set, budget int) setDocument {

@@ -38,15 +38,16 @@ type Bookkeeping struct {
 // KeepBooks turns what a template has brought or has been told into reservations, and lists what a copy of it may not carve.
 func KeepBooks(c Carving) Bookkeeping {
 	t, e := c.Template, c.Reservations.Edit()
-	var all, stamped, carried, granted, others iprange.Set
+	var all, stamped, carried, granted, tenants iprange.Set
 	for _, pool := range c.Pools {
 		if !pool.Addresses.Overlaps(t.From) && !pool.Addresses.Overlaps(t.ToReserve) {
 			continue
 		}
 		if all = append(all, pool.Addresses...); stored.IsStamped(pool) {
 			stamped = append(stamped, pool.Addresses...)
-		} else {
-			others = append(others, pool.Addresses...)
+		}
+		if c.isOwn(pool) && pool.GetNamespace() != t.Namespace {
+			tenants = append(tenants, pool.Addresses...)
 		}
 		if stored.IsStamped(pool) || pool.Wrapped {
 			carried = append(carried, pool.Addresses...)
@@ -63,18 +64,18 @@ func KeepBooks(c Carving) Bookkeeping {
 	if l := t.Ledger; t.HasArrived {
 		inherited := l.Slices.Without(all)
 		// If the source's share is reserved here, then what the source has reserved is the share of this management cluster.
-		if theirs := t.From.Without(l.Reserved.Set).Without(all); len(theirs) == 0 || !known.Covers(theirs) {
+		if theirs := t.From.Without(l.Reserved.Set).Without(l.Slices.Set).Without(all); len(theirs) == 0 || !known.Covers(theirs) {
 			inherited = inherited.Union(l.Reserved.Without(stamped).Without(granted))
 		}
 		e.Add(inheritance, inherited.Without(known))
 	}
 	// A slice may have ended its own hold before the template had reserved it.
 	e.TakeOff(stored.Reservations{inheritance}, stamped.Intersect(granted))
-	c.contest(e, iprange.Of(others...), known)
+	c.contest(e, known)
 
 	b := Bookkeeping{Reservations: e.Changes()}
 	for _, pool := range c.Pools {
-		if stored.TemplateOf(pool) == (types.NamespacedName{Namespace: t.Namespace, Name: t.Name}) && !stored.IsPaused(pool) && !slices.Contains(stored.CarversOf(pool), c.Site) {
+		if c.isOwn(pool) && !stored.IsPaused(pool) && !slices.Contains(stored.CarversOf(pool), c.Site) {
 			b.Noted = append(b.Noted, pool)
 		}
 	}
@@ -82,29 +83,69 @@ func KeepBooks(c Carving) Bookkeeping {
 	if !slices.Contains(carvers, c.Site) {
 		carvers = append(slices.Clone(carvers), c.Site)
 	}
-	reserved := c.Reservations.With(b.Reservations...).In(t.From).IPs().Intersect(t.From).Without(stamped)
+	reserved := c.Reservations.With(b.Reservations...).In(t.From).For("", ippoolv1.Moved, ippoolv1.Inherited, ippoolv1.InUse).IPs().Intersect(t.From).Without(stamped)
 	b.Ledger = stored.NewTemplateLedger(t, carvers, carried.Intersect(t.From), reserved)
+	if tenants = iprange.Of(tenants...); len(tenants) > 0 {
+		b.Ledger.Stays.Set = tenants[:1]
+	}
 	b.Frees = t.HasArrived || len(t.ToReserve) > 0 || !b.Ledger.Slices.Covers(t.Ledger.Slices.Set)
 	return b
 }
 
-// contest reserves the template's range, but for pools that nobody carved, once a slice proves that another management cluster carves it too.
-// That ends when the other's template arrives, or when an operator's reservation says that the slice is in the other's share.
-func (c Carving) contest(e *stored.ReservationEditor, others, known iprange.Set) {
-	t := c.Template
-	contested := stored.NewReservation(ippoolv1.Contested, t.Network(), t.Namespace+"/"+t.Name,
-		"Another management cluster carves from IPPoolTemplate "+t.Namespace+"/"+t.Name+" too.")
-	if earlier := c.Reservations.Like(contested); earlier != nil {
-		if known.Covers(stored.SliceOf(earlier)) || slices.ContainsFunc(stored.CarversOf(earlier), func(carver string) bool { return carver != c.Site && slices.Contains(t.Ledger.Carvers, carver) }) {
-			e.Set(contested, nil)
+func (c Carving) isOwn(pool *provider.Pool) bool {
+	return stored.TemplateOf(pool) == types.NamespacedName{Namespace: c.Template.Namespace, Name: c.Template.Name}
+}
+
+// contested returns the reservation that stops carving. proof is a slice that the carvers have, if any is known.
+func (c Carving) contested(proof iprange.Set, carvers ...string) *stored.Reservation {
+	name := c.Template.Namespace + "/" + c.Template.Name
+	r := stored.NewReservation(ippoolv1.Contested, c.Template.Network(), name, "Another management cluster carves from IPPoolTemplate "+name+".")
+	r.Annotations = map[string]string{ippoolv1.SliceAnnotation: proof.String(), ippoolv1.CarvedByAnnotation: strings.Join(carvers, ", ")}
+	return r
+}
+
+// carvable returns the template's range, but for the pools that nobody has carved.
+func (c Carving) carvable() iprange.Set {
+	var others iprange.Set
+	for _, pool := range c.Pools {
+		if !stored.IsStamped(pool) {
+			others = append(others, pool.Addresses...)
 		}
+	}
+	return c.Template.From.Without(iprange.Of(others...))
+}
+
+// contest reserves the template's range once a slice proves that another management cluster carves it too, or the source's template has stayed.
+// That ends when the other's template has left it for here, or when an operator's reservation says that the slice is in the other's share.
+func (c Carving) contest(e *stored.ReservationEditor, known iprange.Set) {
+	t := c.Template
+	stays := t.HasArrived && !t.Ledger.Stays.IsZero()
+	if earlier := c.Reservations.Like(c.contested(nil)); earlier != nil {
+		handedOver := t.HasArrived && !stays && slices.ContainsFunc(stored.CarversOf(earlier), func(carver string) bool { return slices.Contains(t.Ledger.Carvers, carver) })
+		if proof := stored.SliceOf(earlier); handedOver || len(proof) > 0 && known.Covers(proof) {
+			e.Set(earlier, nil)
+		}
+	}
+	if stays && !known.Covers(t.Ledger.Stays.Set) && !c.hasShares() {
+		e.Add(c.contested(t.Ledger.Stays.Set, t.Ledger.Carvers...), c.carvable())
 	}
 	for _, pool := range t.Contesting(slices.Values(c.Pools), c.Site, c.Reservations) {
-		contested.Annotations = map[string]string{
-			ippoolv1.SliceAnnotation: pool.Addresses.Intersect(t.From).String(), ippoolv1.CarvedByAnnotation: pool.GetAnnotations()[ippoolv1.CarvedByAnnotation],
-		}
-		e.Add(contested, t.From.Without(others))
+		e.Add(c.contested(pool.Addresses.Intersect(t.From), stored.CarversOf(pool)...), c.carvable())
 	}
+}
+
+func (c Carving) hasShares() bool {
+	return slices.ContainsFunc(c.Reservations.In(c.Template.From), (*stored.Reservation).IsShare)
+}
+
+// Departure returns the write that keeps any template from carving the range of one that moves away, until that comes back.
+// A range that has been split is left to its shares.
+func Departure(c Carving) []stored.ReservationChange {
+	e := c.Reservations.Edit()
+	if !c.hasShares() {
+		e.Add(c.contested(nil, c.Site), c.carvable())
+	}
+	return e.Changes()
 }
 
 // ConvertBackups returns the reservations for the lists that earlier releases kept of templates that are gone.
@@ -134,7 +175,7 @@ func ExplainReservations(t *stamp.Template, all stored.Reservations) string {
 	split := "kubectl ippool split cippt/" + t.Name + " -n " + t.Namespace + " --count N --kubeconfig THERE --to-kubeconfig HERE"
 	switch contested := some.For(ippoolv1.Contested); {
 	case len(contested) > 0:
-		return "A slice has arrived from another management cluster that carves the same range, so nothing is carved here. Move the template's namespace here too, or share the range with: " + split +
+		return "Another management cluster carves the same range, so nothing is carved here. Move the template's namespace here after its tenants, or share the range with: " + split +
 			"\nOnly if the other carves no more, and all of its slices are here or reserved, go on with: kubectl delete ipreservations.cluster.x-k8s.io " + strings.Join(contested.Names(), " ")
 	case len(some) > 0:
 		return network.DescribeReservations(some) + " To get a share from the management cluster that has them, run: " + split +

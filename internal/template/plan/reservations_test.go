@@ -89,3 +89,24 @@ func TestOnlyTheBackupsOfDeletedTemplatesAreConverted(t *testing.T) {
 	changes := ConvertBackups(backups, []ippoolv1.IPPoolTemplate{{ObjectMeta: metav1.ObjectMeta{UID: "here"}}}, nil, nil)
 	NewWithT(t).Expect(changes).To(ConsistOf(And(HaveField("After.Spec.Addresses", ConsistOf("10.0.0.0-10.0.0.7")), HaveField("After.Network()", "dc1"))))
 }
+
+func TestATemplateThatComesBackAheadOfItsSliceKeepsItsShare(t *testing.T) {
+	c := carving(t, ledgerFrom("there", "10.0.0.0-10.0.0.7", "10.0.0.8-10.0.0.127"), nil).withShare("10.0.0.128/25")
+	NewWithT(t).Expect(c.byManager()).To(Equal("10.0.0.0-10.0.0.7"))
+}
+
+func TestOnlyOneSideCarvesAfterATemplateIsCopied(t *testing.T) {
+	g, source := NewWithT(t), carving(t, nil, nil)
+	source.Site, source.Pools = "there", []*provider.Pool{sliceCarvedBy("there", "10.0.0.0-10.0.0.7")}
+	withTenant := KeepBooks(source).Ledger
+	target := carving(t, &withTenant, nil)
+	g.Expect(target.Template.Listed()).To(Equal(target.Template.From))
+	g.Expect(target.byManager()).To(Equal("10.0.0.0-10.0.0.255"), "the source goes on for its tenant")
+	g.Expect(target.withShare("10.0.0.0/25").byManager()).To(BeEmpty())
+
+	source.Pools, source.Reservations = nil, source.Reservations.With(Departure(source)...)
+	g.Expect(source.byManager()).To(Equal("10.0.0.0-10.0.0.255"), "GitOps may make the template again")
+	g.Expect(KeepBooks(source).Ledger.Reserved.Set).To(BeEmpty(), "another template on the range may follow it")
+	source.Template = carving(t, new(KeepBooks(carving(t, ledgerFrom("there", "", ""), nil)).Ledger), nil).Template
+	g.Expect(source.byManager()).To(BeEmpty(), "it has come back")
+}

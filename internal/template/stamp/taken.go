@@ -35,7 +35,9 @@ func TakenOn(network string, pools iter.Seq[*provider.Pool], templates []ippoolv
 
 // Listed returns the addresses that the template itself knows to be taken. Some may have yet to become reservations.
 func (t *Template) Listed() iprange.Set {
-	if t.HasArrived {
+	if t.HasArrived && !t.Ledger.Stays.IsZero() {
+		return t.ToReserve.Union(t.From)
+	} else if t.HasArrived {
 		return t.ToReserve.Union(t.Ledger.Slices.Set).Union(t.Ledger.Reserved.Set)
 	}
 	return t.ToReserve.Union(t.Ledger.Slices.Set)

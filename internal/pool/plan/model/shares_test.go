@@ -171,6 +171,6 @@ func (s *side) resumeRestored(namespace string) {
 }
 
 func accept(ref provider.Ref, ippool *metav1.ObjectMeta) {
-	objectmeta.Edit{Annotations: objectmeta.Changes{ippoolv1.LedgerAnnotation: new(stored.ReadLedger(ref.String(), ippool).Accepted())}}.ApplyTo(ippool)
+	objectmeta.Edit{Annotations: objectmeta.Changes{ippoolv1.LedgerAnnotation: new(stored.ReadLedger(ref.String(), ippool).Accept(ippool))}}.ApplyTo(ippool)
 	ippool.ManagedFields = nil
 }

@@ -32,7 +32,10 @@ linters:
           - {pkg: github.com/cluster-api-ippool/ippool/cmd, desc: internal is below its callers}
           - {pkg: github.com/cluster-api-ippool/ippool/controllers, desc: internal is below its callers}
           - {pkg: github.com/cluster-api-ippool/ippool/webhooks, desc: internal is below its callers}
-          - {pkg: github.com/cluster-api-ippool/ippool/test, desc: internal is below its callers}
+        only-tests-import-test:
+          files: ["**/internal/**", "!$test"]
+          deny:
+          - {pkg: github.com/cluster-api-ippool/ippool/test, desc: it is for tests}
         webhooks-have-no-reconciler:
           files: ["**/webhooks/**", "**/cmd/kubectl-ippool/**"]
           deny:

@@ -28,7 +28,7 @@ func (s site) sharingSite(kind string) site {
 }
 
 // addLegacyMachine gives Cluster prod a Machine that has an IP from somewhere else.
-func (s site) addLegacyMachine(name, ip string) *clusterv1.Machine {
+func (s site) addLegacyMachine(name, ip string) {
 	GinkgoHelper()
 	machine := &clusterv1.Machine{ObjectMeta: s.named(name), Spec: clusterv1.MachineSpec{
 		ClusterName: standin.ClusterName, Bootstrap: clusterv1.Bootstrap{DataSecretName: new("none")},
@@ -41,7 +41,6 @@ metadata: {name: %s}
 spec: {providerID: "standin://%[1]s"}
 status: {initialization: {provisioned: true}, addresses: [{type: Hostname, address: %[1]s}, {type: InternalIP, address: %q}]}`, name, ip))).To(Succeed())
 	Eventually(stored(s, machine)).Should(HaveField("Status.Addresses", HaveLen(2)))
-	return machine
 }
 
 func (s site) expectFree(count int) {

@@ -1,14 +1,12 @@
 package e2e
 
 import (
-	"fmt"
-
-	"k8s.io/apimachinery/pkg/util/rand"
-	"slices"
+	"fmt"	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 

@@ -130,7 +130,7 @@ func (m *ManagementCluster) StartReplicas(ctx context.Context, count int, flags 
 	}
 	r, trusted := &Replicas{}, x509.NewCertPool()
 	trusted.AppendCertsFromPEM(m.certificate)
-	r.service = &httptest.Server{Listener: listener, TLS: &tls.Config{Certificates: []tls.Certificate{pair}}, Config: &http.Server{Handler: &httputil.ReverseProxy{
+	r.service = &httptest.Server{Listener: listener, TLS: &tls.Config{Certificates: []tls.Certificate{pair}}, Config: &http.Server{ReadHeaderTimeout: startTimeout, Handler: &httputil.ReverseProxy{
 		Rewrite:   func(req *httputil.ProxyRequest) { req.SetURL(&url.URL{Scheme: "https", Host: loopback}) },
 		Transport: &http.Transport{DialContext: r.dialNext, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: trusted}},
 		ErrorLog:  log.New(io.Discard, "", 0),

@@ -1,7 +1,8 @@
 package e2e
 
 import (
-	"fmt"	"slices"
+	"fmt"
+	"slices"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"

@@ -57,11 +57,9 @@ func emptySite(kind string) site {
 	return s
 }
 
-const sitePrefix = "site-"
-
 // newSite returns names that no other site has.
 func newSite(c *lab.Cluster, kind string) site {
-	name := sitePrefix + rand.String(6)
+	name := "site-" + rand.String(6)
 	sitesOfSpec = append(sitesOfSpec, name)
 	return site{Cluster: c, namespace: name, ippool: "pool", pool: ipamv1.IPPoolReference{APIGroup: ipamGroup, Kind: kind, Name: name + "-range"}}
 }

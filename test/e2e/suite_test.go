@@ -121,8 +121,8 @@ func withoutManager(m *lab.ManagementCluster) (restart func(flags ...string)) {
 	var reservations ippoolv1.IPReservationList
 	Expect(m.List(ctx, &reservations)).To(Succeed())
 	for _, reservation := range reservations.Items {
-		isOn := func(network string) bool { return strings.HasPrefix(reservation.Labels[ippoolv1.NetworkLabel], network) }
-		if isOn(sitePrefix) && !slices.ContainsFunc(sitesOfSpec, isOn) {
+		network := reservation.Labels[ippoolv1.NetworkLabel]
+		if !slices.ContainsFunc(sitesOfSpec, func(site string) bool { return strings.HasPrefix(network, site) }) {
 			Expect(client.IgnoreNotFound(m.Delete(ctx, &reservation))).To(Succeed())
 		}
 	}

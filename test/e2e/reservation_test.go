@@ -164,7 +164,7 @@ var _ = Describe("A pool that moves", Label("move"), func() {
 		t.expect(ready, isTrue(ippoolv1.ReadyReason))
 		Expect(t.allocations()).To(Equal(before))
 		Expect(t.allocate("new")).To(Equal("10.0.0.21"))
-		stays.expect(ready, isFalse(ippoolv1.ReservedReason))
+		stays.expectFree(0)
 	})
 
 	It("goes on serving where its range is the source's share, but not from what is reserved later", func() {

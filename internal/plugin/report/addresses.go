@@ -138,7 +138,10 @@ func (s Source) Addresses(within iprange.Set) []TakenIP {
 	rows := slices.DeleteFunc(s.taken(within), func(row TakenIP) bool {
 		return row.State == InUse && !spanned.Contains(row.holder.IP) || !s.concerns(row, own)
 	})
-	for _, r := range s.reservations() {
+	used := slices.DeleteFunc(slices.Clone(s.Pools), func(pool observe.Sighting) bool {
+		return pool.Ref.Namespace == "" && len(facts.NewIndex(pool.Facts).Occupied(s.Namespace)) == 0
+	})
+	for _, r := range s.reservations(used) {
 		for _, ips := range r.IPs {
 			if part := iprange.Of(ips); within.Overlaps(part) {
 				rows = append(rows, TakenIP{IP: part.String(), Range: part, State: stateOf(r), Namespace: stored.MovedFrom(r), Kind: ippoolv1.IPReservationKind, Pool: r.Name})
@@ -161,14 +164,13 @@ func (s Source) Free() (free iprange.Set) {
 	return iprange.Of(free...)
 }
 
-// reservations returns those that have left with the namespace, or that keep addresses from one of its pools or templates.
-func (s Source) reservations() stored.Reservations {
+// reservations returns those that have left with the namespace, or that keep addresses from one of its templates or of the pools.
+func (s Source) reservations(pools []observe.Sighting) stored.Reservations {
 	return s.Inventory.Reservations().Where(func(r *stored.Reservation) bool {
 		return s.Namespace == "" || stored.MovedFrom(r) == s.Namespace ||
 			slices.ContainsFunc(s.Templates, func(t *stamp.Template) bool { return t.Network() == r.Network() && t.From.Overlaps(r.IPs) }) ||
-			slices.ContainsFunc(s.Pools, func(pool observe.Sighting) bool {
-				return pool.Concrete != nil && pool.Concrete.Network == r.Network() && pool.Concrete.Addresses.Overlaps(r.IPs) &&
-					len(facts.NewIndex(pool.Facts).Occupied(s.Namespace))+len(pool.Ref.Namespace) > 0
+			slices.ContainsFunc(pools, func(pool observe.Sighting) bool {
+				return pool.Concrete != nil && pool.Concrete.Network == r.Network() && pool.Concrete.Addresses.Overlaps(r.IPs)
 			})
 	})
 }

@@ -65,7 +65,7 @@ func (s Source) Who(ip netip.Addr, machineOf func(claim metav1.Object) string) (
 			all = append(all, s.placeIn(pool, ip))
 		}
 	}
-	for _, r := range s.reservations().In(s.blocksAt(ip)) {
+	for _, r := range s.reservations(s.Pools).In(s.blocksAt(ip)) {
 		all = append(all, Holder{State: stateOf(r), Kind: ippoolv1.IPReservationKind, Pool: r.Name, MovedFrom: stored.MovedFrom(r), Description: r.Spec.Description})
 	}
 	for i := range all {

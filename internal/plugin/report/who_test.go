@@ -56,3 +56,12 @@ func TestTheGuardWhoAndAddressesAgree(t *testing.T) {
 		}
 	})
 }
+
+func TestWhoNamesTheReservationOfAClusterScopedPoolInANamespaceThatDoesNotUseIt(t *testing.T) {
+	pools := []*provider.Pool{objects.PoolOf("GlobalInClusterIPPool", "", "shared", "blue", `{"addresses": ["10.0.0.1-10.0.0.8"], "prefix": 24}`)}
+	source := Source{Namespace: "a", Snapshot: &observe.Snapshot{
+		Inventory: objects.Inventory(pools, objects.Reservation("east", "blue", "10.0.0.5")),
+		AllPools:  pools, Pools: []observe.Sighting{{Facts: facts.Facts{Ref: pools[0].Ref()}, Concrete: pools[0]}},
+	}}
+	NewWithT(t).Expect(source.Who(objects.IP(5), nil)).To(ConsistOf(And(HaveField("Kind", ippoolv1.IPReservationKind), HaveField("Pool", "east"))))
+}

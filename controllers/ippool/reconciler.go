@@ -34,6 +34,7 @@ type reconciler struct {
 	client   client.Client
 	caches   observe.Caches
 	live     client.Reader
+	lists    observe.SharedLists
 	recorder events.EventRecorder
 	history  history
 	states   *poolStates
@@ -84,7 +85,7 @@ func (r *reconciler) Reconcile(ctx context.Context, ref provider.Ref) (ctrl.Resu
 func (r *reconciler) observe(ctx context.Context, ref provider.Ref, fresh bool) (*observe.Observation, error) {
 	var from observe.Store = r.caches
 	if fresh {
-		from = observe.Server{Pools: r.pools, Reader: r.live, Stranded: r.caches}
+		from = observe.Server{Pools: r.pools, Reader: r.live, Lists: &r.lists, Stranded: r.caches}
 	}
 	o, err := r.ReadPool(ctx, from, ref)
 	if err != nil {

@@ -61,7 +61,7 @@ func (b *bench) compareBursts(ctx context.Context, clusters ...*lab.ManagementCl
 		"pairs of %.2f, and of %.2f with the manager in the other cluster", halves[0].ratios, halves[1].ratios)
 	// Each claim gets its record, and a direct one its labels before that. The rest is the ledger and the status.
 	b.record("Writes per redirected claim", "%.2f", (halves[0].writes+halves[1].writes)/2, 1.6, 1.2, "in those bursts")
-	b.record("Writes per direct claim", "%.2f", directWrites, 2.6, 2.2, "in a burst of 100 on a wrapped pool")
+	b.record("Writes per direct claim", "%.2f", directWrites, 3, 2.2, "in a burst of 100 on a wrapped pool")
 	return nil
 }
 

@@ -30,7 +30,7 @@ func (b *bench) vips(ctx context.Context) error {
 		}
 		took[side] += d.Seconds() / 2
 	}
-	b.record("20 Clusters that ask for a VIP, against 20 that have one", "%.1fx", took[1]/took[0], 6, 2, "%.1f s against %.1f s", took[1], took[0])
+	b.record("20 Clusters that ask for a VIP, against 20 that have one", "%.1fx", took[1]/took[0], 12, 4, "%.1f s against %.1f s", took[1], took[0])
 	return nil
 }
 

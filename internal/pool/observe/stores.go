@@ -43,6 +43,7 @@ func (c Caches) List(ctx context.Context, list client.ObjectList, namespace, key
 type Server struct {
 	Pools  *provider.Pools
 	Reader client.Reader
+	Lists  *SharedLists
 	// Stranded is asked for stranded claims. They are only reported, and so are not worth another list.
 	Stranded Store
 }
@@ -58,7 +59,7 @@ func (s Server) List(ctx context.Context, list client.ObjectList, namespace, key
 	if strings.HasPrefix(key, ippoolKey("")) {
 		return s.Stranded.List(ctx, list, namespace, key)
 	}
-	return readError(list, s.Reader.List(ctx, list, client.InNamespace(namespace)))
+	return readError(list, s.Lists.list(ctx, s.Reader, list, namespace))
 }
 
 func readError(list client.ObjectList, err error) error {

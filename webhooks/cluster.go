@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -18,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/pool/conditions"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
 	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
@@ -135,34 +132,4 @@ func applyAddresses(obj *unstructured.Unstructured, before, after *clusterv1.Clu
 		}
 	}
 	return err
-}
-
-// +kubebuilder:webhook:name=warn-move.ippool.cluster.x-k8s.io,path=/warn-move,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=4,groups=cluster.x-k8s.io,versions=v1beta2,resources=clusters,verbs=update,admissionReviewVersions=v1
-
-// The API server cuts every warning short once they add up to 4 KiB.
-const (
-	maxMoveWarnings = 3
-	maxMoveWarning  = 1200
-)
-
-// moveWarning tells clusterctl, as it pauses a Cluster, which IPPools will block its move.
-// It only warns, since a backup pauses Clusters in the same way and is not blocked.
-func moveWarning(cache client.Reader) admission.HandlerFunc {
-	return func(ctx context.Context, req admission.Request) admission.Response {
-		var ippools ippoolv1.IPPoolList
-		if err := cache.List(ctx, &ippools, client.InNamespace(req.Namespace), client.UnsafeDisableDeepCopy); err != nil {
-			return admission.Allowed("")
-		}
-		var warnings []string
-		for i := range ippools.Items {
-			if why := conditions.WouldBlock(&ippools.Items[i]); why != "" {
-				warnings = append(warnings, message.Clip(fmt.Sprintf("IPPool %s blocks this move, and a backup would be incomplete: %s",
-					ippools.Items[i].Name, strings.Join(strings.Fields(why), " ")), maxMoveWarning))
-			}
-		}
-		if slices.Sort(warnings); len(warnings) > maxMoveWarnings {
-			warnings = append(warnings[:maxMoveWarnings], fmt.Sprintf("%d more IPPools block it: see kubectl ippool check", len(warnings)-maxMoveWarnings))
-		}
-		return admission.Allowed("").WithWarnings(warnings...)
-	}
 }

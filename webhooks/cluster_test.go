@@ -1,12 +1,14 @@
 package webhooks
 
 import (
+	"context"
 	"testing"
 
 	. "github.com/onsi/gomega"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
 const (
@@ -38,6 +40,10 @@ func TestClusterctlIsWarnedOfAMoveThatWillBeBlocked(t *testing.T) {
 conditions: [{type: Movable, status: "False", reason: OwnerStaysBehind, message: Mend the owner.}]}}`)
 	}
 	g := NewWithT(t)
-	g.Expect(write{}.to(moveWarning(unmovable("1")))).To(warn("IPPool pool blocks this move, and a backup would be incomplete: Mend the owner."))
-	g.Expect(write{}.to(moveWarning(unmovable("0"))).Warnings).To(BeEmpty(), "no address is at stake")
+	atRisk := func(context.Context, string) ([]provider.Ref, error) {
+		return []provider.Ref{{Kind: "InClusterIPPool", Name: "bare"}}, nil
+	}
+	g.Expect(write{}.to(moveWarning(newServer(), atRisk))).To(warn("InClusterIPPool bare, which no IPPool wraps"))
+	g.Expect(write{}.to(moveWarning(unmovable("1"), atRisk))).To(warn("IPPool pool blocks this move, and a backup would be incomplete: Mend the owner."))
+	g.Expect(write{}.to(moveWarning(unmovable("0"), atRisk)).Warnings).To(BeEmpty(), "no address is at stake")
 }

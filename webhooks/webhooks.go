@@ -7,6 +7,10 @@
 package webhooks
 
 import (
+	"context"
+	"fmt"
+
+	"k8s.io/client-go/metadata"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -15,6 +19,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
 )
 
@@ -36,6 +41,14 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	guard := &addressGuard{
 		client: client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager), cache: cache, live: o.Catalog.WithNative(live),
 		catalog: o.Catalog, pools: o.Pools, inventory: o.Inventory, namespace: o.Namespace,
+	}
+	owners, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return fmt.Errorf("creating the client for owners: %w", err)
+	}
+	observer := observe.NewObserver(o.Catalog, stored.Scope{}, o.Pools.All(), o.Pools.Cached, o.Inventory.Inventory, owners)
+	atRisk := func(ctx context.Context, namespace string) ([]provider.Ref, error) {
+		return observer.AtRisk(ctx, observe.Caches{Pools: o.Pools, Reader: cache}, namespace, provider.Ref{})
 	}
 	holder, claimTemplates := &clusterHolder{live: live}, &claimTemplateValidator{access: rights, live: live}
 	for path, handler := range map[string]admission.Handler{
@@ -63,7 +76,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 
 		"/hold-cluster": holder,
 		"/keep-cluster": holder,
-		"/warn-move":    moveWarning(cache),
+		"/warn-move":    moveWarning(cache, atRisk),
 	} {
 		mgr.GetWebhookServer().Register(path, &admission.Webhook{Handler: handler})
 	}

@@ -102,6 +102,8 @@ const (
 	OwnerStaysBehindReason = "OwnerStaysBehind"
 	// AddressStaysBehindReason means that an IPAddress has neither a claim nor an owner to take it along.
 	AddressStaysBehindReason = "AddressStaysBehind"
+	// UnwrappedPoolReason means that the namespace also uses a pool without an IPPool, whose IPs a move would lose or double.
+	UnwrappedPoolReason = "UnwrappedPool"
 	// OwnerUnreadableReason means that the manager may not read an owner, and cannot tell whether it moves.
 	OwnerUnreadableReason = "OwnerUnreadable"
 	// ProviderIgnoresPauseReason means that the provider would go on allocating during a move.

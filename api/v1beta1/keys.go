@@ -156,6 +156,10 @@ const FieldManager = "ippool-manager"
 // PluginFieldManager is that of the plugin's. It does not start with kubectl, because Flux removes what such managers have written.
 const PluginFieldManager = "ippool-plugin"
 
+// MovePause is the value of the paused annotation with which kubectl ippool move readies an IPPool.
+// It travels with the IPPool, and so tells on either side which pauses are the command's to lift.
+const MovePause = "kubectl-ippool-move"
+
 // Allows reports whether obj opts in by AllowMoveAnnotation or AllowUpdateAnnotation, whichever key is given.
 func Allows(obj metav1.Object, key string) bool {
 	value, ok := obj.GetAnnotations()[key]

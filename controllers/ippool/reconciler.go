@@ -5,6 +5,7 @@
 package ippool
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -96,7 +97,7 @@ func (r *reconciler) observe(ctx context.Context, ref provider.Ref, fresh bool) 
 		r.Forget(ref)
 		return nil, nil
 	}
-	if err := o.FindFirst(ctx, r.caches); err != nil {
+	if err := cmp.Or(o.FindFirst(ctx, r.caches), r.FindAtRisk(ctx, r.caches, o)); err != nil {
 		return nil, err
 	}
 	return o, r.ReadUsers(ctx, from, o)

@@ -92,7 +92,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 					r.pacer.later(q, ref)
 				}
 			})
-			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(before, after, q) })
+			r.pools.Subscribe(func(before, after *provider.Pool) { r.poolChanged(ctx, before, after, q) })
 			r.pools.SubscribeNative(func(before, after client.Object) { r.nativeChanged(ctx, before, after, q) })
 			return err
 		}))

@@ -20,6 +20,7 @@ import (
 )
 
 // poolOf returns the concrete pool that an IPPool, a claim or an address concerns.
+// If that is not wrapped, it adds those that are in the namespace, since they block a move that would harm it.
 func (r *reconciler) poolOf(ctx context.Context, obj client.Object) []provider.Ref {
 	named := provider.NamedPool(obj)
 	if name, stranded := provider.StrandedOn(obj); stranded {
@@ -34,7 +35,27 @@ func (r *reconciler) poolOf(ctx context.Context, obj client.Object) []provider.R
 		ctrl.LoggerFrom(ctx).Error(err, "Failed to find the pool of an object", "object", klog.KObj(obj))
 		return nil
 	}
-	return []provider.Ref{ref}
+	refs := []provider.Ref{ref}
+	if _, isIPPool := obj.(*ippoolv1.IPPool); !isIPPool && isUnwrapped(r.pools.Cached(ref)) {
+		refs = append(refs, r.poolsWrappedIn(ctx, obj.GetNamespace())...)
+	}
+	return refs
+}
+
+func isUnwrapped(pool *provider.Pool) bool {
+	return pool != nil && !pool.Wrapped
+}
+
+// poolsWrappedIn returns the pools of the IPPools in a namespace, or in all.
+func (r *reconciler) poolsWrappedIn(ctx context.Context, namespace string) (refs []provider.Ref) {
+	var ippools ippoolv1.IPPoolList
+	if err := r.caches.List(ctx, &ippools, namespace, ""); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPPools")
+	}
+	for i := range ippools.Items {
+		refs = append(refs, r.poolOf(ctx, &ippools.Items[i])...)
+	}
+	return refs
 }
 
 // redirectIndex indexes IPPools by their spec.redirectTo.
@@ -78,14 +99,7 @@ func (r *reconciler) poolsOfCRD(ctx context.Context, crd client.Object) []provid
 		return nil
 	}
 	// A pool's key goes by its kind's scope. One that the CRD has outdated is queued so that it is forgotten.
-	refs := r.states.wrapped(anyPool)
-	var ippools ippoolv1.IPPoolList
-	if err := r.caches.List(ctx, &ippools, "", ""); err != nil {
-		ctrl.LoggerFrom(ctx).Error(err, "Failed to list IPPools")
-	}
-	for i := range ippools.Items {
-		refs = append(refs, r.poolOf(ctx, &ippools.Items[i])...)
-	}
+	refs := append(r.states.wrapped(anyPool), r.poolsWrappedIn(ctx, "")...)
 	// A watch that ends with its CRD does not report its pools as deleted.
 	for _, ref := range refs {
 		r.Forget(ref)
@@ -103,12 +117,15 @@ func (r *reconciler) crdChanged(_ context.Context, before, after client.Object, 
 	}
 }
 
-// poolChanged queues a pool, and the pools whose overlap with it may have changed or that have its name.
-func (r *reconciler) poolChanged(before, after *provider.Pool, q queue) {
+// poolChanged queues a pool, and the pools whose overlap with it may have changed, that have its name, or that block a move for it.
+func (r *reconciler) poolChanged(ctx context.Context, before, after *provider.Pool, q queue) {
 	ref, affected := cmp.Or(after, before).Ref(), r.PoolChanged(before, after)
 	if affected == nil && onlyStatusDiffers(before, after) {
 		r.pacer.later(q, ref)
 		return
+	}
+	if (isUnwrapped(before) || isUnwrapped(after)) && r.states.claimsOf(ref) > 0 {
+		affected = append(affected, r.poolsWrappedIn(ctx, ref.Namespace)...)
 	}
 	for _, ref := range append(affected, ref) {
 		q.Add(ref)

@@ -25,6 +25,11 @@ func PausedByUs(obj metav1.Object) bool {
 	return obj.GetAnnotations()[clusterv1.PausedAnnotation] == ippoolv1.ManagedValue
 }
 
+// PausedForMove reports whether kubectl ippool move set that annotation.
+func PausedForMove(obj metav1.Object) bool {
+	return obj.GetAnnotations()[clusterv1.PausedAnnotation] == ippoolv1.MovePause
+}
+
 // BlocksMove reports whether clusterctl would wait for obj.
 func BlocksMove(obj metav1.Object) bool {
 	return HasAnnotation(obj, clusterctlv1.BlockMoveAnnotation)

@@ -32,7 +32,8 @@ func movable(s *move.State, ippool *facts.IPPool, ns *facts.Namespace) metav1.Co
 	if len(ns.Clusters) == 0 && s.Hold(ns) == nil && !move.IsEmpty(s.Index, ns) {
 		return isFalse(ippoolv1.NoClusterReason,
 			"The namespace has no Cluster, so nothing announces a move and clusterctl would wait in vain.",
-			"Set spec.paused on this IPPool before you start clusterctl, and unset it on the target afterwards. If clusterctl is waiting already, stop it first.")
+			"Set spec.paused on this IPPool before you start clusterctl, and unset it on the target afterwards, or let kubectl ippool move do both.",
+			"If clusterctl is waiting already, stop it first.")
 	}
 	if c, found := strandedNeeds(s.Index); found {
 		return c
@@ -73,7 +74,9 @@ func strandedNeeds(x *facts.Index) (metav1.Condition, bool) {
 func WouldBlock(ippool *ippoolv1.IPPool) string {
 	movable := meta.FindStatusCondition(ippool.Status.Conditions, ippoolv1.MovableCondition)
 	atStake := ptr.Deref(ippool.Status.Claims.Bound, 0) > 0 || slices.ContainsFunc(ippool.Status.Conditions, func(c metav1.Condition) bool {
-		return c.Reason == ippoolv1.AddressStaysBehindReason || c.Reason == ippoolv1.OrphanedAddressesReason || c.Reason == ippoolv1.AddressMissingReason
+		return slices.Contains([]string{
+			ippoolv1.AddressStaysBehindReason, ippoolv1.OrphanedAddressesReason, ippoolv1.AddressMissingReason, ippoolv1.UnwrappedPoolReason,
+		}, c.Reason)
 	})
 	if movable == nil || !move.IsLoss(movable.Reason) || move.AllowsMove(ippool) || !atStake {
 		return ""

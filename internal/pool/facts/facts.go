@@ -123,6 +123,8 @@ type IPPool struct {
 	// First is true if no IPPool of another pool in the namespace has a ledger and comes before it by name.
 	// It is only looked for while the pool is paused.
 	First bool
+	// AtRisk are the pools without an IPPool whose IPs a move of its namespace would lose or double.
+	AtRisk []provider.Ref
 	// BadRedirect says why its spec.redirectTo leads to no pool, if it does not.
 	BadRedirect *message.Problem
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
 )
@@ -118,6 +119,14 @@ func (ns *Namespace) ClaimNames(match func(Binding) bool) (names []string) {
 		}
 	}
 	return names
+}
+
+// AtRisk returns the unwrapped pools for which the namespace's IPPool keeps a move waiting.
+func (ns *Namespace) AtRisk() []provider.Ref {
+	if ns.IPPool == nil {
+		return nil
+	}
+	return ns.IPPool.AtRisk
 }
 
 // HasFencedClaims reports whether copies of claims have yet to be let go.

@@ -50,8 +50,8 @@ func judgeListing(s *State, ns *facts.Namespace) {
 		// Caches that lag apart can show a fault that never was.
 		s.Irreversible = s.Irreversible || h.Blocked != ""
 	}
-	// What these two leave behind is told from the rest afterwards.
-	evident := h.Blocked == ippoolv1.AddressStaysBehindReason || h.Blocked == ippoolv1.AddressMissingReason
+	// What these leave behind is told from the rest afterwards.
+	evident := slices.Contains([]string{ippoolv1.AddressStaysBehindReason, ippoolv1.AddressMissingReason, ippoolv1.UnwrappedPoolReason}, h.Blocked)
 	h.Partial = h.Partial || h.Blocked != "" && !evident && AllowsMove(ns.IPPool)
 }
 

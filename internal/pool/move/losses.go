@@ -35,6 +35,9 @@ func Losses(x *facts.Index, ns *facts.Namespace) (losses []*message.Problem) {
 		clusterctlv1.ClusterctlMoveLabel+`="", or delete it if nothing uses its IP.`, loose...)
 	add(ippoolv1.AddressMissingReason, "These claims have lost their IPAddresses, so nothing would keep their IPs taken here in a move: %s. Let the pool serve them first.",
 		unreserved(x, ns)...)
+	if pools := ns.AtRisk(); len(pools) > 0 {
+		losses = append(losses, &message.Problem{Reason: ippoolv1.UnwrappedPoolReason, Message: DescribeAtRisk(pools, ns.Name) + "\n"})
+	}
 	return losses
 }
 
@@ -42,7 +45,7 @@ func Losses(x *facts.Index, ns *facts.Namespace) (losses []*message.Problem) {
 func IsLoss(reason string) bool {
 	return slices.Contains([]string{
 		ippoolv1.CRDNotDiscoverableReason, ippoolv1.ProviderIgnoresPauseReason, ippoolv1.OwnerStaysBehindReason,
-		ippoolv1.AddressStaysBehindReason, ippoolv1.AddressMissingReason,
+		ippoolv1.AddressStaysBehindReason, ippoolv1.AddressMissingReason, ippoolv1.UnwrappedPoolReason,
 	}, reason)
 }
 
@@ -89,7 +92,7 @@ func unreserved(x *facts.Index, ns *facts.Namespace) []string {
 
 // HasAddressesAtStake reports whether a move could lose anything.
 func HasAddressesAtStake(ns *facts.Namespace) bool {
-	return ns.AddressCount() > 0 || slices.ContainsFunc(ns.Claims, facts.Binding.LostAddress)
+	return ns.AddressCount() > 0 || len(ns.AtRisk()) > 0 || slices.ContainsFunc(ns.Claims, facts.Binding.LostAddress)
 }
 
 // AllowsMove reports whether the operator accepts the losses.

@@ -115,5 +115,5 @@ func (s *State) WantsFence(ns *facts.Namespace, claim facts.Binding) bool {
 
 // IsEmpty reports whether the pool can move with no hold.
 func IsEmpty(x *facts.Index, ns *facts.Namespace) bool {
-	return !x.Kind.ClusterScoped && len(x.Addresses) == 0 && len(ns.Claims) == 0 && len(ns.Clusters) == 0
+	return !x.Kind.ClusterScoped && len(x.Addresses) == 0 && len(ns.Claims) == 0 && len(ns.Clusters) == 0 && len(ns.AtRisk()) == 0
 }

@@ -120,7 +120,7 @@ func (v *Observer) ReadPool(ctx context.Context, from Store, ref provider.Ref) (
 
 // ReadUsers adds the rest of the facts to what ReadPool has found.
 func (v *Observer) ReadUsers(ctx context.Context, from Store, o *Observation) error {
-	if err := v.observeUsers(ctx, from, o); err != nil {
+	if err := v.observeUsers(ctx, from, o, o.Ref.Namespace); err != nil {
 		return err
 	}
 	err := v.observeRedirects(ctx, from, o)
@@ -188,15 +188,15 @@ func (v *Observer) observePool(ctx context.Context, from Store, o *Observation) 
 	return nil
 }
 
-// observeUsers reads the claims and addresses that name the pool or its IPPools.
-func (v *Observer) observeUsers(ctx context.Context, from Store, o *Observation) error {
+// observeUsers reads the claims and addresses that name the pool or its IPPools, in a namespace or in all.
+func (v *Observer) observeUsers(ctx context.Context, from Store, o *Observation, namespace string) error {
 	var (
 		claims    ipamv1.IPAddressClaimList
 		addresses ipamv1.IPAddressList
 	)
 	// In this order, an address that arrives after its claim is never seen without it.
 	for _, list := range []client.ObjectList{&addresses, &claims} {
-		if err := from.List(ctx, list, o.Ref.Namespace, o.Ref.String()); err != nil {
+		if err := from.List(ctx, list, namespace, o.Ref.String()); err != nil {
 			return err
 		}
 	}

@@ -92,9 +92,9 @@ func takeSnapshot(ctx context.Context, config *rest.Config, reader client.Client
 	for _, ref := range refs {
 		o, err := s.observer.ReadPool(ctx, from, ref)
 		if err == nil && whole {
-			err = s.observer.ReadUsers(ctx, from, o)
+			err = cmp.Or(s.observer.ReadUsers(ctx, from, o), s.observer.FindAtRisk(ctx, from, o))
 		} else if err == nil {
-			err = s.observer.observeUsers(ctx, from, o)
+			err = s.observer.observeUsers(ctx, from, o, ref.Namespace)
 		}
 		if err != nil {
 			return nil, err

@@ -66,7 +66,6 @@ rules:
   - cluster.x-k8s.io
   resources:
   - clusterclasses
-  - ipaddressclaimtemplates
   verbs:
   - get
   - list
@@ -92,9 +91,9 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
-  - ippools
+  - ipaddressclaimtemplates
+  - ippooltemplates
   verbs:
-  - create
   - delete
   - get
   - list
@@ -103,8 +102,9 @@ rules:
 - apiGroups:
   - cluster.x-k8s.io
   resources:
-  - ippooltemplates
+  - ippools
   verbs:
+  - create
   - delete
   - get
   - list

@@ -1,4 +1,4 @@
-// Package ipaddressclaimtemplate writes the status of IPAddressClaimTemplates.
+// Package ipaddressclaimtemplate writes the owners and the status of IPAddressClaimTemplates.
 package ipaddressclaimtemplate
 
 import (
@@ -24,11 +24,14 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
 	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
+	"github.com/cluster-api-ippool/ippool/internal/template/topology"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
 
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ipaddressclaimtemplates,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ipaddressclaimtemplates,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ipaddressclaimtemplates/status,verbs=patch
+// With OwnerReferencesPermissionEnforcement, only who may delete an object may change its owners.
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ipaddressclaimtemplates,verbs=delete
 
 var clustersGauge = prometheus.NewGaugeVec(prometheus.GaugeOpts{
 	Name: "ippool_claim_template_clusters", Help: "The Clusters that name an IPAddressClaimTemplate: served or waiting.",
@@ -71,12 +74,16 @@ func (r *reconciler) templatesIn(ctx context.Context, namespace string) []ctrl.R
 	return watch.All(ctx, r.Cache, &ippoolv1.IPAddressClaimTemplateList{}, client.InNamespace(namespace))
 }
 
-// Reconcile reports on one template.
+// Reconcile looks after one template.
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	before := &ippoolv1.IPAddressClaimTemplate{}
 	if err := r.client.Get(ctx, req.NamespacedName, before); err != nil || !r.scope.Covers(before) {
 		clustersGauge.DeletePartialMatch(prometheus.Labels{"namespace": req.Namespace, "name": req.Name})
 		return ctrl.Result{}, client.IgnoreNotFound(err)
+	}
+	before, err := r.writeOwners(ctx, before)
+	if err != nil {
+		return watch.Result(err)
 	}
 	classes, err := lookup.ClassesNaming(ctx, r.client, before)
 	if err != nil {
@@ -102,6 +109,31 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, nil
 	}
 	return watch.Result(r.client.Status().Patch(ctx, after, watch.LockedPatch(before)))
+}
+
+// writeOwners has a template owned by each class that names it, while a Cluster in another namespace uses that class.
+// No other class stays behind in a move, and to delete one must not take the template from a Cluster that names it itself.
+func (r *reconciler) writeOwners(ctx context.Context, before *claims.Template) (*claims.Template, error) {
+	var classes clusterv1.ClusterClassList
+	if err := r.client.List(ctx, &classes, client.InNamespace(before.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	after := before.DeepCopy()
+	for i := range classes.Items {
+		class := &classes.Items[i]
+		clusters, err := r.ClustersOf(ctx, class)
+		if err != nil {
+			return nil, err
+		}
+		if names, invalid := topology.ClaimTemplates(class); invalid == nil {
+			shared := slices.ContainsFunc(clusters, func(c clusterv1.Cluster) bool { return c.Namespace != class.Namespace })
+			topology.FollowClass(&after.ObjectMeta, class, shared && slices.Contains(names, before.Name))
+		}
+	}
+	if stored.IsDeleting(before) || equality.Semantic.DeepEqual(before.OwnerReferences, after.OwnerReferences) {
+		return before, nil
+	}
+	return after, r.client.Patch(ctx, after, watch.LockedPatch(before))
 }
 
 // check returns what keeps every Cluster of a class, or every Cluster at all, from being served.

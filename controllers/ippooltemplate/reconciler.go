@@ -8,9 +8,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/util/annotations"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -71,7 +69,9 @@ func result(err error) (ctrl.Result, error) {
 func (r *reconciler) writeMetadata(ctx context.Context, before *ippoolv1.IPPoolTemplate, classes []clusterv1.ClusterClass) (*ippoolv1.IPPoolTemplate, error) {
 	after := before.DeepCopy()
 	for i := range classes {
-		follow(after, &classes[i])
+		if names, err := topology.PoolTemplates(&classes[i]); err == nil {
+			topology.FollowClass(&after.ObjectMeta, &classes[i], slices.Contains(names, after.Name))
+		}
 	}
 	if parsed, invalid := stamp.Parse(after); len(invalid) == 0 && after.Spec.Carve != nil {
 		if err := r.keepBooks(ctx, parsed); err != nil {
@@ -85,24 +85,4 @@ func (r *reconciler) writeMetadata(ctx context.Context, before *ippoolv1.IPPoolT
 		return nil, fmt.Errorf("writing the template's owners and ledger: %w", err)
 	}
 	return after, nil
-}
-
-// follow makes a class an owner of the template for as long as it names it, so that the two move together.
-func follow(template *ippoolv1.IPPoolTemplate, class *clusterv1.ClusterClass) {
-	names, err := topology.PoolTemplates(class)
-	if err != nil || annotations.HasPaused(class) || !class.DeletionTimestamp.IsZero() {
-		return
-	}
-	isClass := func(o metav1.OwnerReference) bool {
-		return o.Kind == clusterv1.ClusterClassKind && o.Name == class.Name
-	}
-	named := slices.Contains(names, template.Name)
-	template.OwnerReferences = slices.DeleteFunc(template.OwnerReferences, func(o metav1.OwnerReference) bool {
-		return isClass(o) && (!named || o.UID != class.UID)
-	})
-	if named && !slices.ContainsFunc(template.OwnerReferences, isClass) {
-		template.OwnerReferences = append(template.OwnerReferences, metav1.OwnerReference{
-			APIVersion: clusterv1.GroupVersion.String(), Kind: clusterv1.ClusterClassKind, Name: class.Name, UID: class.UID,
-		})
-	}
 }

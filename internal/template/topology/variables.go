@@ -67,6 +67,13 @@ func (p Path) Texts(cluster *clusterv1.Cluster) (texts []string) {
 	return texts
 }
 
+// JSON returns the value, whatever its type.
+func (p Path) JSON(cluster *clusterv1.Cluster) string {
+	value, _, _ := unstructured.NestedFieldNoCopy(p.root(cluster), p...)
+	raw, _ := utiljson.Marshal(value)
+	return string(raw)
+}
+
 // SetTexts writes a list, or else the one text. It leaves a variable alone that is of the wrong type, for Cluster API to refuse.
 func (p Path) SetTexts(cluster *clusterv1.Cluster, texts []string, list bool) {
 	root := p.root(cluster)

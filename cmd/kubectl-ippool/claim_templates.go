@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,14 +55,16 @@ func (a *app) printClaimTemplates(ctx context.Context, c *cluster) error {
 // listClaimants names the Clusters that depend on the manager for their addresses.
 func (r *releaser) listClaimants(ctx context.Context) error {
 	clusters, err := r.claimants(ctx)
-	rows := [][]string{{"NAMESPACE", "CLUSTER", "FIELDS"}}
+	rows := [][]string{{"NAMESPACE", "CLUSTER", "FIELD", "VALUE"}}
 	for i := range clusters {
 		if cluster := &clusters[i]; claims.IsHeld(cluster) {
 			r.say("Cluster %s/%s stays paused, because it has no addresses yet and nothing has been built for it. Without the manager, delete it with: "+
 				"kubectl delete clusters.cluster.x-k8s.io %[2]s -n %[1]s --wait=false && kubectl annotate clusters.cluster.x-k8s.io %[2]s -n %[1]s %[3]s-",
 				cluster.Namespace, cluster.Name, clusterv1.PausedAnnotation)
-		} else if fields := release.KeptFields(cluster); len(fields) > 0 {
-			rows = append(rows, []string{cluster.Namespace, cluster.Name, plain(strings.Join(fields, ", "))})
+		} else {
+			for _, field := range release.KeptFields(cluster) {
+				rows = append(rows, []string{cluster.Namespace, cluster.Name, plain(field.Name), plain(field.Value)})
+			}
 		}
 	}
 	if len(rows) > 1 {

@@ -88,6 +88,8 @@ func (r *releaser) run(ctx context.Context, names []string) error {
 			return err
 		}
 	}
+	// A dry run is the first step of an uninstall, whose later steps release the pools that are kept for now.
+	dependants := r.dependants(ctx, snapshot, slices.DeleteFunc(pools, func(pool observe.Sighting) bool { return !r.dryRun && !chosen.Has(pool.Ref) }))
 	if !r.dryRun {
 		// A running manager takes its marks off itself. To race it could make it put some back.
 		if err := r.awaitManager(ctx); err != nil {
@@ -103,7 +105,11 @@ func (r *releaser) run(ctx context.Context, names []string) error {
 			return err
 		}
 	}
-	if r.listDependants(ctx, snapshot); len(names) == 0 {
+	if len(dependants) > 0 {
+		r.printf("\nThese depend on the redirect. They keep their IPs, but without their IPPools, whatever makes their claims must name the concrete pool:\n")
+		table(r.out, append([][]string{{"NAMESPACE", "MACHINE", "CLAIM", "NAMES IPPOOL", "SHOULD NAME"}}, dependants...))
+	}
+	if len(names) == 0 {
 		if err := r.listClaimants(ctx); err != nil {
 			return err
 		}
@@ -225,9 +231,9 @@ func (r *releaser) unmark(ctx context.Context, obj *metav1.PartialObjectMetadata
 	return nil
 }
 
-func (r *releaser) listDependants(ctx context.Context, snapshot *observe.Snapshot) {
-	rows := [][]string{{"NAMESPACE", "MACHINE", "CLAIM", "NAMES IPPOOL", "SHOULD NAME"}}
-	for _, pool := range snapshot.Pools {
+// dependants returns a row for each claim that named an IPPool or a template.
+func (r *releaser) dependants(ctx context.Context, snapshot *observe.Snapshot, pools []observe.Sighting) (rows [][]string) {
+	for _, pool := range pools {
 		for i := range pool.Claims {
 			claim := &pool.Claims[i]
 			// A claim from an IPAddressClaimTemplate has no maker that would write it again.
@@ -236,8 +242,5 @@ func (r *releaser) listDependants(ctx context.Context, snapshot *observe.Snapsho
 			}
 		}
 	}
-	if len(rows) > 1 {
-		r.printf("\nThese depend on the redirect. They keep their IPs, but whatever makes their claims must name the concrete pool from now on:\n")
-		table(r.out, rows)
-	}
+	return rows
 }

@@ -2,6 +2,8 @@
 package release
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
+	"github.com/cluster-api-ippool/ippool/internal/template/topology"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
@@ -71,16 +74,23 @@ func StillAsked(f facts.Facts) string {
 	return ""
 }
 
-// KeptFields returns the fields of a Cluster that its manifest may lack, because admission puts them back.
-func KeptFields(cluster *clusterv1.Cluster) (fields []string) {
+// KeptField is a field of a Cluster that its manifest may lack, because admission puts it back.
+type KeptField struct {
+	Name string
+	// Value is in JSON, as a manifest can have it.
+	Value string
+}
+
+// KeptFields returns those of a Cluster, in order.
+func KeptFields(cluster *clusterv1.Cluster) (fields []KeptField) {
 	for _, entry := range stored.ClaimedBy(cluster) {
-		if entry.Variable != "" {
-			fields = append(fields, "variable "+entry.Variable)
+		if path := topology.ParsePath(entry.Variable); path != nil && path.IsSet(cluster) {
+			fields = append(fields, KeptField{"variable " + entry.Variable, path.JSON(cluster)})
 		}
-		if entry.Endpoint {
-			fields = append(fields, "spec.controlPlaneEndpoint")
+		if endpoint := cluster.Spec.ControlPlaneEndpoint; entry.Endpoint {
+			fields = append(fields, KeptField{"spec.controlPlaneEndpoint", fmt.Sprintf(`{"host":%q,"port":%d}`, endpoint.Host, endpoint.Port)})
 		}
 	}
-	slices.Sort(fields)
+	slices.SortFunc(fields, func(a, b KeptField) int { return cmp.Compare(a.Name, b.Name) })
 	return fields
 }

@@ -37,7 +37,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-16s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 .PHONY: demo
-demo: lab-tools build ## Move a pool with and without an IPPool, and compare the IPs
+demo: lab-tools build plugin ## Move a pool with and without an IPPool, and compare the IPs
 	@$(call with-lab,manager) go run ./test/demo
 
 .PHONY: lab
@@ -127,9 +127,10 @@ test-e2e: e2e-tools ## Run the end-to-end specs against two management clusters
 	@$(call run-specs,$(LABELS),$(E2E_PROCS))
 
 .PHONY: soak
-soak: ## Run a million schedules of the model, and 100 real moves that are killed at random
+soak: ## Run a million schedules of the model, and real moves that are killed at random
 	@$(MAKE) --no-print-directory test-model SCHEDULES=1000000
-	@$(MAKE) --no-print-directory test-e2e LABELS=soak GINKGO_ARGS=--seed=$(SEED)
+	@$(MAKE) --no-print-directory test-e2e LABELS='soak && !retire' GINKGO_ARGS=--seed=$(SEED)
+	@$(MAKE) --no-print-directory test-e2e LABELS='soak && retire' GINKGO_ARGS=--seed=$(SEED) E2E_PROCS=1
 
 .PHONY: bench
 bench: lab-tools build plugin ## Measure the manager at fleet scale; ONLY=claims,move picks stages

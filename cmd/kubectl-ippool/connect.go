@@ -10,6 +10,7 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
@@ -68,7 +70,8 @@ func (a *app) connectTo(flags *genericclioptions.ConfigFlags) (*cluster, error) 
 	}
 	config.QPS, config.Dial, config.WarningHandler = -1, (&net.Dialer{Timeout: dialTimeout}).DialContext, rest.NewWarningWriter(a.progress, rest.WarningWriterOptions{Deduplicate: true})
 	scheme := runtime.NewScheme()
-	types := runtime.NewSchemeBuilder(corev1.AddToScheme, admissionv1.AddToScheme, apiextensionsv1.AddToScheme, clusterv1.AddToScheme, ipamv1.AddToScheme, ippoolv1.AddToScheme)
+	types := runtime.NewSchemeBuilder(corev1.AddToScheme, admissionv1.AddToScheme, authorizationv1.AddToScheme, apiextensionsv1.AddToScheme,
+		clusterv1.AddToScheme, clusterctlv1.AddToScheme, ipamv1.AddToScheme, ippoolv1.AddToScheme)
 	if err := types.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
@@ -136,7 +139,7 @@ func (c *cluster) errNoPool(name string) error {
 	return fmt.Errorf("there is no IPPool or pool %q in %s: kubectl ippool status -A lists them", name, c.where())
 }
 
-// listIfAble lists templates, which a command can do without: their CRD may be missing, or the caller may read only pools.
+// listIfAble lists objects that a command can do without: their CRD may be missing, or the caller may read only pools.
 func (c *cluster) listIfAble(ctx context.Context, list client.ObjectList) error {
 	if err := c.List(ctx, list, client.InNamespace(c.namespace)); !meta.IsNoMatchError(err) && !apierrors.IsForbidden(err) {
 		return client.IgnoreNotFound(err)

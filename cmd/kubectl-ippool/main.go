@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"syscall"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -64,7 +65,7 @@ func (a *app) command() *cobra.Command {
 	}
 	a.kube.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().StringSliceVar(&a.poolGroups, "pool-groups", nil, "More API groups or kinds of pool, as the manager's flag has them")
-	root.AddCommand(a.statusCommand(), a.whoCommand(), a.addressesCommand(), a.checkCommand(), a.recoverCommand(), a.splitCommand(),
+	root.AddCommand(a.statusCommand(), a.whoCommand(), a.addressesCommand(), a.moveCommand(), a.checkCommand(), a.recoverCommand(), a.splitCommand(),
 		a.adoptCommand(), a.pauseCommand(), a.resumeCommand(), a.releaseCommand(), a.unreserveCommand())
 	_ = root.RegisterFlagCompletionFunc("namespace", a.completeNamespaces)
 	_ = root.RegisterFlagCompletionFunc("context", a.completeContexts)
@@ -78,7 +79,7 @@ func (a *app) addAllNamespaces(cmd *cobra.Command) {
 func main() {
 	ctrllog.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	a := &app{kube: genericclioptions.NewConfigFlags(true), in: os.Stdin, out: os.Stdout, progress: os.Stderr}
 	err := a.command().ExecuteContext(ctx)
 	stop()

@@ -3,22 +3,26 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/check"
 	"github.com/cluster-api-ippool/ippool/internal/plugin/recovery"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
-	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // addTarget gives a command the flags that name the target of a move.
@@ -54,82 +58,113 @@ func (a *app) connectBoth(ctx context.Context, to *genericclioptions.ConfigFlags
 	return source, target, source.differsFrom(ctx, target)
 }
 
-// differsFrom refuses a target that is the source, by whatever address. Somebody who may not read namespaces is told only of the same address.
+// differsFrom refuses a target that is the source, by whatever address.
 func (c *cluster) differsFrom(ctx context.Context, target *cluster) error {
-	var here, there corev1.Namespace
-	system := client.ObjectKey{Name: metav1.NamespaceSystem}
-	err := cmp.Or(c.Get(ctx, system, &here), target.Get(ctx, system, &there))
-	if c.config.Host == target.config.Host || err == nil && here.UID == there.UID {
+	var here, there metav1.PartialObjectMetadataList
+	for _, list := range []*metav1.PartialObjectMetadataList{&here, &there} {
+		list.SetGroupVersionKind(apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinitionList"))
+	}
+	named := client.MatchingFields{"metadata.name": "clusters." + clusterv1.GroupVersion.Group}
+	err := cmp.Or(c.List(ctx, &here, named), target.List(ctx, &there, named))
+	if c.config.Host == target.config.Host || len(here.Items)*len(there.Items) > 0 && here.Items[0].UID == there.Items[0].UID {
 		return usage("both kubeconfigs lead to one cluster: give --to-kubeconfig the other management cluster")
-	} else if apierrors.IsForbidden(err) {
-		return nil
 	}
 	return err
 }
 
-// readSide reads what clusterctl would list in the namespace.
-func (c *cluster) readSide(ctx context.Context, other *cluster) (recovery.Side, error) {
-	side := recovery.Side{Namespace: c.namespace}
-	snapshot, err := c.snapshot(ctx)
+// in returns the same connection for another namespace.
+func (c *cluster) in(namespace string) *cluster {
+	other := *c
+	other.namespace = namespace
+	return &other
+}
+
+// readSides reads both sides of a move of the source's namespace.
+func readSides(ctx context.Context, source, target *cluster) (from, to recovery.Side, err error) {
+	var here, there *observe.Snapshot
+	var group errgroup.Group
+	group.Go(func() (err error) { here, err = source.snapshot(ctx); return err })
+	group.Go(func() (err error) { there, err = target.snapshot(ctx); return onTarget(err) })
+	if err := group.Wait(); err != nil {
+		return from, to, err
+	}
+	graphs, err := readGraphs(ctx, source.namespace, graphReader{source, here.CRDs}, graphReader{target, there.CRDs})
 	if err != nil {
-		return side, err
+		return from, to, err
 	}
-	side.Pools = snapshot.Facts()
-	kinds := []provider.Kind{observe.BuiltInKind("Secret"), observe.BuiltInKind("ConfigMap")}
-	for i := range snapshot.CRDs {
-		if kind, served := provider.KindOf(&snapshot.CRDs[i]); served && kind.Discoverable && !kind.ClusterScoped && kind.Group != clusterctlv1.GroupVersion.Group {
-			kinds = append(kinds, kind)
-		}
-	}
-	for _, kind := range kinds {
-		list := &metav1.PartialObjectMetadataList{}
-		list.SetGroupVersionKind(kind.Resource.GroupVersion().WithKind(kind.Kind + "List"))
-		if err := c.List(ctx, list, client.InNamespace(c.namespace)); err != nil {
-			return side, err
-		}
-		for i := range list.Items {
-			side.Objects = append(side.Objects, recovery.Object{Kind: kind, ObjectMeta: list.Items[i].ObjectMeta})
-		}
-	}
-	return side, c.readClusters(ctx, &side, other)
+	return recovery.Side{Listing: graphs[0].Listing(source.namespace, graphs[1]), Pools: here.Facts()},
+		recovery.Side{Listing: graphs[1].Listing(source.namespace, graphs[0]), Pools: there.Facts()}, nil
 }
 
-var classKind = provider.Kind{
-	GroupKind: clusterv1.GroupVersion.WithKind(clusterv1.ClusterClassKind).GroupKind(), Resource: clusterv1.GroupVersion.WithResource("clusterclasses"),
-}
-
-// readClusters adds the Clusters' pauses to a side, and the classes that it shares with other namespaces.
-// A Cluster that is only on the other side may have left its class paused here.
-func (c *cluster) readClusters(ctx context.Context, side *recovery.Side, other *cluster) error {
-	var clusters, elsewhere clusterv1.ClusterList
-	if err := errors.Join(c.List(ctx, &clusters), other.List(ctx, &elsewhere, client.InNamespace(c.namespace))); err != nil {
-		return err
-	}
-	find := func(kind string, key client.ObjectKey) int {
-		return slices.IndexFunc(side.Objects, func(o recovery.Object) bool {
-			return o.Kind.Group == clusterv1.GroupVersion.Group && o.Kind.Kind == kind && o.Namespace == key.Namespace && o.Name == key.Name
-		})
-	}
-	for i := range clusters.Items {
-		cluster := &clusters.Items[i]
-		if j := find(clusterv1.ClusterKind, client.ObjectKeyFromObject(cluster)); j >= 0 {
-			side.Objects[j].Cluster = new(observe.ClusterOf(cluster))
-		}
-	}
-	for _, cluster := range append(clusters.Items, elsewhere.Items...) {
-		key := cluster.GetClassKey()
-		if !cluster.Spec.Topology.IsDefined() || key.Namespace == cluster.Namespace {
-			continue
-		}
-		if j := find(clusterv1.ClusterClassKind, key); j >= 0 {
-			side.Objects[j].Shared = true
-		} else if class := (&clusterv1.ClusterClass{}); cluster.Namespace == c.namespace {
-			if err := c.Get(ctx, key, class); err == nil {
-				side.Objects = append(side.Objects, recovery.Object{Kind: classKind, ObjectMeta: class.ObjectMeta, Shared: true})
-			} else if client.IgnoreNotFound(err) != nil {
-				return err
-			}
-		}
+func onTarget(err error) error {
+	if err != nil {
+		return fmt.Errorf("reading the target: %w", err)
 	}
 	return nil
+}
+
+// readForCheck reads what check needs of the source, and of the target unless that is nil.
+// Only if thorough must the caller be allowed to list all that clusterctl does.
+func readForCheck(ctx context.Context, source, target *cluster, thorough bool) (from check.Side, to *check.Side, err error) {
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		if from.Snapshot, err = source.snapshot(ctx); err != nil {
+			return err
+		}
+		var errs [2]error
+		from.Clusters, errs[0] = source.claimants(ctx)
+		from.ClaimTemplates, errs[1] = source.claimTemplates(ctx)
+		return cmp.Or(source.checkNamespace(ctx), errs[0], errs[1], source.readInstallation(ctx, &from))
+	})
+	if target != nil {
+		to = &check.Side{}
+		group.Go(func() (err error) {
+			if to.Snapshot, err = observe.TakeSnapshot(ctx, target.config, target, "", target.groups); err == nil {
+				err = target.readInstallation(ctx, to)
+			}
+			return onTarget(err)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return from, to, err
+	}
+	readers := []graphReader{{source, from.CRDs}}
+	if target != nil {
+		readers = append(readers, graphReader{target, to.CRDs})
+	}
+	graphs, err := readGraphs(ctx, source.namespace, readers...)
+	if err == nil {
+		if from.Graph = graphs[0]; target != nil {
+			to.Graph = graphs[1]
+		}
+	} else if apierrors.IsForbidden(err) && !thorough {
+		err = nil
+	}
+	return from, to, err
+}
+
+// readInstallation reads a side's manager, providers and namespaces.
+func (c *cluster) readInstallation(ctx context.Context, side *check.Side) (err error) {
+	if side.Webhooks, err = c.managerWebhooks(ctx); err != nil {
+		return err
+	}
+	var providers clusterctlv1.ProviderList
+	var namespaces corev1.NamespaceList
+	if err := cmp.Or(c.in("").listIfAble(ctx, &providers), c.in("").listIfAble(ctx, &namespaces)); err != nil {
+		return err
+	}
+	side.Providers = providers.Items
+	for i := range namespaces.Items {
+		if side.Namespaces = append(side.Namespaces, namespaces.Items[i].Name); stored.IsDeleting(&namespaces.Items[i]) {
+			side.Terminating = append(side.Terminating, namespaces.Items[i].Name)
+		}
+	}
+	// Each new IPPool goes to the manager's webhook, and any answer of its own will do.
+	probe := &ippoolv1.IPPool{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "probe-"}}
+	probe.Spec.ProviderRef = ippoolv1.ProviderReference{APIVersion: ipamv1.GroupVersion.String(), Kind: "Probe", Name: "probe"}
+	quiet := rest.CopyConfig(c.config)
+	quiet.WarningHandler = rest.NoWarnings{}
+	prober, err := client.New(quiet, client.Options{Scheme: c.Scheme(), Mapper: c.RESTMapper()})
+	side.ManagerIsDown = err == nil && apierrors.IsInternalError(prober.Create(ctx, probe, client.DryRunAll))
+	return err
 }

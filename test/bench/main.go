@@ -49,7 +49,9 @@ func main() {
 		b := &bench{start: time.Now()}
 		// The paired stages share a lab, which is gone before each of the others starts its own management clusters.
 		paired := []stage{{"claims", b.claims}, {"move", b.move}, {"departure", b.departure}, {"vips", b.vips}, {"reservations", b.reservations}}
-		single := []stage{{"burst", b.burst}, {"fleet", b.fleet}, {"one-pool", b.onePool}, {"pins", b.pins}, {"churn", b.churn}, {"carve", b.carve}, {"subnets", b.subnets}}
+		single := []stage{
+			{"retire", b.retire}, {"burst", b.burst}, {"fleet", b.fleet}, {"one-pool", b.onePool}, {"pins", b.pins}, {"churn", b.churn}, {"carve", b.carve}, {"subnets", b.subnets},
+		}
 		if err := choose(*only, &paired, &single); err != nil {
 			return err
 		}

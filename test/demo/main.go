@@ -39,8 +39,12 @@ func main() {
 			if err := step.create(ctx); err != nil {
 				return err
 			}
-			fmt.Printf("==> %s: clusterctl move\n", step.site.namespace)
-			outcome, err := step.site.move(ctx)
+			command, move := "clusterctl move", step.site.moveByClusterctl
+			if step.site.wrapped {
+				command, move = "kubectl ippool move", step.site.move
+			}
+			fmt.Printf("==> %s: %s\n", step.site.namespace, command)
+			outcome, err := move(ctx)
 			if err != nil {
 				return err
 			}
@@ -58,7 +62,7 @@ func main() {
 		}
 		fmt.Printf("\nIPs changed or missing: %d of %d without an IPPool, %d of %d with one, %d of %d with a ClusterClass.\n",
 			plain.lost, len(plain.before), wrapped.lost, len(wrapped.before), class.lost+vip.lost, len(class.before)+len(vip.before))
-		if wrapped.lost > 0 || wrapped.stuck || class.lost > 0 || class.stuck || vip.lost > 0 || vip.stuck {
+		if wrapped.lost+class.lost+vip.lost > 0 {
 			return errors.New("a move with an IPPool did not come through whole")
 		}
 		return nil
@@ -72,7 +76,6 @@ type site struct {
 	wrapped   bool
 
 	before lab.Allocations
-	stuck  bool
 	lost   int
 }
 
@@ -83,8 +86,15 @@ func (s *site) isDrained(ctx context.Context) bool {
 	return err == nil && len(addresses) == 0
 }
 
-// move runs clusterctl and says how it went.
+// move runs kubectl ippool move and says how long it took.
 func (s *site) move(ctx context.Context) (string, error) {
+	start := time.Now()
+	_, err := s.lab.MoveByPlugin(ctx, "--namespace", s.namespace)
+	return fmt.Sprintf("done in %.0f s", time.Since(start).Seconds()), err
+}
+
+// moveByClusterctl runs a plain clusterctl and says how it went.
+func (s *site) moveByClusterctl(ctx context.Context) (string, error) {
 	var retries []string
 	start := time.Now()
 	output, err := lab.Move{Namespace: s.namespace, From: s.lab.Source.Cluster, To: s.lab.Target.Cluster, OnLine: func(line string) bool {
@@ -99,18 +109,13 @@ func (s *site) move(ctx context.Context) (string, error) {
 
 	switch {
 	case errors.Is(err, lab.ErrKilled):
-		s.stuck = true
 		_, cause, _ := strings.Cut(retries[0], "denied the request: ")
 		cause, _, _ = strings.Cut(cause, ". ")
 		return "stuck, and cut short: " + strings.Trim(cmp.Or(cause, retries[0]), `" `), nil
 	case err != nil:
 		return "", fmt.Errorf("clusterctl move: %w\n%s", err, output)
 	}
-	outcome := fmt.Sprintf("done in %.0f s", time.Since(start).Seconds())
-	if s.wrapped {
-		err = s.awaitReady(ctx, s.lab.Target.Cluster)
-	}
-	return outcome, err
+	return fmt.Sprintf("done in %.0f s", time.Since(start).Seconds()), nil
 }
 
 // compare prints each claim's IP on the source before the move, and on the target now.

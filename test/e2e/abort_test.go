@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab"
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
@@ -70,6 +71,19 @@ var _ = Describe("A clusterctl that lives on through an abort", Label("move", "p
 		s.on(target).expectEmpty()
 		Expect(s.kubectl("check")).To(exitWith(0))
 		s.moving().eagerly().complete().expectLive(before)
+	})
+
+	It("deletes nothing while the IPPool is paused afterwards, as kubectl ippool move pauses it", func() {
+		s, before := busySite(namespaced)
+		s.moving().survive(beginsToDelete, func() {
+			abort(s)()
+			s.annotate(s.ippoolObject(), clusterv1.PausedAnnotation, ippoolv1.MovePause)
+			Eventually(stored(s, s.ippoolObject())).ShouldNot(haveAnnotation(clusterctlv1.BlockMoveAnnotation))
+			Expect(get(s, s.ippoolObject()).Labels).To(HaveKey(ippoolv1.MoveAbortedLabel))
+		})
+		Expect(s.allocations()).To(Equal(before))
+		Expect(s.moveByPlugin("--yes")).To(exitWith(0))
+		s.on(target).expectLive(before)
 	})
 
 	It("deletes nothing between the removal of the copies and the unpausing", func() {

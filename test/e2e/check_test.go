@@ -1,13 +1,19 @@
 package e2e
 
 import (
+	"bytes"
 	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab"
@@ -94,6 +100,29 @@ var _ = Describe("kubectl ippool check", Label("plugin"), func() {
 		Expect(s.survivesMove()).To(BeFalse())
 	})
 
+	It("foresees that clusterctl refuses a paused Cluster or a Machine without a Node, and leaves behind what has an owner that stays", func() {
+		s := clusterSite(namespaced)
+		s.awaitMovable()
+		refusal := func() string {
+			output, _ := runClusterctl(lab.Move{Namespace: s.namespace, From: source, To: target})
+			return output
+		}
+		s.setPaused(s.clusterObject(), true)
+		Expect(s.kubectl("check")).To(exitWith(3, "Cluster prod", "Paused: "))
+		Expect(refusal()).To(mention("Clusters are paused"))
+		s.setPaused(s.clusterObject(), false)
+
+		keeper, notes := &corev1.ServiceAccount{ObjectMeta: s.named("keeper")}, &corev1.ConfigMap{ObjectMeta: s.named("notes")}
+		Expect(s.Create(ctx, keeper)).To(Succeed())
+		for _, owner := range []client.Object{keeper, get(s, s.clusterObject())} {
+			Expect(controllerutil.SetOwnerReference(owner, notes, s.Scheme())).To(Succeed())
+		}
+		Expect(s.Create(ctx, notes)).To(Succeed())
+		fleet{site: s}.addMachine()
+		Expect(s.kubectl("check")).To(exitWith(3, "Machine prod-machine", "has no Node", "ConfigMap notes", "ServiceAccount keeper"))
+		Expect(refusal()).To(mention("still provisioning the node"))
+	})
+
 	It("finds clashes and leftovers on the target, and a namespace that is misspelt", func() {
 		s := clusterSite(namespaced)
 		s.allocate("node", ownedByCluster)
@@ -112,7 +141,9 @@ var _ = Describe("kubectl ippool check", Label("plugin"), func() {
 		Expect(t.kubectl("pause", t.ippool)).To(exitWith(0))
 		Expect(check()).To(HaveField("Stdout", Not(mention("BothSidesAllocate"))))
 
-		Expect(s.kubectl("check", "--to-kubeconfig", source.Kubeconfig)).To(exitWith(2, "lead to one cluster"))
+		alias := filepath.Join(GinkgoT().TempDir(), "kubeconfig")
+		Expect(os.WriteFile(alias, bytes.ReplaceAll(must(os.ReadFile(source.Kubeconfig)), []byte("127.0.0.1"), []byte("localhost")), 0o600)).To(Succeed())
+		Expect(s.kubectl("check", "--to-kubeconfig", alias)).To(exitWith(2, "lead to one cluster"))
 		Expect(s.kubectl("check", "-n", "misspelt")).To(exitWith(1, `namespace "misspelt" does not exist`))
 	})
 })
@@ -145,6 +176,7 @@ var _ = Describe("What kubectl ippool check advises works", Label("plugin"), fun
 		Expect(s.kubectl("adopt", s.pool.Name)).To(HaveField("Stdout", BeEmpty()))
 		Expect(s.kubectl("adopt", "other").Stdout).To(mention("name: other"))
 
+		s.awaitMovable()
 		s.remove(s.poolObject())
 		s.expect(ready, isFalse(ippoolv1.PoolNotFoundReason))
 		out := s.kubectl("check")

@@ -217,7 +217,7 @@ var _ = Describe("A restore that has left something out", Label("move"), func() 
 		}
 		t.expect(paused, isTrue(ippoolv1.LedgerUnreadableReason, "Copy the annotation "+ippoolv1.LedgerAnnotation))
 
-		s.shell(s.runbook("ledger=$("), "")
+		s.shell(s.documented("ippool.md", "ledger=$("), "")
 		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "0 of 5 addresses"))
 		s.restoreAsBackupToolsDo(t)
 		t.resumeRestored()

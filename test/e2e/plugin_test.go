@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"errors"
+	"maps"
 	"net"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -37,7 +39,7 @@ func (s site) kubectl(args ...string) outcome {
 	var stdout, stderr strings.Builder
 	cmd := exec.Command(pluginPath(),
 		append([]string{args[0], "--kubeconfig", s.Kubeconfig, "--namespace", s.namespace}, args[1:]...)...)
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout, cmd.Stderr, cmd.Env = &stdout, &stderr, lab.ClusterctlEnv(GinkgoT().TempDir())
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		Expect(err).NotTo(HaveOccurred())
 	}
@@ -166,6 +168,15 @@ var _ = Describe("kubectl ippool", Label("plugin"), func() {
 			Expect(s.kubectl("release", "-A")).To(exitWith(0))
 			Expect(state()).To(Equal(before))
 		}
+	})
+
+	It("release lists the claims on stamped pools, although it leaves those pools for later", func() {
+		f := sampleFleet("dual-stack")
+		f.generate("prod", 2)
+		Eventually(f.CheckProvisioned).WithArguments(ctx, f.namespace, 2).Should(Succeed())
+		claims := slices.Collect(maps.Keys(must(f.allocations())))
+		Expect(claims).To(HaveLen(4))
+		Expect(f.kubectl("release", "--dry-run").Stdout).To(mention(append(claims, "InClusterIPPool prod-nodes")...))
 	})
 
 	It("says when it lacks the rights, and when the server cannot be reached", func() {

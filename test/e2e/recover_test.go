@@ -7,7 +7,10 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab"
@@ -101,6 +104,20 @@ var _ = Describe("kubectl ippool recover", Label("move", "plugin"), func() {
 		Expect(get(t, f.classObject())).NotTo(bePaused())
 		Expect(s.shell("kubectl get cluster-api -o name -n "+s.namespace, "")).NotTo(MatchRegexp(`(?m)^(cluster|clusterclass|machine\w*|ip\w+|inclusterippool)\.`))
 		Expect(s.recoverMove("--finish")).To(exitWith(0, "stage Moved"))
+	})
+
+	It("takes an object for moved only if its owner takes it along", func() {
+		s, before := busySite(namespaced)
+		owner, child := &corev1.ConfigMap{ObjectMeta: s.named("owner")}, &corev1.ConfigMap{ObjectMeta: s.named("child")}
+		owner.Labels = map[string]string{clusterctlv1.ClusterctlMoveLabel: ""}
+		Expect(s.Create(ctx, owner)).To(Succeed())
+		Expect(controllerutil.SetOwnerReference(owner, child, s.Scheme())).To(Succeed())
+		Expect(s.Create(ctx, child)).To(Succeed())
+		t := s.moving().eagerly().killedAt(2, http.MethodDelete, "ipaddresses").interrupt()
+		Expect([]bool{t.has(owner), t.has(child)}).To(HaveExactElements(true, false))
+
+		Expect(s.recoverMove("--finish", "--yes")).To(And(exitWith(0, "remove ConfigMap owner", "is on the target"), HaveField("Stdout", Not(mention("child")))))
+		t.expectLive(before)
 	})
 
 	It("has clusterctl run again if the source has changed since, and check says so once", func() {

@@ -198,7 +198,9 @@ var _ = Describe("A pool that moves", Label("move"), func() {
 	It("is reserved although it was empty and needed no hold", func() {
 		s := wrappedSite(namespaced)
 		Eventually(stored(s, s.ippoolObject())).ShouldNot(haveAnnotation(clusterctlv1.BlockMoveAnnotation))
-		t := s.moving().complete()
+		m := s.moving()
+		m.bothMayServe = true
+		t := m.complete()
 		Expect(s.reservedOn(s.namespace)()).To(Equal("10.0.0.10-10.0.0.99"))
 		Expect(t.allocate("new")).To(Equal("10.0.0.10"))
 	})

@@ -61,7 +61,7 @@ var _ = Describe("A pool that is restored", Label("move", "plugin"), func() {
 
 		t.useAsWorkloadCluster(source, must(s.allocations()))
 		Expect(t.kubectl("resume", t.ippool)).To(exitWith(3, late+" will be reserved", "Nothing was changed"))
-		Expect(t.shell(strings.NewReplacer("NAMESPACE", t.namespace, "NAME", t.ippool).Replace(documented("move.md", "sh", "# after a restore")), "yes\n")).To(mention("resumed"))
+		Expect(t.shell(strings.NewReplacer("NAMESPACE", t.namespace, "NAME", t.ippool).Replace(documented("restore.md", "sh", "ippool resume")), "yes\n")).To(mention("resumed"))
 		Expect(t.awaitIP("new")).To(Equal("10.80.0.13"))
 		Expect(t.reservedOn(t.namespace)()).To(Equal(late))
 		Expect(t.kubectl("who", late)).To(exitWith(0, "Nodes had these IPs"))

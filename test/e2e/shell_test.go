@@ -5,21 +5,24 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	sigsyaml "sigs.k8s.io/yaml"
+
+	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
-// shell runs a command line with the real kubectl and the released plugin on PATH, and returns what it prints.
+// shell runs a command line with the real kubectl and clusterctl and the released plugin on PATH, and returns what it prints.
 func (s site) shell(command, input string) string {
 	GinkgoHelper()
 	dir := GinkgoT().TempDir()
 	Expect(os.Symlink(pluginPath(), filepath.Join(dir, "kubectl-ippool"))).To(Succeed())
 	cmd := exec.Command("sh", "-c", command)
-	cmd.Env = append(os.Environ(), "HOME="+dir, "KUBECONFIG="+s.Kubeconfig, "PATH="+strings.Join([]string{dir, tools.Kubernetes, os.Getenv("PATH")}, ":"))
+	cmd.Env = append(lab.ClusterctlEnv(dir), "KUBECONFIG="+s.Kubeconfig, "PATH="+strings.Join([]string{dir, tools.Kubernetes, tools.ClusterAPI, os.Getenv("PATH")}, ":"))
 	cmd.Stdin = strings.NewReader(input)
 	output, err := cmd.CombinedOutput()
 	GinkgoWriter.Printf("$ %s\n%s", command, output)
@@ -50,19 +53,28 @@ func commandIn(message, after string) string {
 // runbook returns the one block of commands in docs/move.md that has some words, for a move of the site's pool.
 func (s site) runbook(words string) string {
 	GinkgoHelper()
+	return s.documented("move.md", words)
+}
+
+// documented does the same for any page.
+func (s site) documented(page, words string) string {
+	GinkgoHelper()
 	return strings.NewReplacer("NAMESPACE", s.namespace, "NAME", s.ippool, "POOL", s.pool.Name, "SOURCE", source.Kubeconfig, "TARGET", target.Kubeconfig).
-		Replace(documented("move.md", "sh", words))
+		Replace(documented(page, "sh", words))
 }
 
 // documented returns the one block of code on a page of the docs that is in that language and has some words.
 func documented(page, language, words string) string {
 	GinkgoHelper()
-	var blocks []string
-	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile(filepath.Join(tools.Repository, "docs", page)))), -1) {
-		if strings.Contains(block[1], words) {
-			blocks = append(blocks, block[1])
-		}
-	}
+	blocks := slices.DeleteFunc(blocksOf(page, language), func(block string) bool { return !strings.Contains(block, words) })
 	Expect(blocks).To(HaveLen(1), "the blocks in %s with %q", page, words)
 	return blocks[0]
+}
+
+func blocksOf(page, language string) (blocks []string) {
+	GinkgoHelper()
+	for _, block := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(must(os.ReadFile(filepath.Join(tools.Repository, "docs", page)))), -1) {
+		blocks = append(blocks, block[1])
+	}
+	return blocks
 }

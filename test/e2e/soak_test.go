@@ -50,3 +50,27 @@ var _ = Describe("A move that is killed at a random write and ended by kubectl i
 		})
 	}
 })
+
+// These move all that the source has, so they need a run of their own.
+var _ = Describe("kubectl ippool move -A that is killed at a random write and run again", Label("soak", "retire"), Ordered, func() {
+	// To retire a managementCluster takes about this many writes.
+	const writes = 360
+
+	if !Label("soak", "retire").MatchesLabelFilter(GinkgoLabelFilter()) {
+		return
+	}
+	for n := range 50 {
+		It(fmt.Sprint("keeps every IP, and leaves nothing paused, ", n+1), func() {
+			m := fillManagementCluster()
+			left := rand.New(rand.NewPCG(uint64(GinkgoRandomSeed()), uint64(n))).IntN(writes)
+			killed := must(lab.RunUntil(ctx, source, target, left, pluginPath(), "move", "-A", "--yes", "--clusterctl", tools.Clusterctl()))
+			By(fmt.Sprintf("killed after %d writes: %t", left, killed))
+			m.retire()
+			m.expectRetired()
+			// Each later run of clusterctl would copy it.
+			Eventually(m.first.addresses).Should(BeEmpty())
+			Eventually(m.second.addresses).Should(BeEmpty())
+			m.first.discard(m.first.poolObject())
+		})
+	}
+})

@@ -113,6 +113,20 @@ func needsControllerManager() {
 	}
 }
 
+// inOwnLab makes source and target two new management clusters, until the spec is over.
+func inOwnLab() {
+	GinkgoHelper()
+	own, shared := must(lab.Start(ctx)), [2]*lab.Cluster{source, target}
+	source, target = own.Source.Cluster, own.Target.Cluster
+	DeferCleanup(func() {
+		source, target = shared[0], shared[1]
+		if own.KeepFiles = CurrentSpecReport().Failed(); own.KeepFiles {
+			AddReportEntry("The logs of its own management clusters are in " + own.Dir)
+		}
+		Expect(own.Stop()).To(Succeed())
+	})
+}
+
 // withoutManager kills a side's IPPool manager. It runs again once restart is called or the spec is over.
 func withoutManager(m *lab.ManagementCluster) (restart func(flags ...string)) {
 	GinkgoHelper()

@@ -33,6 +33,21 @@ func (s site) user(role string) site {
 	return user
 }
 
+// reader returns the site as a user sees it who may read everything, and write nothing.
+func (s site) reader() site {
+	GinkgoHelper()
+	user, everywhere := s.user("viewer"), metav1.ObjectMeta{Name: s.namespace + "-reader"}
+	Expect(s.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: everywhere, Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"get", "list"}},
+	}})).To(Succeed())
+	Expect(s.Create(ctx, &rbacv1.ClusterRoleBinding{
+		ObjectMeta: everywhere, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: everywhere.Name},
+		Subjects: []rbacv1.Subject{{Kind: "Group", Name: "system:serviceaccounts:" + s.namespace}},
+	})).To(Succeed())
+	user.expectRight(authorizationv1.ResourceAttributes{Verb: "list", Resource: "secrets"})
+	return user
+}
+
 func (s site) bind(role rbacv1.RoleRef, to rbacv1.Subject) {
 	GinkgoHelper()
 	Expect(s.Create(ctx, &rbacv1.RoleBinding{ObjectMeta: s.named("binding-" + rand.String(4)), RoleRef: role, Subjects: []rbacv1.Subject{to}})).To(Succeed())

@@ -178,7 +178,8 @@ var _ = Describe("A Cluster that gets its VIP from a template", Label("vip"), fu
 		before := f.awaitAddresses("prod")
 		f.awaitBuilt("prod")
 		released := f.kubectl("release", "--dry-run")
-		Expect(released).To(exitWith(0, "copy their values", "spec.controlPlaneEndpoint, variable ingress, variable vip"))
+		Expect(released).To(exitWith(0, "copy their values", "variable ingress", fmt.Sprintf(`{"host":%q,"port":6443}`, before.Spec.ControlPlaneEndpoint.Host)))
+		Expect(released.Stdout).To(MatchRegexp(`variable vip +%q`, before.Spec.ControlPlaneEndpoint.Host))
 		Expect(released.Stdout + released.Stderr).NotTo(ContainSubstring("depend on the redirect"))
 
 		f.annotate(f.classObject(), ippoolv1.ClaimsAnnotation, "")

@@ -88,7 +88,7 @@ func (m Move) Run(ctx context.Context) (string, error) {
 		return "", err
 	}
 	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Env = clusterctlEnv(dir)
+	cmd.Env = ClusterctlEnv(dir)
 	output, err := runPrinting(cmd, func(line string) {
 		if m.OnLine != nil && !m.OnLine(line) {
 			kill(ErrKilled)
@@ -128,4 +128,18 @@ func (c *Cluster) intercept(kubeconfig string, allow func(Request) bool) (stop f
 			http.Error(w, ErrKilled.Error(), http.StatusBadGateway)
 		}
 	})
+}
+
+// MoveByPlugin runs kubectl ippool move from the source to the target, with the plugin that lies beside the manager, and returns what it prints.
+func (l *Lab) MoveByPlugin(ctx context.Context, args ...string) (string, error) {
+	tools := l.Source.tools
+	cmd := exec.CommandContext(ctx, filepath.Join(filepath.Dir(tools.Manager), "kubectl-ippool"), append([]string{
+		"move", "--yes", "--kubeconfig", l.Source.Kubeconfig, "--to-kubeconfig", l.Target.Kubeconfig, "--clusterctl", tools.Clusterctl(),
+	}, args...)...)
+	cmd.Env = ClusterctlEnv(l.Dir)
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("kubectl ippool move: %w\n%s", err, output)
+	}
+	return string(output), err
 }

@@ -34,7 +34,9 @@ func RunUntil(ctx context.Context, from, to *Cluster, writes int, binary string,
 		defer stop()
 		args = append(args, flag, filepath.Join(dir, flag))
 	}
-	output, err := exec.CommandContext(ctx, binary, args...).CombinedOutput()
+	cmd := exec.CommandContext(ctx, binary, args...)
+	cmd.Env = ClusterctlEnv(dir)
+	output, err := cmd.CombinedOutput()
 	if killed = errors.Is(context.Cause(ctx), ErrKilled); err != nil && !killed {
 		return false, fmt.Errorf("%w: %s", err, output)
 	}

@@ -44,7 +44,7 @@ func (t Tools) RunClusterctl(ctx context.Context, args ...string) ([]byte, error
 	}
 	defer os.RemoveAll(home)
 	cmd := exec.CommandContext(ctx, t.Clusterctl(), args...)
-	cmd.Env = clusterctlEnv(home)
+	cmd.Env = ClusterctlEnv(home)
 	output, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("clusterctl %s: %w\n%s", args[0], err, output)
@@ -52,6 +52,7 @@ func (t Tools) RunClusterctl(ctx context.Context, args ...string) ([]byte, error
 	return output, err
 }
 
-func clusterctlEnv(home string) []string {
+// ClusterctlEnv is an environment in which clusterctl sees none of the user's configuration, and asks no server for its newest release.
+func ClusterctlEnv(home string) []string {
 	return append(os.Environ(), "HOME="+home, "XDG_CONFIG_HOME="+home, "KUBECONFIG=", "CLUSTERCTL_DISABLE_VERSIONCHECK=true")
 }

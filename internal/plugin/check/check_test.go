@@ -8,10 +8,13 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
+	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/test/objects"
+	"github.com/cluster-api-ippool/ippool/test/objects/listed"
 )
 
 // unwrapped returns a side with a pool of which one claim of Cluster prod has 10.0.0.1.
@@ -33,18 +36,18 @@ func find(reason string, isUnsafe bool) OmegaMatcher {
 }
 
 func TestAnUnwrappedPoolIsSafeOnlyIfClusterctlPausesAndMovesAllOfIt(t *testing.T) {
-	NewWithT(t).Expect(Move(unwrapped(func(*facts.Facts) {}), nil, "a")).To(ConsistOf(And(HaveField("Safe", true), HaveField("Findings", BeEmpty()))))
+	NewWithT(t).Expect(Pools(unwrapped(func(*facts.Facts) {}), nil, "a")).To(ConsistOf(And(HaveField("Safe", true), HaveField("Findings", BeEmpty()))))
 	for reason, change := range map[string]func(*facts.Facts){
-		claimNotPausedReason:        func(f *facts.Facts) { f.Claims[0].NamesCluster = false },
-		claimStaysReason:            func(f *facts.Facts) { f.Claims[0].Owners = facts.Owners{} },
-		poolStaysReason:             func(f *facts.Facts) { f.Kind.MovesHierarchy = false },
-		bothAllocateReason:          func(f *facts.Facts) { f.Kind.ClusterScoped = true },
+		move.ClaimNotPausedReason:   func(f *facts.Facts) { f.Claims[0].NamesCluster = false },
+		move.ClaimStaysReason:       func(f *facts.Facts) { f.Claims[0].Owners = facts.Owners{} },
+		move.PoolStaysReason:        func(f *facts.Facts) { f.Kind.MovesHierarchy = false },
+		move.BothAllocateReason:     func(f *facts.Facts) { f.Kind.ClusterScoped = true },
 		ippoolv1.PoolNotFoundReason: func(f *facts.Facts) { f.Pool = nil },
 		ippoolv1.DuplicateAddressReason: func(f *facts.Facts) {
 			f.Addresses = append(f.Addresses, facts.Address{ObjectMeta: objects.Meta("a", "twin"), IP: objects.IP(1)})
 		},
 	} {
-		NewWithT(t).Expect(Move(unwrapped(change), nil, "a")).To(find(reason, true), reason)
+		NewWithT(t).Expect(Pools(unwrapped(change), nil, "a")).To(find(reason, true), reason)
 	}
 }
 
@@ -52,12 +55,33 @@ func TestAnEndpointWithoutAClaimIsAWarning(t *testing.T) {
 	source := unwrapped(func(f *facts.Facts) {
 		f.Others = slices.Collect(objects.Inventory(nil, objects.Cluster("a", "prod", objects.IP(5))).All().In(iprange.Everything))
 	})
-	NewWithT(t).Expect(Move(source, nil, "a")).To(find(unclaimedReason, false))
+	NewWithT(t).Expect(Pools(source, nil, "a")).To(find(unclaimedReason, false))
 }
 
 func TestWhatTheTargetLacksOrAlreadyUsesIsUnsafe(t *testing.T) {
 	source, target := unwrapped(func(*facts.Facts) {}), unwrapped(func(f *facts.Facts) { f.Addresses[0].IP = objects.IP(2) })
-	NewWithT(t).Expect(Move(source, &target, "a")).To(And(find("MissingCRD", true), find("AddressClash", true)))
+	NewWithT(t).Expect(Pools(source, &target, "a")).To(And(find("MissingCRD", true), find("AddressClash", true)))
 	target.Pools, target.Inventory = nil, objects.Inventory(nil, objects.Cluster("b", "other", objects.IP(1)))
-	NewWithT(t).Expect(Move(source, &target, "a")).To(find("AddressClash", true))
+	NewWithT(t).Expect(Pools(source, &target, "a")).To(find("AddressClash", true))
+}
+
+func TestAddressesThatAMoveHasLeftAreNoReasonToWrapAPool(t *testing.T) {
+	source := unwrapped(func(f *facts.Facts) {
+		marker := stored.StandbyMarker(f.Ref.String(), "")
+		marker.Left = []string{"a"}
+		f.Kind.ClusterScoped, f.Claims, f.Pool.Annotations = true, nil, map[string]string{ippoolv1.MarkerAnnotation: marker.Encode()}
+	})
+	NewWithT(t).Expect(Pools(source, nil, "a")).To(ConsistOf(HaveField("Findings", ConsistOf(And(HaveField("Reason", "Leftovers"), HaveField("Unsafe", false))))))
+}
+
+func TestCredentialsMustMoveOrBeOnTheTarget(t *testing.T) {
+	needs := func(fate facts.Movability) Side {
+		return unwrapped(func(f *facts.Facts) {
+			f.Pool.Needs = []facts.Credential{{Kind: "Secret", ObjectMeta: objects.Meta("a", "token"), Owners: facts.Owners{Fate: fate}}}
+		})
+	}
+	g, target := NewWithT(t), sideOf(listed.Object("Secret/a/token"))
+	g.Expect(ofCredentials(needs(facts.NeedsLabel).Pools[0], nil)).To(ConsistOf(HaveField("Handled", true)))
+	g.Expect(ofCredentials(needs(facts.StaysBehind).Pools[0], nil)).To(ConsistOf(And(HaveField("Unsafe", true), HaveField("Handled", false))))
+	g.Expect(ofCredentials(needs(facts.StaysBehind).Pools[0], &target)).To(BeEmpty())
 }

@@ -29,15 +29,15 @@ func ofCluster(cluster *clusterv1.Cluster) []Finding {
 }
 
 // ofClaimTemplates returns a verdict for each Cluster and template that a move has trouble with.
-func ofClaimTemplates(source Side, target *Side) (verdicts []Verdict) {
+func ofClaimTemplates(source Side, target *Side, within string) (verdicts []Verdict) {
 	var outdated []Finding
 	kind := ippoolv1.GroupVersion.WithKind(ippoolv1.IPAddressClaimTemplateKind).GroupKind()
 	if target != nil && !target.Has(kind) {
-		outdated = []Finding{unsafe("MissingCRD", "The target has no CRD for %s. Install or upgrade IPPool there first.", kind)}
+		outdated = []Finding{unsafe(missingCRDReason, "The target has no CRD for %s. Install or upgrade IPPool there first.", kind)}
 	}
 	add := func(kind string, obj metav1.Object, findings []Finding) {
-		if len(findings) > 0 {
-			verdicts = append(verdicts, newVerdict(obj.GetNamespace(), kind, obj.GetName(), findings))
+		if len(findings) > 0 && covers(within, obj.GetNamespace()) {
+			verdicts = append(verdicts, NewVerdict(obj.GetNamespace(), kind, obj.GetName(), findings...))
 		}
 	}
 	for i := range source.ClaimTemplates {

@@ -4,44 +4,35 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/network"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/graph"
 	"github.com/cluster-api-ippool/ippool/internal/pool/conditions"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
 
-// Finding is something that a move would run into.
-type Finding struct {
-	// Unsafe is true if the move would stick, lose an address or let an IP be handed out twice. Otherwise it is a warning.
-	Unsafe  bool   `json:"unsafe"`
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
-}
+// NotProtectedReason is that of a finding that passes once the manager has caught up.
+const NotProtectedReason = "NotProtected"
 
-// Reasons of findings that are no condition's.
+// Other reasons of findings that are no condition's.
 const (
-	notProtectedReason    = "NotProtected"
-	claimNotPausedReason  = "ClaimNotPaused"
-	claimStaysReason      = "ClaimStaysBehind"
-	poolStaysReason       = "PoolStaysBehind"
-	bothAllocateReason    = "BothSidesAllocate"
 	unclaimedReason       = "UnclaimedAddress"
 	moveAbortedReason     = "MoveAborted"
 	copiedUnwrappedReason = "CopiedUnwrapped"
 )
 
 const wrapIt = " Wrap the pool: kubectl ippool adopt."
-
-func unsafe(reason, format string, args ...any) Finding {
-	return Finding{Unsafe: true, Reason: reason, Message: fmt.Sprintf(format, args...)}
-}
 
 // ofPool predicts what a move of the namespace would do to a pool, whether that is wrapped or not.
 func ofPool(f facts.Facts, namespace string) []Finding {
@@ -74,13 +65,15 @@ func check(x *facts.Index, namespace string) []Finding {
 		return []Finding{unsafe(ippoolv1.PoolNotFoundReason, "These claims get no address: %s. %s", message.List(ns.ClaimNames(func(facts.Binding) bool { return true })), conditions.BadPoolRef(x))}
 	case ns != nil && f.Pool == nil:
 		return []Finding{unsafe(ippoolv1.PoolNotFoundReason, "Claims or addresses name %s, which does not exist. If it has moved to another management cluster, move or delete them. Otherwise create it.", x.Ref.Title())}
+	case ns != nil && x.Kind.ClusterScoped && !x.NeedsIPPool(ns):
+		return checkLeftovers(ns)
 	case ns != nil:
 		return checkUnwrapped(x, ns)
 	case f.Pool != nil && f.Kind.ClusterScoped && !stored.HasAnnotation(f.Pool, ippoolv1.MarkerAnnotation) && x.PoolMoves():
-		return []Finding{{Reason: copiedUnwrappedReason, Message: "The namespace does not use the pool, but clusterctl copies it, and the copy would allocate. " +
+		return []Finding{{Handled: true, Reason: copiedUnwrappedReason, Message: "The namespace does not use the pool, but clusterctl copies it, and the copy would allocate. " +
 			"Wrap the pool with: kubectl ippool adopt " + f.Ref.Name + " --apply -n " + cmp.Or(namespace, "default")}}
 	case f.Pool != nil && !f.Kind.ClusterScoped && !x.PoolMoves():
-		return []Finding{{Reason: poolStaysReason, Message: "clusterctl would leave the pool behind. It has no address yet." + wrapIt}}
+		return []Finding{{Handled: true, Reason: move.PoolStaysReason, Message: "clusterctl would leave the pool behind. It has no address yet." + wrapIt}}
 	}
 	return nil
 }
@@ -92,13 +85,13 @@ func checkWrapped(x *facts.Index, ns *facts.Namespace) []Finding {
 	var findings []Finding
 	if x.Pool != nil && (ns.Ledger.State == stored.NoLedger || stored.PoolOrigin(x.Ref.String(), x.Pool, false) == stored.Unmarked ||
 		slices.ContainsFunc(ns.Claims, func(c facts.Binding) bool { return !metav1.HasLabel(c.ObjectMeta, ippoolv1.ClaimLabel) })) {
-		findings = append(findings, unsafe(notProtectedReason, "The manager has yet to mark the pool, its IPPool or some claims. Check that it is running."))
+		findings = append(findings, handled(unsafe(NotProtectedReason, "The manager has yet to mark the pool, its IPPool or some claims. Check that it is running.")))
 	}
 	if conditions.WouldBlock(ns.IPPool.IPPool) != "" && !move.IsLoss(movable.Reason) {
-		findings = append(findings, unsafe(notProtectedReason, "The manager has yet to see that the pool has become movable, and would block the move. Wait for Movable."))
+		findings = append(findings, handled(unsafe(NotProtectedReason, "The manager has yet to see that the pool has become movable, and would block the move. Wait for Movable.")))
 	}
 	if ns.IPPool.Labels[ippoolv1.MoveAbortedLabel] == ippoolv1.MoveAborting {
-		findings = append(findings, unsafe(moveAbortedReason, "A move was aborted, and clusterctl could delete nothing here. Before you move again, run kubectl ippool recover --finish."))
+		findings = append(findings, handled(unsafe(moveAbortedReason, "A move was aborted, and clusterctl could delete nothing here. Before you move again, run kubectl ippool recover --finish.")))
 	}
 	if failure := conditions.RefusedWrite(ns.IPPool.IPPool); failure != nil && x.Pool != nil {
 		findings = append(findings, unsafe(failure.Reason, "%s", failure.Message))
@@ -107,8 +100,11 @@ func checkWrapped(x *facts.Index, ns *facts.Namespace) []Finding {
 	if paused := meta.FindStatusCondition(status.Conditions, ippoolv1.PausedCondition); paused.Reason == ippoolv1.MoveInterruptedReason {
 		return []Finding{unsafe(ippoolv1.HeldReason, "%s", paused.Message)}
 	}
-	if movable.Reason != ippoolv1.MovableReason {
-		findings = append(findings, Finding{Unsafe: movable.Status == metav1.ConditionFalse, Reason: movable.Reason, Message: movable.Message})
+	if movable.Reason != ippoolv1.MovableReason && movable.Reason != ippoolv1.CredentialsStayBehindReason {
+		findings = append(findings, Finding{
+			Unsafe: movable.Status == metav1.ConditionFalse, Reason: movable.Reason, Message: movable.Message,
+			Handled: movable.Reason == ippoolv1.NoClusterReason || movable.Reason == ippoolv1.UnwrappedPoolReason,
+		})
 	}
 	// Stranded claims are reported for the namespace as a whole, since their IPPool need not exist.
 	if x.Pool != nil && ready.Reason != ippoolv1.ReadyReason && ready.Reason != ippoolv1.StrandedClaimsReason {
@@ -122,40 +118,47 @@ func checkWrapped(x *facts.Index, ns *facts.Namespace) []Finding {
 	return findings
 }
 
-func checkUnwrapped(x *facts.Index, ns *facts.Namespace) []Finding {
-	var findings []Finding
+func checkUnwrapped(x *facts.Index, ns *facts.Namespace) (findings []Finding) {
 	for _, p := range append(move.Losses(x, ns), conditions.Duplicates(x, ns)) {
 		if p != nil {
 			findings = append(findings, unsafe(p.Reason, "%s", p.Message))
 		}
 	}
-	if len(x.Applying) > 0 {
-		findings = append(findings, unsafe(ippoolv1.ReservedReason, "%s The target would hand those out."+wrapIt, network.DescribeReservations(x.Applying)))
-	}
-	if !x.PoolMoves() {
-		findings = append(findings, unsafe(poolStaysReason, "clusterctl would leave the pool behind."+wrapIt))
-	}
-	if x.Kind.ClusterScoped {
-		findings = append(findings, unsafe(bothAllocateReason,
-			"clusterctl copies a cluster-scoped pool with this namespace's addresses only, and both copies would go on allocating."+wrapIt))
-	}
-	if left := ns.ClaimNames(facts.Binding.LacksMoveLabel); len(left) > 0 {
-		findings = append(findings, unsafe(claimStaysReason, "clusterctl would leave these claims behind, because they have no owner: %s."+wrapIt, message.List(left)))
-	}
-	// A provider pauses a claim with its pool, with its Cluster or with the pool's, and clusterctl pauses only the Cluster.
-	running := ns.ClaimNames(func(c facts.Binding) bool {
-		return !stored.IsPaused(x.Pool) && x.Pool.Cluster == "" && !c.LacksMoveLabel() && (!c.NamesCluster || !slices.Contains(ns.LiveClusters(), c.Cluster))
-	})
-	if len(running) > 0 {
-		findings = append(findings, unsafe(claimNotPausedReason,
-			"These claims name no Cluster, so nothing pauses them, and the target would give them new IPs: %s."+wrapIt, message.List(running)))
+	for _, p := range move.Risks(x, ns) {
+		findings = append(findings, handled(unsafe(p.Reason, "%s"+wrapIt, p.Message)))
 	}
 	if unknown := move.WithMovability(x, ns, facts.Unknown); len(unknown) > 0 {
-		findings = append(findings, Finding{Reason: ippoolv1.OwnerUnreadableReason, Message: "Check that clusterctl moves the owners of: " + message.List(unknown) + "."})
+		findings = append(findings, warning(ippoolv1.OwnerUnreadableReason, "Check that clusterctl moves the owners of: %s.", message.List(unknown)))
 	}
-	for _, need := range x.Pool.Needs {
-		if need.Owners.Fate != facts.Carried && !stored.HasMoveLabel(&need) {
-			findings = append(findings, unsafe(ippoolv1.CredentialsStayBehindReason, "clusterctl would leave %s %s behind, which the pool needs."+wrapIt, need.Kind, need.Name))
+	return findings
+}
+
+// checkLeftovers is for a namespace that has left a cluster-scoped pool, and so has nothing for an IPPool to protect.
+func checkLeftovers(ns *facts.Namespace) []Finding {
+	var names []string
+	for _, address := range ns.Orphans {
+		names = append(names, address.Name)
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []Finding{warning(LeftoversReason, "An earlier move has left these IPAddresses without their claims: %s. Their IPs stay reserved without them.", message.List(names))}
+}
+
+// ofCredentials reports the Secrets and ConfigMaps that a pool would lack on the target.
+func ofCredentials(pool observe.Sighting, target *Side) (findings []Finding) {
+	const reason = ippoolv1.CredentialsStayBehindReason
+	for _, need := range ptr.Deref(pool.Pool, facts.Pool{}).Needs {
+		name := need.Kind + " " + need.Name
+		switch {
+		case need.Owners.Fate == facts.Carried, target != nil && target.Graph.In(pool.Ref.Namespace).Any(func(o graph.Object) bool { return o.String() == name }):
+		case need.Owners.Fate == facts.StaysBehind:
+			findings = append(findings, unsafe(reason, "The pool needs %s, which clusterctl leaves behind with its owner %s. Create it on the target.", name, need.Owners.Culprit))
+		case need.Owners.Fate == facts.Unknown:
+			findings = append(findings, warning(reason, "The pool needs %s, and you cannot read it or its owners. Make sure that it moves, or create it on the target.", name))
+		case !stored.HasMoveLabel(&need):
+			findings = append(findings, handled(unsafe(reason, "clusterctl would leave %s behind, which the pool needs. Label it: kubectl label %s %s -n %s %s=",
+				name, strings.ToLower(need.Kind), need.Name, pool.Ref.Namespace, clusterctlv1.ClusterctlMoveLabel)))
 		}
 	}
 	return findings

@@ -43,7 +43,7 @@ func checkTarget(pool observe.Sighting, namespace string, target *observe.Snapsh
 			missing = append(missing, kind.String())
 		}
 	}
-	report(true, "MissingCRD", "The target has no CRD for %s. Install the providers there first.", missing)
+	report(true, missingCRDReason, "The target has no CRD for %s. Install the providers there first.", missing)
 
 	var overlapping []string
 	for _, other := range target.Pools {
@@ -58,6 +58,10 @@ func checkTarget(pool observe.Sighting, namespace string, target *observe.Snapsh
 			report(used && len(lost) > 0, "SpecDiffers", "The target has %s with another spec, and clusterctl never updates it. Unless you split the range, make the two equal.",
 				[]string{pool.Ref.Name})
 		}
+		if other.Concrete != nil && !pool.Kind.ClusterScoped && isAnotherPool(pool, other) {
+			report(true, nameClashReason, "The target has a pool %s of its own with other addresses, which clusterctl would overwrite or stick on. "+
+				"Make the two equal, or give one of them another name.", []string{pool.Ref.Name})
+		}
 		if other.Concrete != nil && pool.Kind.ClusterScoped {
 			report(true, "ExcludedOnTarget", "The target's pool excludes these IPs, and its provider would refuse every change to it once they arrive: %s. "+
 				"On the target, pause the pool with kubectl ippool pause, and then take them out of its spec.excludedAddresses. Resume it only after the move.",
@@ -68,11 +72,11 @@ func checkTarget(pool observe.Sighting, namespace string, target *observe.Snapsh
 				freeOnBoth(pool.Facts, other.Facts).Strings())
 		}
 		clashes, leftovers, deleted := compareAddresses(pool, other, namespace)
-		const remove = " Remove them there with their finalizers, as the runbook's \"Removing the copies\" shows."
-		report(true, "AddressClash", "These addresses on the target contradict the source's: %s. Make sure that no machine there uses them."+remove, clashes)
-		report(false, "Leftovers", "The target already has these claims: %s. If you are finishing a move, or machines there use them, leave them."+
-			" Otherwise they are copies: make sure that the target's Clusters are paused."+remove, leftovers)
-		report(true, "DeletedOnTarget", "These claims are being deleted on the target, so a move would release their IPs: %s."+remove, deleted)
+		const recoverIt = " If an interrupted move has left them, end it with kubectl ippool recover."
+		report(true, "AddressClash", "These addresses on the target contradict the source's: %s."+recoverIt+
+			" Otherwise suspend GitOps there, make sure that nothing uses them, and delete their claims.", clashes)
+		report(false, LeftoversReason, "The target already has these claims: %s. If machines there use them, leave them."+recoverIt, leftovers)
+		report(true, DeletedOnTargetReason, "These claims are being deleted on the target, so a move would release their IPs: %s. Remove them with kubectl ippool recover --finish.", deleted)
 	}
 	var inUse []string
 	for h := range target.Inventory.On(pool.Concrete.Network).In(ipsIn(pool, namespace)) {
@@ -83,6 +87,11 @@ func checkTarget(pool observe.Sighting, namespace string, target *observe.Snapsh
 	report(true, "AddressClash", "On the target, %s. Renumber one of the two, or label the pool and that Cluster with different networks.", inUse)
 	report(used, "PoolClash", "On the target, the pool shares addresses with %s. Change the ranges, or label the pools with different networks.", overlapping)
 	return findings
+}
+
+// isAnotherPool reports whether the target's namesake of a pool is no copy, and has addresses that the source's lacks or excludes.
+func isAnotherPool(source, target observe.Sighting) bool {
+	return !facts.NewIndex(target.Facts).Marker.Standby && len(target.Concrete.Allocatable().Without(source.Concrete.Allocatable())) > 0
 }
 
 // ipsIn returns the IPs that a pool has given out in a namespace.

@@ -9,18 +9,18 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/graph"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
-	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // Stage is how far a move has come.
@@ -37,70 +37,13 @@ const (
 	Moved      Stage = "Moved"
 )
 
-// Verb is what a step does to its object.
-type Verb string
-
-// The verbs.
-const (
-	// Remove deletes an object so that no controller releases or destroys what it stands for. The deletion must be locked on the version that Edit gives.
-	Remove  Verb = "remove"
-	Unpause Verb = "unpause"
-	// BlockDeletions makes the source refuse the deletions of a clusterctl that is still running. It is a way's first
-	// step or none. The others may be taken only as Recover returns them once the source is seen to refuse.
-	BlockDeletions Verb = "block clusterctl's deletions by a label on"
-	AllowDeletions Verb = "allow clusterctl's deletions by unlabelling"
-	// Unannotate takes off the delete-for-move of an earlier move, with which clusterctl would get past the block.
-	Unannotate Verb = "take delete-for-move off"
-)
-
-// Step is one change to one object.
-type Step struct {
-	Verb     Verb
-	OnTarget bool
-	Object   Object
-}
-
-// Edit returns the step's change to the object's metadata. A Cluster is unpaused in its spec instead.
-func (s Step) Edit() objectmeta.Edit {
-	switch s.Verb {
-	case BlockDeletions:
-		return objectmeta.Edit{Labels: objectmeta.Changes{ippoolv1.MoveAbortedLabel: new(ippoolv1.MoveAborting)}}
-	case AllowDeletions:
-		return objectmeta.Edit{Labels: objectmeta.Changes{ippoolv1.MoveAbortedLabel: nil}}
-	case Unannotate:
-		return objectmeta.Edit{Annotations: objectmeta.Changes{clusterctlv1.DeleteForMoveAnnotation: nil}}
-	case Unpause:
-		return objectmeta.Edit{Annotations: objectmeta.Changes{clusterv1.PausedAnnotation: nil}}
-	default:
-		return disarm(s.Object)
-	}
-}
-
-// hostPausedAnnotation keeps Metal3's operator from deprovisioning a BareMetalHost.
-const hostPausedAnnotation = "baremetalhost.metal3.io/paused"
-
-// disarm returns the edit that comes before an object's deletion. A controller cleans up while its finalizer keeps
-// a deleted object, as the Helm add-on provider does by uninstalling a release. Without finalizers the object is gone at once.
-// The pause is for a controller that would put its finalizer back, or act on an object that is being deleted already.
-func disarm(o Object) objectmeta.Edit {
-	edit := objectmeta.Edit{Annotations: objectmeta.Changes{clusterctlv1.DeleteForMoveAnnotation: new("")}, Finalizers: &[]string{}}
-	pauses := []string{clusterv1.PausedAnnotation}
-	if o.Kind.GroupKind == (schema.GroupKind{Group: "metal3.io", Kind: "BareMetalHost"}) {
-		pauses = append(pauses, hostPausedAnnotation)
-	}
-	for _, key := range pauses {
-		if !stored.HasAnnotation(&o, key) {
-			edit.Annotations[key] = new(ippoolv1.PluginFieldManager)
-		}
-	}
-	return edit
-}
-
 // Way is one way to end a move. After any part of its steps, Recover returns the rest.
 type Way struct {
 	Steps []Step
 	// MoveAgain is true if clusterctl move must be run after the steps.
 	MoveAgain bool
+	// Wrap is true if that run must be by kubectl ippool move, because a pool has no IPPool.
+	Wrap bool
 	// Refusal says why this way is not open.
 	Refusal error
 }
@@ -109,6 +52,8 @@ type Way struct {
 type Ways struct {
 	Stage         Stage
 	Finish, Abort Way
+	// Clashes are the target's objects that keep clusterctl from copying. Finish removes them, or refuses.
+	Clashes graph.Objects
 }
 
 // Recover looks at both sides of a move. The error says why they are not that.
@@ -116,46 +61,56 @@ func Recover(source, target Side) (Ways, error) {
 	if err := checkRoles(source, target); err != nil {
 		return Ways{}, err
 	}
-	m := interruptedMove{source: source, target: target, onSource: source.has(), onTarget: target.has(), originals: source.moving(), copies: target.copies()}
+	m := interruptedMove{source: source, target: target, onSource: source.has(), onTarget: target.has(), originals: source.Moving(), copies: target.copies()}
+	find := m.beforeDeleting
 	if m.hasBegunToDelete() {
-		return m.afterCopying(), nil
+		find = m.afterCopying
 	}
-	return m.beforeDeleting(), nil
+	ways := find()
+	ways.Finish.Wrap = ways.Finish.MoveAgain && source.anyShare(share.wasNeverWrapped)
+	return ways, nil
+}
+
+// UnderWay reports whether either side shows a move that has not been ended.
+func UnderWay(source, target Side) bool {
+	return len(source.pausedClusters())+len(target.pausedClusters())+len(target.readied()) > 0
 }
 
 type interruptedMove struct {
 	source, target     Side
-	onSource, onTarget func(Object) bool
-	originals, copies  []Object
+	onSource, onTarget func(graph.Object) bool
+	originals, copies  graph.Objects
 }
 
 // beforeDeleting is for a source that has everything.
 func (m interruptedMove) beforeDeleting() Ways {
 	r := Ways{Stage: NotStarted}
 	switch {
-	case slices.ContainsFunc(filter(m.copies, m.source.lists()), isSurelyCopy):
+	case m.copies.Where(m.source.lists()).Any(isSurelyCopy):
 		r.Stage = Copying
 	case m.source.anyShare(func(s share) bool { return s.IsMoving() && move.BlocksRun(s.Namespace, s.StoredHold) }):
 		r.Stage = Blocked
-	case len(m.source.clusters(func(c facts.Cluster) bool { return c.PausedByClusterctl })) > 0:
+	case len(m.source.pausedClusters()) > 0:
 		r.Stage = Paused
 	}
-	var block, unpause []Step
+	block, unpause := []Step(nil), steps(Unpause, false, m.source.Objects.Where(func(o graph.Object) bool { return o.LeftPaused }))
 	if r.Stage != NotStarted {
 		block, unpause = m.blockDeletions(), steps(Unpause, false, m.source.paused())
 	}
-	// clusterctl sticks on a copy whose removal was interrupted.
-	halfRemoved := steps(Remove, true, filter(m.copies, func(o Object) bool { return isHalfRemoved(o) && m.onSource(o) }))
-	r.Finish = Way{Steps: slices.Concat(block, halfRemoved, unpause), MoveAgain: true}
-	if len(unpause) == 0 {
+	inTheWay := m.dyingCopies()
+	if r.Stage != NotStarted {
+		r.Clashes = m.clashes()
+		inTheWay = append(inTheWay, r.Clashes...)
+	}
+	r.Finish = Way{Steps: slices.Concat(block, steps(Remove, true, inTheWay), unpause), MoveAgain: true}
+	if len(m.source.pausedClusters()) == 0 {
 		// No unpausing will tell the manager that the next run is another.
-		r.Finish.Steps = slices.Concat(halfRemoved, steps(AllowDeletions, false, m.source.where(isAborting)))
+		r.Finish.Steps = slices.Concat(steps(Remove, true, inTheWay), unpause, steps(AllowDeletions, false, m.source.Objects.Where(isAborting)))
 	}
-	if r.Stage != Copying {
-		r.Abort.Steps = slices.Concat(block, unpause)
-	} else if r.Abort.Refusal = m.checkAbort(); r.Abort.Refusal == nil {
-		r.Abort.Steps = slices.Concat(block, steps(Unpause, true, filter(m.target.paused(), isShared)), steps(Remove, true, m.copies), unpause)
+	if err := m.checkClashes(r.Clashes); err != nil {
+		r.Finish = Way{Refusal: err}
 	}
+	r.Abort = m.abort(r.Stage, block, unpause)
 	return r
 }
 
@@ -167,44 +122,46 @@ func (m interruptedMove) blockDeletions() []Step {
 			wrappers.Insert(s.IPPool.UID)
 		}
 	}
-	ippools := m.source.where(func(o Object) bool { return wrappers.Has(o.UID) && m.onSource(o) })
+	ippools := m.source.Objects.Where(func(o graph.Object) bool { return wrappers.Has(o.UID) && m.onSource(o) })
 	if len(ippools) == 0 {
 		return nil
 	}
 	copied := m.target.lists()
-	stale := filter(m.originals, func(o Object) bool { return stored.AnnotatedForMove(&o) && !stored.IsDeleting(&o) && !copied(o) })
+	stale := m.originals.Where(func(o graph.Object) bool { return stored.AnnotatedForMove(&o) && !stored.IsDeleting(&o) && !copied(o) })
 	return append(steps(BlockDeletions, false, ippools[:1]), steps(Unannotate, false, stale)...)
 }
 
-func isAborting(o Object) bool {
+func isAborting(o graph.Object) bool {
 	return o.Labels[ippoolv1.MoveAbortedLabel] == ippoolv1.MoveAborting
 }
 
 // isHalfRemoved reports whether clusterctl or an earlier Remove was cut off in the middle of the object.
-func isHalfRemoved(o Object) bool {
+func isHalfRemoved(o graph.Object) bool {
 	return stored.DeletedForMove(&o) || stored.AnnotatedForMove(&o) && o.Annotations[clusterv1.PausedAnnotation] == ippoolv1.PluginFieldManager
 }
 
 // afterCopying is for a source from which clusterctl has begun to delete.
 func (m interruptedMove) afterCopying() Ways {
 	r := Ways{Stage: Deleting, Abort: Way{Refusal: errors.New("clusterctl has begun to delete the originals, so the source cannot serve again. Finish the move, then move back")}}
-	uncopied := append(titles(filter(m.originals, func(o Object) bool { return !m.onTarget(o) })), m.uncopiedIPs()...)
+	strays := m.strays()
+	uncopied := append(m.originals.Where(func(o graph.Object) bool { return !m.onTarget(o) }).Titles(), m.uncopiedIPs(strays.ips)...)
 	running := m.source.clusters(func(c facts.Cluster) bool { return !c.PausedByClusterctl && !c.Deleting })
-	lostMachines := slices.ContainsFunc(m.lost(), func(o Object) bool { return !strings.HasPrefix(o.Kind.Group, "ipam.") })
+	lostMachines := m.lost().Any(func(o graph.Object) bool { return !strings.HasPrefix(o.Kind.Group, "ipam.") })
 	switch staying := m.stayingBehind(); {
 	case len(staying) > 0:
 		r.Finish.Refusal = fmt.Errorf("no run of clusterctl takes these along: %s. On the source, remove that owner reference, or label an address without an owner with %s=, and run recover again",
 			message.List(staying), clusterctlv1.ClusterctlMoveLabel)
 	case (len(uncopied) > 0 || len(running) > 0) && lostMachines:
 		r.Finish.Refusal = fmt.Errorf("the source has changed since clusterctl listed it (%s), and has lost parts of its machines, which it would replace if it were unpaused. "+
-			"Copy to the target what it lacks, as the runbook shows for an IP that stayed behind, or delete that on the source", message.List(append(uncopied, titles(running)...)))
+			"Copy to the target what it lacks, as the page on moves shows for an IP that stayed behind, or delete that on the source", message.List(append(uncopied, running.Titles()...)))
 	case len(uncopied) > 0 || len(running) > 0:
-		halfRemoved := filter(m.originals, func(o Object) bool { return isHalfRemoved(o) && m.onTarget(o) })
-		r.Finish = Way{Steps: append(steps(Remove, false, halfRemoved), steps(Unpause, false, m.source.paused())...), MoveAgain: true}
+		halfRemoved := m.originals.Where(func(o graph.Object) bool { return isHalfRemoved(o) && m.onTarget(o) })
+		r.Finish = Way{Steps: slices.Concat(steps(Remove, true, m.dyingCopies()), steps(Remove, false, halfRemoved), steps(Unpause, false, m.source.paused())), MoveAgain: true}
 	case len(m.originals) == 0 && m.target.anyShare(func(t share) bool { return t.IsMoving() && t.Ledger.IsCopy() && !t.Ledger.Own.Without(t.Own).IsEmpty() }):
-		r.Finish.Refusal = errors.New("the target lacks IPs of its ledger, and this source has nothing left to move. Check --kubeconfig. If it is right, follow the runbook's manual steps")
+		r.Finish.Refusal = errors.New("the target lacks IPs of its ledger, and this source has nothing left to move. Check --kubeconfig. If it is right, see what the page on moves says about an IP that stayed behind")
 	default:
-		r.Finish.Steps = slices.Concat(steps(Unpause, false, filter(m.source.paused(), isShared)), steps(Remove, false, m.originals), steps(Unpause, true, m.target.paused()))
+		r.Finish.Steps = slices.Concat(steps(Copy, true, strays.missing), steps(Unpause, false, m.source.paused().Where(isShared)), steps(Remove, false, slices.Concat(strays.all, m.originals)),
+			steps(Unpause, true, m.target.paused()), steps(Unpause, true, m.target.readied()))
 		if len(m.originals) == 0 {
 			r.Stage = Unpausing
 		}
@@ -215,20 +172,13 @@ func (m interruptedMove) afterCopying() Ways {
 	return r
 }
 
-func isShared(o Object) bool { return o.Shared }
-
-func steps(verb Verb, onTarget bool, objects []Object) (all []Step) {
-	for _, o := range objects {
-		all = append(all, Step{Verb: verb, OnTarget: onTarget, Object: o})
-	}
-	return all
-}
+func isShared(o graph.Object) bool { return o.Shared }
 
 // lost returns the copies whose originals are gone from a Cluster that clusterctl still has paused on the source.
-func (m interruptedMove) lost() []Object {
-	paused := m.source.clusters(func(c facts.Cluster) bool { return c.PausedByClusterctl })
-	return filter(m.copies, func(o Object) bool {
-		return !m.onSource(o) && slices.ContainsFunc(paused, func(cluster Object) bool { return cluster.Name == o.partOf })
+func (m interruptedMove) lost() graph.Objects {
+	paused := m.source.pausedClusters()
+	return m.copies.Where(func(o graph.Object) bool {
+		return !m.onSource(o) && paused.Any(func(cluster graph.Object) bool { return cluster.Name == o.PartOf })
 	})
 }
 
@@ -250,11 +200,32 @@ func (m interruptedMove) hasBegunToDelete() bool {
 			}
 		}
 	}
-	return slices.ContainsFunc(m.originals, func(o Object) bool { return stored.AnnotatedForMove(&o) && m.onTarget(o) })
+	if m.originals.Any(func(o graph.Object) bool { return stored.AnnotatedForMove(&o) && m.onTarget(o) }) {
+		return true
+	}
+	// Without a ledger, only the objects tell.
+	listed := m.source.lists()
+	clusterIsGone := m.copies.Any(func(o graph.Object) bool { return o.IsCopyOfCluster() && !listed(o) })
+	hasLedger := m.target.anyShare(func(t share) bool { return t.Ledger.IsForeign() })
+	return !hasLedger && (clusterIsGone || len(m.lost()) > 0 || m.classHasLost() || m.source.IsEmpty() && !m.target.IsEmpty())
+}
+
+// classHasLost reports whether a class that clusterctl has paused on both sides owns something on the target that the source lacks.
+func (m interruptedMove) classHasLost() bool {
+	leaving := m.originals.Where(func(o graph.Object) bool { return o.IsClass() && o.PausedByClusterctl() }).ByIdentity()
+	return m.target.Objects.Any(func(o graph.Object) bool {
+		return !m.onSource(o) && slices.ContainsFunc(o.OwnerReferences, func(ref metav1.OwnerReference) bool {
+			if _, leaves := leaving[graph.Identity{Kind: graph.ClassKind, Namespace: o.Namespace, Name: ref.Name}]; !leaves {
+				return false
+			}
+			class, _ := m.target.find(ref.UID)
+			return class.IsClass() && class.PausedByClusterctl()
+		})
+	})
 }
 
 // uncopiedIPs returns the IPs of the source's claims that the target does not have under the same claim.
-func (m interruptedMove) uncopiedIPs() (ips []string) {
+func (m interruptedMove) uncopiedIPs(besides sets.Set[netip.Addr]) (ips []string) {
 	there := m.target.shares()
 	for ref, s := range m.source.shares() {
 		arrived := map[string]netip.Addr{}
@@ -264,7 +235,7 @@ func (m interruptedMove) uncopiedIPs() (ips []string) {
 			}
 		}
 		for _, claim := range s.Claims {
-			if claim.Address != nil && arrived[claim.Name] != claim.Address.IP {
+			if claim.Address != nil && arrived[claim.Name] != claim.Address.IP && !besides.Has(claim.Address.IP) {
 				ips = append(ips, "IP "+claim.Address.IP.String())
 			}
 		}
@@ -295,20 +266,4 @@ func (m interruptedMove) stayingBehind() (staying []string) {
 	}
 	slices.Sort(staying)
 	return staying
-}
-
-// checkAbort says why the copies cannot all be removed.
-func (m interruptedMove) checkAbort() error {
-	if others := filter(m.copies, func(o Object) bool { return !m.onSource(o) }); len(others) > 0 {
-		return fmt.Errorf("the source lacks what the target has: %s. Finish the move, or follow the runbook's manual steps to remove only the copies", message.List(titles(others)))
-	}
-	if len(m.blockDeletions()) == 0 {
-		return errors.New("the source has no IPPool, so nothing would keep a running clusterctl from deleting the originals. Finish the move, then move back")
-	}
-	for _, t := range m.target.shares() {
-		if t.pool.Pool != nil && !t.pool.Marker.Standby && (t.AddressCount() > 0 || t.Ledger.IsForeign()) {
-			return fmt.Errorf("the target's %s is no copy, and without the copies it could hand out their IPs. Finish the move, then move back", t.pool.Ref.Title())
-		}
-	}
-	return nil
 }

@@ -9,9 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/graph"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -21,9 +23,9 @@ import (
 // sideWith returns a namespace in a move. Its IPPool has the source's frozen ledger, and its Cluster owns the Machines.
 func sideWith(name string, kinds ...string) Side {
 	ref := provider.Ref{Group: "ipam.example.com", Kind: "Pool", Namespace: "prod", Name: "range"}
-	side, f := Side{Namespace: "prod"}, facts.Facts{Ref: ref, Pool: &facts.Pool{}}
+	side, f := Side{Listing: graph.Listing{Namespace: "prod"}}, facts.Facts{Ref: ref, Pool: &facts.Pool{}}
 	for _, kind := range kinds {
-		o := Object{Kind: provider.Kind{GroupKind: schema.GroupKind{Group: "cluster.x-k8s.io", Kind: kind}}, ObjectMeta: metav1.ObjectMeta{Namespace: "prod", Name: "a", UID: types.UID(name + kind)}}
+		o := graph.Object{Kind: provider.Kind{GroupKind: schema.GroupKind{Group: "cluster.x-k8s.io", Kind: kind}}, ObjectMeta: metav1.ObjectMeta{Namespace: "prod", Name: "a", UID: types.UID(name + kind)}}
 		switch kind {
 		case "Cluster":
 			o.Cluster = &facts.Cluster{Namespace: "prod", Name: "a", Paused: true, PausedByClusterctl: true}
@@ -101,23 +103,28 @@ func TestDeletionsAreBlockedBeforeAnythingIsRemovedOrUnpaused(t *testing.T) {
 	g.Expect(Recover(source, target)).To(HaveField("Abort.Refusal", HaveOccurred()))
 }
 
-func TestAnOwnerTakesItsDependentsAlongOnlyAsAHierarchy(t *testing.T) {
-	for label, want := range map[string][]string{
-		"other":                          nil,
-		clusterctlv1.ClusterctlMoveLabel: {"Owner a"},
-		clusterctlv1.ClusterctlMoveHierarchyLabel: {"Dependent a", "Owner a"},
-	} {
-		side := sideWith("source", "Owner", "Dependent")
-		owner, dependent := &side.Objects[0], &side.Objects[1]
-		owner.Labels, owner.OwnerReferences, dependent.OwnerReferences[0].UID = map[string]string{label: ""}, nil, owner.UID
-		NewWithT(t).Expect(titles(side.moving())).To(Equal(want), label)
-	}
+func TestWithoutALedgerTheObjectsTellThatDeletionHasBegun(t *testing.T) {
+	source, target := sideWith("source", "Cluster", "MachineSet"), sideWith("target", "Cluster", "IPPool", "MachineSet", "Machine")
+	// The IPPool is the target's own.
+	target.Objects[0].Provisioning, target.Objects[1].Annotations, target.Pools[0].IPPools[0].Annotations = true, nil, nil
+	r, err := Recover(source, target)
+	NewWithT(t).Expect(described(r.Finish), err).To(HaveExactElements("remove sourceMachineSet", "remove sourceCluster", "unpause targetCluster"))
+	NewWithT(t).Expect(Recover(target, source)).Error().To(MatchError(ContainSubstring("swapped")))
 }
 
-func TestASecretMovesWithTheClusterThatItsNameIsOf(t *testing.T) {
-	for name, moves := range map[string]bool{"a-kubeconfig": true, "a-ca": true, "a-notes": false, "b-ca": false} {
-		side := sideWith("source", "Cluster", "Secret")
-		side.Objects[1].Name, side.Objects[1].OwnerReferences = name, nil
-		NewWithT(t).Expect(slices.Contains(titles(side.moving()), "Secret "+name)).To(Equal(moves), name)
+func TestAClassThatHasLostATemplateIsNotPutBackInService(t *testing.T) {
+	side := func(name string, kinds ...string) Side {
+		s := sideWith(name, kinds...)
+		class := &s.Objects[0]
+		class.OwnerReferences, class.UID, class.Annotations = nil, types.UID(name+"Cluster"), map[string]string{clusterv1.PausedAnnotation: ""}
+		class.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "clusterctl", FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:annotations":{"f:cluster.x-k8s.io/paused":{}}}}`)}}
+		for i := range s.Objects[1:] {
+			s.Objects[i+1].OwnerReferences[0].Name = class.Name
+		}
+		return s
 	}
+	target := side("target", "ClusterClass", "Template")
+	target.Objects[0].Shared = true
+	NewWithT(t).Expect(Recover(side("source", "ClusterClass"), target)).To(HaveField("Stage", Deleting))
+	NewWithT(t).Expect(Recover(side("source", "ClusterClass", "Template"), target)).To(HaveField("Stage", NotStarted))
 }

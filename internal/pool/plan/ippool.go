@@ -48,7 +48,7 @@ func (s step) markIPPool(ippool *facts.IPPool) objectmeta.Edit {
 }
 
 // abortLabel returns the value of the label that keeps a clusterctl which was let through from deleting anything
-// once the namespace serves again, or nothing. The label stays until the next move is let through.
+// once the namespace serves again, or nothing. The label stays until the next move is let through, and has paused the Clusters.
 func (s step) abortLabel(ns *facts.Namespace, blocksMove bool) string {
 	current, phase := ns.IPPool.Labels[ippoolv1.MoveAbortedLabel], s.Phase(ns)
 	// The IPPool's own pause lets no clusterctl through that has Clusters to pause.
@@ -57,7 +57,7 @@ func (s step) abortLabel(ns *facts.Namespace, blocksMove bool) string {
 	switch {
 	case current == ippoolv1.MoveAborting && ns.AnnouncesMove():
 		return current
-	case blocksMove && (current != "" || rolledBack && ns.IPPool.First):
+	case current != "" && len(ns.Clusters) > 0 && !ns.AnnouncesMove(), blocksMove && (current != "" || rolledBack && ns.IPPool.First):
 		return ippoolv1.MoveAborted
 	default:
 		return ""

@@ -51,7 +51,7 @@ func (s step) isLeaving(ns *facts.Namespace) bool {
 	if h == nil || h.Ending || s.Kind.External || s.Kind.ClusterScoped && s.Marker.Standby || !phase.IsHeld() || phase == move.Blocked {
 		return false
 	}
-	return ns.AnnouncesMove() || ns.IsMoving() || ns.HasLeft(h) && !s.Marker.Standby
+	return ns.AnnouncesMove() || ns.IsMoving() || ns.IPPool != nil && stored.PausedForMove(ns.IPPool) || ns.HasLeft(h) && !s.Marker.Standby
 }
 
 func (s step) reserveDeparture(e *stored.ReservationEditor, ns *facts.Namespace) {

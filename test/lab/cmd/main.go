@@ -22,13 +22,7 @@ Both are running, with their logs in %s. In another terminal:
   export KUBECONFIG=%s
   export TARGET=%s
 
-  kubectl apply -f config/samples -f test/lab/standin/cluster.yaml -f test/lab/standin/machines.yaml
-  kubectl ippool status system-pool
-  kubectl ippool check --to-kubeconfig "$TARGET"
-  clusterctl move --to-kubeconfig "$TARGET"
-  kubectl get cipp,ipaddresses.ipam.cluster.x-k8s.io --kubeconfig "$TARGET"
-
-Ctrl-C stops them and deletes their data.
+Then follow docs/tutorial.md. Ctrl-C stops them and deletes their data.
 `, l.Dir, filepath.Dir(tools.Manager), filepath.Dir(tools.Clusterctl()), tools.Kubernetes, l.Source.Kubeconfig, l.Target.Kubeconfig)
 		<-ctx.Done()
 		return nil

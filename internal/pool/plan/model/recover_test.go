@@ -9,6 +9,7 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/plugin/graph"
 	"github.com/cluster-api-ippool/ippool/internal/plugin/recovery"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
@@ -17,12 +18,12 @@ import (
 // read returns what kubectl ippool recover reads of a namespace.
 func (s *side) read(namespace string) recovery.Side {
 	f := s.facts()
-	side := recovery.Side{Namespace: namespace, Pools: []facts.Facts{f}}
+	side := recovery.Side{Listing: graph.Listing{Namespace: namespace}, Pools: []facts.Facts{f}}
 	for _, o := range s.objects {
 		if o.Namespace != namespace {
 			continue
 		}
-		seen := recovery.Object{ObjectMeta: o.ObjectMeta, Kind: provider.Kind{
+		seen := graph.Object{ObjectMeta: o.ObjectMeta, Kind: provider.Kind{
 			GroupKind: schema.GroupKind{Group: "ipam.example.com", Kind: string(o.kind)}, MovesHierarchy: o.kind != claimKind && o.kind != addressKind,
 		}}
 		seen.OwnerReferences = nil

@@ -52,6 +52,9 @@ func (s *side) reserve(changes ...stored.ReservationChange) bool {
 
 // share returns what the side's pool may give to new claims.
 func (s *side) share() iprange.Set {
+	if s.pool() == nil {
+		return nil
+	}
 	return poolRange.Without(network.Applying(s.reservations, s.ref, s.pool(), poolRange).IPs())
 }
 

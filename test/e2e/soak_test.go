@@ -54,7 +54,7 @@ var _ = Describe("A move that is killed at a random write and ended by kubectl i
 // These move all that the source has, so they need a run of their own.
 var _ = Describe("kubectl ippool move -A that is killed at a random write and run again", Label("soak", "retire"), Ordered, func() {
 	// To retire a managementCluster takes about this many writes.
-	const writes = 360
+	const writes = 262
 
 	if !Label("soak", "retire").MatchesLabelFilter(GinkgoLabelFilter()) {
 		return

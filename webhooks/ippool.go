@@ -11,6 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -144,11 +146,27 @@ func (v *validator) checkRedirect(ctx context.Context, p *ippoolv1.IPPool) (admi
 	}
 }
 
-// +kubebuilder:webhook:name=fence-ippool.ippool.cluster.x-k8s.io,path=/fence-ippool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=update,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=fence-ippool.ippool.cluster.x-k8s.io,path=/fence-ippool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=NoneOnDryRun,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=update,admissionReviewVersions=v1
 
 func ippoolFence() admission.Handler {
 	return fence("the ledger annotation was kept: the manager needs it for moves",
 		func(o objects) objectmeta.Edit { return move.FenceIPPool(o.stored(), o.new) })
+}
+
+// unheldPoolOf returns the pool of an IPPool that leaves without a hold. If clusterctl deletes the IPPool first,
+// the pool may have lost its marks, and with them its own fence, by the time that it follows.
+func unheldPoolOf(pools *provider.Pools) func(*unstructured.Unstructured) *provider.Pool {
+	return func(obj *unstructured.Unstructured) *provider.Pool {
+		ippool := &ippoolv1.IPPool{}
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(obj.Object, ippool) != nil {
+			return nil
+		}
+		pool := pools.Find(provider.NamedPool(ippool), ippool.Namespace)
+		if pool == nil || stored.ReadLedger(pool.Ref().String(), ippool).State != stored.LedgerAtRest {
+			return nil
+		}
+		return pool
+	}
 }
 
 // +kubebuilder:webhook:name=access.ippool.cluster.x-k8s.io,path=/access-ippool,mutating=false,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=create;update,admissionReviewVersions=v1

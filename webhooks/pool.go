@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -36,14 +37,14 @@ func poolFence(catalog *provider.Catalog) admission.Handler {
 }
 
 // reservingDeparture reserves the range of a namespaced pool that clusterctl is about to delete, if the controller has not.
-// It has no chance to for an empty pool, which moves without a hold.
-func reservingDeparture(next admission.Handler, writer client.Writer, inventory *network.Inventory) admission.HandlerFunc {
+// It has no chance to for an empty pool, which moves without a hold. poolOf returns the pool that is leaving with an object, or nil.
+func reservingDeparture(next admission.Handler, poolOf func(*unstructured.Unstructured) *provider.Pool, writer client.Writer, inventory *network.Inventory) admission.HandlerFunc {
 	return func(ctx context.Context, req admission.Request) admission.Response {
 		o, err := decode(req)
 		if err != nil || o.old == nil || req.Namespace == "" || !stored.AnnotatedForMove(o.new) || stored.AnnotatedForMove(o.old) || ptr.Deref(req.DryRun, false) {
 			return next.Handle(ctx, req)
 		}
-		if pool := provider.Read(o.old); !pool.External {
+		if pool := poolOf(o.old); pool != nil && pool.GetNamespace() != "" && !pool.External {
 			if err := reserve.Apply(ctx, writer, network.Departure(inventory.ReservationsOn(pool.Network), pool.Ref(), pool, pool.Allocatable())...); client.IgnoreAlreadyExists(err) != nil {
 				return admission.Errored(http.StatusInternalServerError, err)
 			}

@@ -52,7 +52,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	}
 	holder, claimTemplates := &clusterHolder{live: live}, &claimTemplateValidator{access: rights, live: live}
 	for path, handler := range map[string]admission.Handler{
-		"/fence-pool": reservingDeparture(poolFence(o.Catalog), guard.client, o.Inventory.Inventory),
+		"/fence-pool": reservingDeparture(poolFence(o.Catalog), provider.Read, guard.client, o.Inventory.Inventory),
 
 		"/fence-claim":    claimFence(),
 		"/fence-record":   recordFence(),
@@ -64,7 +64,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 		"/record-address": admission.HandlerFunc(guard.record),
 		"/adopt-address":  &adoption{catalog: o.Catalog, pools: o.Pools},
 
-		"/fence-ippool":    ippoolFence(),
+		"/fence-ippool":    reservingDeparture(ippoolFence(), unheldPoolOf(o.Pools), guard.client, o.Inventory.Inventory),
 		"/access-ippool":   rights,
 		"/validate-ippool": validating((&validator{reader: cache, live: live, catalog: o.Catalog, pools: o.Pools}).validate),
 

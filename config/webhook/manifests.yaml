@@ -65,7 +65,7 @@ webhooks:
     - UPDATE
     resources:
     - ippools
-  sideEffects: None
+  sideEffects: NoneOnDryRun
 - admissionReviewVersions:
   - v1
   clientConfig:

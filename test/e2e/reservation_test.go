@@ -7,6 +7,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -193,6 +194,13 @@ var _ = Describe("A pool that moves", Label("move"), func() {
 		t.expectLive(before)
 		twin.on(target).expect(ready, isTrue(ippoolv1.ReadyReason))
 		Eventually(t.reservedOn(s.namespace)).Should(BeEmpty())
+	})
+
+	It("is reserved as soon as clusterctl turns to its IPPool, if it is empty", func() {
+		s := wrappedSite(namespaced)
+		annotate := client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op":"add","path":"/metadata/annotations","value":{%q:""}}]`, clusterctlv1.DeleteForMoveAnnotation))
+		Expect(s.Patch(ctx, s.ippoolObject(), annotate, client.FieldOwner("clusterctl"))).To(Succeed())
+		Expect(s.reservedOn(s.namespace)()).To(Equal("10.0.0.10-10.0.0.99"))
 	})
 
 	It("is reserved although it was empty and needed no hold", func() {

@@ -92,9 +92,11 @@ func (b *bench) compareClaims(ctx context.Context, plain *lab.ManagementCluster)
 		return err
 	}
 	for i, how := range []string{"on an unwrapped pool", "through an IPPool"} {
-		for _, p := range []float64{50, 99} {
+		// The p99 of 350 samples is the fourth slowest, and varies much more than the median.
+		for _, percentile := range []struct{ p, limit float64 }{{50, 1.25}, {99, 1.5}} {
+			p := percentile.p
 			ours, without := took[i].percentile(p), took[2].percentile(p)
-			b.record(fmt.Sprintf("Claim to address %s, p%.0f", how, p), "%.2fx", ours/without, 1.25, 1.1, "%.1f ms against %.1f ms without the manager", ours, without)
+			b.record(fmt.Sprintf("Claim to address %s, p%.0f", how, p), "%.2fx", ours/without, percentile.limit, 1.1, "%.1f ms against %.1f ms without the manager", ours, without)
 		}
 	}
 	return nil

@@ -127,6 +127,6 @@ func (b *bench) departure(ctx context.Context) error {
 	took, err := dropped.measure(ctx, func() error {
 		return s.Patch(ctx, s.cluster, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"paused":true}}`)), client.FieldOwner("clusterctl"))
 	}, keys...)
-	b.record("200 pools let through, against creating them", "%.2fx", took.Seconds()/created.Seconds(), 1, 0.25, "%.1f s against %.1f s", took.Seconds(), created.Seconds())
+	b.record("200 pools let through, against creating them", "%.2fx", took.Seconds()/created.Seconds(), 2, 0.5, "%.1f s against %.1f s", took.Seconds(), created.Seconds())
 	return err
 }

@@ -78,6 +78,8 @@ func (r *reconciler) watchForClaims(b *builder.Builder) *builder.Builder {
 		Watches(&ipamv1.IPAddressClaim{}, each(r.claimants.of)).
 		Watches(&ipamv1.IPAddress{}, each(r.claimants.of)).
 		Watches(&ippoolv1.IPPool{}, inNamespace(false)).
+		// A new IPPool or a redirect may lead to a pool that has an IP which a Cluster came with.
+		Watches(&ippoolv1.IPPool{}, inNamespace(true), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&ippoolv1.IPAddressClaimTemplate{}, anywhere, builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.LabelChangedPredicate{}))).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, inNamespace(false)).
 		WatchesRawSource(source.Func(func(ctx context.Context, q watch.Queue) error {

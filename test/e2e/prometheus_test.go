@@ -107,7 +107,9 @@ var _ = Describe("Prometheus", extra, Serial, func() {
 			}
 			return names, err
 		}
-		Eventually(raised).Should(ConsistOf("IPPoolNearlyFull prod-nodes", "IPPoolDuplicateIP prod-nodes", "IPPoolOverlapping prod-nodes", "IPPoolHeldTooLong held-nodes"))
+		// The twin has no IPPool, so a move would lose its claim.
+		Eventually(raised).Should(ConsistOf("IPPoolNearlyFull prod-nodes", "IPPoolDuplicateIP prod-nodes", "IPPoolOverlapping prod-nodes", "IPPoolHeldTooLong held-nodes",
+			"IPPoolNotMovable prod-nodes", "IPPoolNotMovable held-nodes"))
 		Expect(must(prometheus.Rules(ctx)).Groups).To(ConsistOf(HaveField("Rules", HaveEach(HaveField("Health", BeEquivalentTo(prometheusv1.RuleHealthGood))))))
 
 		Expect(running.Source.KillManager()).To(Succeed())

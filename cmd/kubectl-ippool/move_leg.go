@@ -15,7 +15,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/plugin/move"
 	"github.com/cluster-api-ippool/ippool/internal/plugin/recovery"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
-	"github.com/cluster-api-ippool/ippool/internal/util/message"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
@@ -77,10 +76,8 @@ func (r *legRun) unpauseRest(ctx context.Context) error {
 }
 
 func (r *legRun) finish(ctx context.Context, ways recovery.Ways) (needsRun bool, err error) {
-	if ways.Finish.Refusal == nil && len(ways.Clashes) > 0 {
-		return false, fmt.Errorf("the target has its own %s: see what is to be done with kubectl ippool recover", message.List(ways.Clashes.Titles()))
-	} else if ways.Finish.Refusal != nil {
-		return false, ways.Finish.Refusal
+	if err := move.CannotFinish(ways); err != nil {
+		return false, err
 	}
 	way, err := r.follow(ctx, ways.Finish)
 	return way.MoveAgain, err
@@ -137,7 +134,7 @@ func (r *legRun) attempt(ctx context.Context) error {
 		if !stored.PausedForMove(ippool) {
 			return nil
 		}
-		return r.target.edit(ctx, ippool, objectmeta.Edit{Annotations: objectmeta.Changes{clusterv1.PausedAnnotation: nil}})
+		return r.target.unpause(ctx, ippool)
 	})
 }
 

@@ -21,7 +21,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/conditions"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
-	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
@@ -141,12 +140,12 @@ func (s *steering) overrideHold(ctx context.Context) error {
 		return no("%s, so the pause would be put back. Finish that move, or roll it back.", who)
 	}
 	s.say("Ending the hold on %s %s.", pool.Ref.Kind, pool.Ref.Name)
-	return s.unpause(ctx, pool.Concrete)
+	return s.unpause(ctx, pool.Concrete.DeepCopy())
 }
 
-// unpause removes the pause from a concrete pool, which ends every hold on it.
-func (c *cluster) unpause(ctx context.Context, pool *provider.Pool) error {
-	return c.edit(ctx, pool.DeepCopy(), objectmeta.Edit{Annotations: objectmeta.Changes{clusterv1.PausedAnnotation: nil}})
+// unpause removes the paused annotation. On a concrete pool, that ends every hold.
+func (c *cluster) unpause(ctx context.Context, obj client.Object) error {
+	return c.edit(ctx, obj, objectmeta.Edit{Annotations: objectmeta.Changes{clusterv1.PausedAnnotation: nil}})
 }
 
 func (s *steering) patch(ctx context.Context, patch string) error {

@@ -130,7 +130,7 @@ func (s *splitter) apply(ctx context.Context) (d division, err error) {
 		case next == nil:
 			s.count = split.AsItIs
 			for c, pool := range d.standby {
-				err = errors.Join(err, c.unpause(ctx, pool))
+				err = errors.Join(err, c.unpause(ctx, pool.DeepCopy()))
 			}
 		default:
 			settled = false

@@ -107,7 +107,7 @@ func (c *objectCheck) ofClass(o graph.Object) (findings []Finding) {
 	var lacking []string
 	for _, template := range c.source.Graph.In(o.Namespace) {
 		ours := template.Kind.Group == ippoolv1.GroupVersion.Group && slices.ContainsFunc(template.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == o.UID })
-		if ours && (c.target == nil || !c.target.Graph.In(o.Namespace).Any(func(t graph.Object) bool { return t.Identity() == template.Identity() })) {
+		if ours && !c.targetHas(template) {
 			lacking = append(lacking, template.String())
 		}
 	}
@@ -116,6 +116,13 @@ func (c *objectCheck) ofClass(o graph.Object) (findings []Finding) {
 			"until you move namespace %s too.", message.List(lacking), o.Namespace))
 	}
 	return findings
+}
+
+func (c *objectCheck) targetHas(o graph.Object) (found bool) {
+	if c.target != nil {
+		_, found = c.target.Graph.Find(o.Identity())
+	}
+	return found
 }
 
 // TemplateStaysReason is that of a warning that a class would arrive without its IPPoolTemplates or IPAddressClaimTemplates.

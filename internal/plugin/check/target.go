@@ -91,7 +91,7 @@ func checkTarget(pool observe.Sighting, namespace string, target *observe.Snapsh
 
 // isAnotherPool reports whether the target's namesake of a pool is no copy, and has addresses that the source's lacks or excludes.
 func isAnotherPool(source, target observe.Sighting) bool {
-	return !facts.NewIndex(target.Facts).Marker.Standby && len(target.Concrete.Allocatable().Without(source.Concrete.Allocatable())) > 0
+	return !target.IsOnStandby() && len(target.Concrete.Allocatable().Without(source.Concrete.Allocatable())) > 0
 }
 
 // ipsIn returns the IPs that a pool has given out in a namespace.

@@ -156,10 +156,7 @@ func (d *planner) add(namespace string) {
 		}
 		return
 	}
-	if err = cmp.Or(err, ways.Finish.Refusal); err == nil && len(ways.Clashes) > 0 {
-		err = fmt.Errorf("the target has its own %s. See what is to be done with kubectl ippool recover", message.List(ways.Clashes.Titles()))
-	}
-	if err != nil {
+	if err = cmp.Or(err, CannotFinish(ways)); err != nil {
 		d.Verdicts = append(d.Verdicts, check.NewVerdict(namespace, "Namespace", namespace, check.Finding{
 			Unsafe: true, Reason: ippoolv1.MoveInterruptedReason, Message: "An earlier move cannot be finished: " + err.Error() + ".",
 		}))
@@ -169,6 +166,14 @@ func (d *planner) add(namespace string) {
 		leg.Stage = recovery.NotStarted
 	}
 	leg.Recovers, leg.needsRun = len(ways.Finish.Steps) > 0 || leg.IsUnderWay(), ways.Finish.MoveAgain || leg.Stage == recovery.NotStarted
+}
+
+// CannotFinish says why the command may not finish an interrupted move. To remove an object of the target's own is left to recover.
+func CannotFinish(ways recovery.Ways) error {
+	if ways.Finish.Refusal == nil && len(ways.Clashes) > 0 {
+		return fmt.Errorf("the target has its own %s. See what is to be done with kubectl ippool recover", message.List(ways.Clashes.Titles()))
+	}
+	return ways.Finish.Refusal
 }
 
 // IsUnderWay reports whether an earlier run has begun the move and not ended it.

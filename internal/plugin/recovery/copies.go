@@ -136,7 +136,7 @@ func (m interruptedMove) stoppedPools(own sets.Set[types.UID]) (pools graph.Obje
 		if t.PausedBySpec() && !stored.PausedForMove(t.IPPool) {
 			continue
 		}
-		byThisMove := t.isCopyOf(here[ref]) || !t.Ledger.IsForeign() && t.Ledger.Own.Without(t.Own).IsEmpty()
+		byThisMove := t.isCopyOf(here[ref]) || !t.Ledger.IsForeign() && !t.lacksIPs()
 		if pool, found := m.target.find(t.pool.Pool.UID); found && byThisMove {
 			pools = append(pools, pool)
 		}

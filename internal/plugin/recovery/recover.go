@@ -157,7 +157,7 @@ func (m interruptedMove) afterCopying() Ways {
 	case len(uncopied) > 0 || len(running) > 0:
 		halfRemoved := m.originals.Where(func(o graph.Object) bool { return isHalfRemoved(o) && m.onTarget(o) })
 		r.Finish = Way{Steps: slices.Concat(steps(Remove, true, m.dyingCopies()), steps(Remove, false, halfRemoved), steps(Unpause, false, m.source.paused())), MoveAgain: true}
-	case len(m.originals) == 0 && m.target.anyShare(func(t share) bool { return t.IsMoving() && t.Ledger.IsCopy() && !t.Ledger.Own.Without(t.Own).IsEmpty() }):
+	case len(m.originals) == 0 && m.target.anyShare(func(t share) bool { return t.IsMoving() && t.Ledger.IsCopy() && t.lacksIPs() }):
 		r.Finish.Refusal = errors.New("the target lacks IPs of its ledger, and this source has nothing left to move. Check --kubeconfig. If it is right, see what the page on moves says about an IP that stayed behind")
 	default:
 		r.Finish.Steps = slices.Concat(steps(Copy, true, strays.missing), steps(Unpause, false, m.source.paused().Where(isShared)), steps(Remove, false, slices.Concat(strays.all, m.originals)),
@@ -195,7 +195,7 @@ func (m interruptedMove) hasBegunToDelete() bool {
 		case t.Ledger.IsCopy() && s.Ledger.State == stored.LedgerFrozen:
 			// The source may rightly lack what an earlier run has copied.
 			sameRun := s.Ledger.Written.Equal(t.Ledger.Written)
-			if s.pool.Pool == nil || !s.Ledger.Own.Without(s.Own).IsEmpty() || sameRun && len(m.lost()) > 0 {
+			if s.pool.Pool == nil || s.lacksIPs() || sameRun && len(m.lost()) > 0 {
 				return true
 			}
 		}

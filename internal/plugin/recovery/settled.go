@@ -46,7 +46,7 @@ func OutcomeOf(pools []facts.Facts, namespace string) (o Outcome, settled bool) 
 }
 
 func (s share) faults() (faults []string) {
-	if missing := s.Ledger.Own.Without(s.Own); s.Ledger.IsCopy() && !missing.IsEmpty() {
+	if s.Ledger.IsCopy() && s.lacksIPs() {
 		faults = append(faults, "IPs of IPPool "+s.IPPool.Name+" have not arrived")
 	}
 	for _, name := range s.MovingClusters() {

@@ -129,6 +129,11 @@ func (s share) wasNeverWrapped() bool {
 	return s.IPPool == nil && s.AddressCount() > 0 && s.pool.Pool != nil && !stored.HasAnnotation(s.pool.Pool, ippoolv1.MarkerAnnotation)
 }
 
+// lacksIPs reports whether the ledger lists an IP of the namespace that is not here with its claim.
+func (s share) lacksIPs() bool {
+	return !s.Ledger.Own.Without(s.Own).IsEmpty()
+}
+
 // used returns the IPs that the namespace has from the pool.
 func (s share) used() iprange.Set {
 	var ips iprange.Set

@@ -12,6 +12,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	"github.com/onsi/gomega/gcustom"
 	"k8s.io/client-go/rest"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
@@ -48,7 +49,9 @@ func (s site) kubectl(args ...string) outcome {
 }
 
 func exitWith(code int, mentions ...string) OmegaMatcher {
-	return And(HaveField("Code", code), WithTransform(func(o outcome) string { return o.Stdout + o.Stderr }, And(mention(mentions...), Not(mention("\x1b")))))
+	exits := gcustom.MakeMatcher(func(o outcome) (bool, error) { return o.Code == code, nil }).
+		WithTemplate("Expected it {{.To}} exit with {{.Data}}. It did with {{.Actual.Code}}:\n{{.Actual.Stderr}}{{.Actual.Stdout}}", code)
+	return And(exits, WithTransform(func(o outcome) string { return o.Stdout + o.Stderr }, And(mention(mentions...), Not(mention("\x1b")))))
 }
 
 // runningSite returns a Cluster with Machines that name the concrete pool, and a VIP. The pool is not wrapped.

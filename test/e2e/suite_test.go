@@ -93,7 +93,7 @@ func gist(message string) string {
 	const firstLines, width = 6, 400
 	var kept []string
 	for i, line := range strings.Split(message, "\n") {
-		if i < firstLines || strings.HasPrefix(line, "Error: ") {
+		if i < firstLines || strings.HasPrefix(strings.ToLower(line), "error: ") {
 			kept = append(kept, fmt.Sprintf("  %.*s", width, line))
 		}
 	}

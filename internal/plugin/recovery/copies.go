@@ -129,7 +129,7 @@ func (m interruptedMove) overlapsSource(t share) bool {
 func (m interruptedMove) stoppedPools(own sets.Set[types.UID]) (pools graph.Objects) {
 	here := m.source.shares()
 	for ref, t := range m.target.shares() {
-		if t.pool.Pool == nil || !stored.PausedByUs(t.pool.Pool) || t.pool.Marker.Standby && !own.Has(t.pool.Pool.UID) || m.overlapsSource(t) {
+		if t.pool.Pool == nil || !stored.PausedByUs(t.pool.Pool) || t.isCopiedPool(own) || m.overlapsSource(t) {
 			continue
 		}
 		// Any other pause has a cause of its own.
@@ -162,10 +162,11 @@ func (m interruptedMove) dyingCopies() graph.Objects {
 }
 
 // clashes adds to the listing's those pools that the target uses with another range than the source's.
+// Such a pool goes on standby as soon as the source's IPPool has been written over its own.
 func (m interruptedMove) clashes() graph.Objects {
-	clashes, here := m.source.Clashes(m.target.Listing), m.source.shares()
+	clashes, here, own := m.source.Clashes(m.target.Listing), m.source.shares(), m.targetsOwn()
 	for ref, t := range m.target.shares() {
-		if s := here[ref]; s.Namespace != nil && s.pool.Pool != nil && t.pool.Pool != nil && !t.pool.Kind.ClusterScoped && !t.pool.Marker.Standby {
+		if s := here[ref]; s.Namespace != nil && s.pool.Pool != nil && t.pool.Pool != nil && !t.pool.Kind.ClusterScoped && !t.isCopiedPool(own) {
 			pool, found := m.target.find(t.pool.Pool.UID)
 			if outside := t.used().Intersect(t.pool.Pool.Allocatable).Without(s.pool.Pool.Allocatable); found && len(outside) > 0 {
 				clashes = append(clashes, pool)
@@ -173,6 +174,11 @@ func (m interruptedMove) clashes() graph.Objects {
 		}
 	}
 	return clashes
+}
+
+// isCopiedPool reports whether the pool is on standby, and nothing of the target's own needs it.
+func (s share) isCopiedPool(own sets.Set[types.UID]) bool {
+	return s.pool.Marker.Standby && !own.Has(s.pool.Pool.UID)
 }
 
 // checkClashes lets only the addresses go that a claim of the source has got a second time, as it does when GitOps makes it on both sides.

@@ -18,6 +18,8 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/stored/ledger"
+	"github.com/cluster-api-ippool/ippool/test/objects"
+	"github.com/cluster-api-ippool/ippool/test/objects/listed"
 )
 
 // sideWith returns a namespace in a move. Its IPPool has the source's frozen ledger, and its Cluster owns the Machines.
@@ -127,4 +129,31 @@ func TestAClassThatHasLostATemplateIsNotPutBackInService(t *testing.T) {
 	target.Objects[0].Shared = true
 	NewWithT(t).Expect(Recover(side("source", "ClusterClass"), target)).To(HaveField("Stage", Deleting))
 	NewWithT(t).Expect(Recover(side("source", "ClusterClass", "Template"), target)).To(HaveField("Stage", NotStarted))
+}
+
+func TestTheTargetsOwnPoolClashesWhicheverObjectWasCopiedFirst(t *testing.T) {
+	side := func(name, addresses string, kinds ...string) Side {
+		s := sideWith(name, kinds...)
+		f := &s.Pools[0]
+		pool := listed.Object("Pool/prod/range")
+		pool.Kind.Moves, f.Pool.ObjectMeta, f.Pool.Allocatable = true, pool.ObjectMeta, objects.IPs(addresses)
+		s.Objects = append(s.Objects, pool)
+		return s
+	}
+	for _, ippoolCameFirst := range []bool{false, true} {
+		target := side("target", "10.0.0.7", "Cluster")
+		if ippoolCameFirst {
+			target = side("target", "10.0.0.7", "Cluster", "IPPool")
+			target.Pools[0].Pool.Annotations = map[string]string{ippoolv1.MarkerAnnotation: stored.StandbyMarker(target.Pools[0].Ref.String(), target.Pools[0].Pool.UID).Encode()}
+		}
+		claim := listed.Object("Claim/prod/own")
+		claim.Kind.GroupKind = provider.ClaimGroupKind
+		target.Objects = append(target.Objects, claim)
+		target.Pools[0].Claims = []facts.Claim{{ObjectMeta: claim.ObjectMeta}}
+		target.Pools[0].Addresses = []facts.Address{{ObjectMeta: claim.ObjectMeta, Claim: claim.Name, IP: objects.IP(7)}}
+
+		r, err := Recover(side("source", "10.0.0.1", "Cluster", "IPPool"), target)
+
+		NewWithT(t).Expect(r.Finish.Refusal, err).To(MatchError(ContainSubstring("its own Pool range")), "the IPPool came first: %t", ippoolCameFirst)
+	}
 }

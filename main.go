@@ -201,7 +201,7 @@ func setUp(ctx context.Context, mgr ctrl.Manager, o *options, reader lookup.Read
 		cluster.Setup(ctx, mgr, cluster.Options{Reader: reader, Slices: store, Scope: o.scope, StampsPools: templates, Concurrency: o.clusterConcurrency}),
 		ipreservation.Setup(mgr, reader.Inventory),
 		ipaddressclaimtemplate.Setup(mgr, reader, o.scope),
-		webhooks.Setup(mgr, webhooks.Options{Catalog: reader.Catalog, Pools: reader.Pools, Inventory: reader.Inventory, Namespace: o.leaseNamespace, Templates: templates}),
+		webhooks.Setup(mgr, webhooks.Options{Catalog: reader.Catalog, Pools: reader.Pools, Inventory: reader.Inventory, Scope: o.scope, Namespace: o.leaseNamespace, Templates: templates}),
 	)
 	if err != nil || !templates {
 		return err

@@ -2,6 +2,7 @@ package webhooks
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -25,12 +26,14 @@ func TestAClusterIsHeldUntilItHasItsAddresses(t *testing.T) {
 	held := And(withAnnotation(ippoolv1.HeldAnnotation), withAnnotation(clusterv1.PausedAnnotation))
 	served := clusterWith(`…/claimed: '{"v":1,"cluster":"prod","templates":{"api":{"endpoint":true}}}', addresses.…/api: 10.0.0.10`, "controlPlaneEndpoint: {host: 10.0.0.10, port: 6443}")
 	rules{
-		"a new one is held":                   {write{object: clusterWith("", "")}, admit(held)},
-		"a copy is not":                       {write{object: clusterWith("", "infrastructureRef: {name: built}")}, admit(Not(held))},
-		"an update does not end the hold":     {write{old: clusterWith(`…/held: "true"`, ""), object: clusterWith("", "")}, admit(held)},
-		"nor drop the endpoint":               {write{old: served, object: clusterWith("", "")}, admit(withField("10.0.0.10", "spec", "controlPlaneEndpoint", "host"))},
-		"a missing template is refused":       {write{object: clusterWith("…/claims: typo", "")}, refuse("IPAddressClaimTemplate typo")},
-		"unless a tool applies it afterwards": {write{object: clusterWith("…/claims: late", ""), by: "kustomize-controller"}, And(warn("IPAddressClaimTemplate late"), held)},
+		"a new one is held":                             {write{object: clusterWith("", "")}, admit(held)},
+		"a copy is not":                                 {write{object: clusterWith("", "infrastructureRef: {name: built}")}, admit(Not(held))},
+		"an update does not end the hold":               {write{old: clusterWith(`…/held: "true"`, ""), object: clusterWith("", "")}, admit(held)},
+		"nor drop the endpoint":                         {write{old: served, object: clusterWith("", "")}, admit(withField("10.0.0.10", "spec", "controlPlaneEndpoint", "host"))},
+		"a template may come later, whoever applies it": {write{object: clusterWith("…/claims: late", ""), by: "fleetagent"}, And(warn("IPAddressClaimTemplate late"), held)},
+		"and so may a class":                            {write{object: strings.Replace(clusterWith("", ""), "name: class", "name: late", 1)}, admit(held)},
+		"one that skips the template is not held":       {write{object: clusterWith("…/skip: ' API,'", "")}, admit(Not(held))},
+		"a misspelt skip is warned of":                  {write{object: clusterWith("…/skip: apu", "")}, And(warn("Choose from: api"), held)},
 	}.check(t, &clusterHolder{live: newServer(vipClass, vipTemplate)})
 }
 

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
 func TestAClassMustFitItsClaimTemplates(t *testing.T) {
@@ -16,5 +15,5 @@ func TestAClassMustFitItsClaimTemplates(t *testing.T) {
 		"an old one can be mended from any side": {write{old: vipClass, object: misfit}, warn("is of type integer")},
 		"an optional variable is warned of":      {write{object: strings.Replace(vipClass, "required: true", "required: false", 1)}, warn("Make it required")},
 		"a template may come later":              {write{object: strings.Replace(vipClass, "claims: api", "claims: late", 1)}, warn("IPAddressClaimTemplate late")},
-	}.check(t, admission.HandlerFunc((&claimTemplateValidator{live: newServer(vipTemplate)}).class))
+	}.check(t, classValidator(newServer(vipTemplate)))
 }

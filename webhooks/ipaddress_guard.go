@@ -129,17 +129,19 @@ func (g *addressGuard) request(ctx context.Context, a newAddress, claim *ipamv1.
 		Claim:  network.Claim{Pool: pool.Ref(), Namespace: claim.Namespace, Name: claim.Name, Want: stored.WantOf(provider.RefTo(a.pool).String(), claim)},
 		Fenced: stored.PausedByUs(claim), Choice: a.ip, Replaceable: pool.AddressesAreTheRecord, Reference: referenceTo(claim),
 	}
-	if pool.Wrapped || r.Want.IsSet() || metav1.HasLabel(claim.ObjectMeta, ippoolv1.ClaimLabel) {
-		return r, true
-	}
 	// The manager may have yet to mark the pool of a new IPPool.
 	var ippools ippoolv1.IPPoolList
-	if (observe.Caches{Pools: g.pools, Reader: g.cache}).List(ctx, &ippools, r.Pool.Namespace, r.Pool.String()) == nil && len(ippools.Items) > 0 {
+	_ = (observe.Caches{Pools: g.pools, Reader: g.cache}).List(ctx, &ippools, r.Pool.Namespace, r.Pool.String())
+	for i := 0; i < len(ippools.Items) && !r.Want.IsSet(); i++ {
+		r.Want = network.Preallocated(&ippools.Items[i], claim)
+	}
+	if pool.Wrapped || r.Want.IsSet() || metav1.HasLabel(claim.ObjectMeta, ippoolv1.ClaimLabel) || len(ippools.Items) > 0 {
 		return r, true
 	}
 	// Nothing would say why a claim on an unwrapped pool is refused, so only one that can be given another IP is kept from a wrapped pool's.
-	// A reservation holds for every pool.
-	if r.Unwrapped = true; len(g.inventory.For(pool).Reserving(a.ip)) > 0 {
+	// A reservation and a Cluster's range hold for every pool.
+	on := g.inventory.For(pool)
+	if r.Unwrapped = true; len(on.Reserving(a.ip)) > 0 || slices.ContainsFunc(on.At(a.ip), func(h network.Holder) bool { return h.Use == network.Slice }) {
 		return r, true
 	}
 	for other := range g.pools.All() {

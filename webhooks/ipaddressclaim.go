@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/netip"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -29,27 +30,41 @@ import (
 // A finalizer would not do, since a provider releases an IP as soon as its claim is marked for deletion.
 func claimProtection(live client.Reader) admission.HandlerFunc {
 	return func(ctx context.Context, req admission.Request) admission.Response {
-		claim, cluster := &ipamv1.IPAddressClaim{}, &clusterv1.Cluster{}
+		claim := &ipamv1.IPAddressClaim{}
 		if err := json.Unmarshal(req.OldObject.Raw, claim); err != nil {
 			return admission.Errored(http.StatusBadRequest, err)
 		}
-		key := client.ObjectKey{Namespace: claim.Namespace, Name: claim.Labels[clusterv1.ClusterNameLabel]}
-		if err := live.Get(ctx, key, cluster); err != nil {
-			return respond(client.IgnoreNotFound(err))
-		}
-		ip, err := lookup.BoundIP(ctx, live, claim)
-		if ip = cmp.Or(ip, stored.WantOf(provider.RefTo(claim.Spec.PoolRef).String(), claim).IP); err != nil || !claims.Uses(cluster, claim.Labels[ippoolv1.ClaimTemplateLabel], ip) {
+		var ip netip.Addr
+		key := client.ObjectKey{Namespace: claim.Namespace, Name: provider.ClusterOf(claim, "")}
+		inUse, err := isRunningWith(ctx, live, key, func(cluster *clusterv1.Cluster) (_ bool, err error) {
+			ip, err = lookup.BoundIP(ctx, live, claim)
+			ip = cmp.Or(ip, stored.WantOf(provider.RefTo(claim.Spec.PoolRef).String(), claim).IP)
+			return claims.Uses(cluster, claim.Labels[ippoolv1.ClaimTemplateLabel], ip), err
+		})
+		if !inUse {
 			return respond(err)
 		}
-		machines := &metav1.PartialObjectMetadataList{}
-		machines.SetGroupVersionKind(clusterv1.GroupVersion.WithKind("MachineList"))
-		if err := live.List(ctx, machines, client.InNamespace(key.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: key.Name}, client.Limit(1)); err != nil || len(machines.Items) == 0 {
-			return respond(err)
-		}
-		return respond(refusal(fmt.Sprintf("Cluster %s has Machines, and uses the IP %s of claim %s, which is deleted with the Cluster. "+
-			"To give up one IP of a list before that, first take it out of the Cluster's variable, or out of its annotation %s if the template has no variable.",
+		return respond(refusal(fmt.Sprintf("Cluster %s has Machines, and uses the IP %s of claim %s. "+
+			"To give up one IP of a list before the Cluster is deleted, first take it out of the Cluster's variable, or out of its annotation %s if the template has no variable.",
 			key.Name, ip, claim.Name, ippoolv1.AddressesAnnotation(claim.Labels[ippoolv1.ClaimTemplateLabel]))))
 	}
+}
+
+// isRunningWith reports whether a Cluster exists, uses something, and has Machines. It is false if there is an error.
+func isRunningWith(ctx context.Context, live client.Reader, key client.ObjectKey, uses func(*clusterv1.Cluster) (bool, error)) (bool, error) {
+	cluster := &clusterv1.Cluster{}
+	if key.Name == "" {
+		return false, nil
+	} else if err := live.Get(ctx, key, cluster); err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	if inUse, err := uses(cluster); !inUse || err != nil {
+		return false, err
+	}
+	machines := &metav1.PartialObjectMetadataList{}
+	machines.SetGroupVersionKind(clusterv1.GroupVersion.WithKind("MachineList"))
+	err := live.List(ctx, machines, client.InNamespace(key.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: key.Name}, client.Limit(1))
+	return len(machines.Items) > 0, err
 }
 
 // The API server calls webhooks in the order of their names. So the claim fence comes before the redirect, and sees only the labels that a claim came with.

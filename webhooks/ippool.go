@@ -32,7 +32,7 @@ import (
 // +kubebuilder:webhook:name=validate.ippool.cluster.x-k8s.io,path=/validate-ippool,mutating=false,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippools,verbs=create;update,admissionReviewVersions=v1
 
 // validator refuses a new IPPool that could never work, and warns about one that cannot work yet.
-// Of updates, it is asked only about those that set a redirect.
+// Of updates, it is asked only about those that set a redirect or change the preallocations.
 type validator struct {
 	reader, live client.Reader
 	catalog      *provider.Catalog
@@ -40,6 +40,10 @@ type validator struct {
 }
 
 func (v *validator) validate(ctx context.Context, old, p *ippoolv1.IPPool) (admission.Warnings, error) {
+	byClusterctl := stored.IsCopy(p) && old == nil || slices.ContainsFunc(objectmeta.OwnersOf(p, "preAllocations"), objectmeta.IsClusterctl)
+	if errs := v.checkPreAllocations(ctx, old, p); len(errs) > 0 && !byClusterctl {
+		return nil, apierrors.NewInvalid(ippoolv1.GroupVersion.WithKind(ippoolv1.IPPoolKind).GroupKind(), p.Name, errs)
+	}
 	if old != nil {
 		return v.update(ctx, p)
 	}

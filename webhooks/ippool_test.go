@@ -40,3 +40,18 @@ func TestAnIPPoolKeepsItsLedger(t *testing.T) {
 	NewWithT(t).Expect(write{old: `{kind: IPPool, metadata: {annotations: {…/ledger: x}}}`, object: `{kind: IPPool}`, by: "kubectl-replace"}.to(ippoolFence())).
 		To(And(withAnnotation(ippoolv1.LedgerAnnotation), warn("the ledger annotation was kept")))
 }
+
+func TestAPreallocationMustBeOneThatCanBeHonoured(t *testing.T) {
+	s := newServer(concretePool)
+	with := func(kind, entries string) write {
+		return write{old: ippoolOn(kind, "a", ""), object: ippoolOn(kind, "a", "preAllocations: ["+entries+"]")}
+	}
+	const in = "InClusterIPPool"
+	rules{
+		"any ordinary spelling passes": {with(in, "{claimName: a, address: ' 10.0.0.10/24'}"), admit()},
+		"it is an IP":                  {with(in, "{claimName: a, address: 10.0.0}"), refuse("spec.preAllocations[0].address")},
+		"of the pool":                  {with(in, "{claimName: a, address: 10.0.0.99}"), refuse("choose from 10.0.0.10-10.0.0.19")},
+		"for one claim":                {with(in, "{claimName: a, address: 10.0.0.10}, {claimName: b, address: 10.0.0.10}"), refuse("preallocated to a too")},
+		"whose provider can be told":   {with("InfobloxIPPool", "{claimName: a, address: 10.0.0.10}"), refuse("remove them")},
+	}.check(t, validating((&validator{reader: s, live: s, catalog: s.catalog, pools: s.pools}).validate))
+}

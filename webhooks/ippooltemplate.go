@@ -1,6 +1,7 @@
 package webhooks
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,10 +18,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/carve"
+	"github.com/cluster-api-ippool/ippool/internal/template/fill"
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
@@ -31,8 +34,9 @@ import (
 // templateValidator refuses a template that its author may not write, or whose pools could never be created.
 type templateValidator struct {
 	*access
-	live  client.Reader
-	pools *provider.Pools
+	live      client.Reader
+	pools     *provider.Pools
+	inventory *network.Inventory
 	// enabled is the ClusterTopology feature gate.
 	enabled bool
 }
@@ -51,6 +55,14 @@ func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoo
 	}
 	if len(errs) > 0 {
 		return nil, refuse(errs...)
+	}
+	if parsed.HasOutputs() {
+		isNew := old == nil || !slices.Equal(old.Spec.Outputs, t.Spec.Outputs)
+		warnings, errs, err := checkClasses(ctx, v.live, t, fill.OfOutputs(t), field.NewPath("spec", "outputs"), isNew)
+		if errs = append(errs, checkRoom(parsed)...); err == nil && len(errs) > 0 && (old != nil || !stored.IsCopy(t)) {
+			err = refuse(errs...)
+		}
+		return warnings, cmp.Or(v.checkAuthor(ctx, t), err)
 	}
 
 	kind, err := v.catalog.NamespacedPool(ctx, t.Spec.Provider.GroupKind())
@@ -87,10 +99,10 @@ func (v *templateValidator) validate(ctx context.Context, old, t *ippoolv1.IPPoo
 	return warnings, nil
 }
 
-// slicesOf returns the addresses of the template's pools.
+// slicesOf returns the addresses of the template's pools and IPSlices.
 func (v *templateValidator) slicesOf(t *ippoolv1.IPPoolTemplate) iprange.Set {
 	var all iprange.Set
-	for pool := range v.pools.All() {
+	for _, pool := range slices.AppendSeq(v.inventory.Slices(), v.pools.All()) {
 		if stored.TemplateOf(pool) == client.ObjectKeyFromObject(t) {
 			all = append(all, pool.Addresses...)
 		}
@@ -128,6 +140,9 @@ func (v *templateValidator) checkAuthor(ctx context.Context, t *ippoolv1.IPPoolT
 		return err
 	}
 	create, subject := right{verb: "create", kind: t.Spec.Provider.GroupKind(), namespace: req.Namespace}, "spec.provider: writing an IPPoolTemplate"
+	if len(t.Spec.Outputs) > 0 {
+		create.kind, subject = provider.SliceKind.GroupKind, "spec.outputs: writing an IPPoolTemplate"
+	}
 	if t.Spec.AllowedNamespaces != nil {
 		create.namespace, subject = "", "spec.allowedNamespaces: writing an IPPoolTemplate for other namespaces"
 	}
@@ -193,9 +208,12 @@ func checkRoom(t *stamp.Template) field.ErrorList {
 		return field.ErrorList{field.Invalid(path.Child("from"), field.OmitValueType{}, fmt.Sprintf(
 			"%s is outside the subnet of the gateway %s/%d: correct the range or the prefix, or move it to spec.carve.subnets", message.List(stray.Strings()), layout.Gateway, layout.Prefix))}
 	}
-	if t.Spec.Carve.AddressCountVariable == "" && len(t.Spec.Carve.Subnets) == 0 && len(carve.Slice(usable, layout, base.Count)) == 0 {
-		return field.ErrorList{field.Invalid(path.Child("addressCount"), base.Count, fmt.Sprintf(
-			"spec.carve.from has no /%d subnet with that many addresses: ask for fewer, or widen the range", layout.Prefix))}
+	if t.Spec.Carve.AddressCountVariable == "" && len(t.Spec.Carve.Subnets) == 0 && len(t.Shape().Slice(usable, layout, base.Count)) == 0 {
+		piece := fmt.Sprintf("/%d subnet", layout.Prefix)
+		if t.HasOutputs() {
+			piece = "range"
+		}
+		return field.ErrorList{field.Invalid(path.Child("addressCount"), base.Count, "spec.carve.from has no "+piece+" with that many addresses: ask for fewer, or widen the range")}
 	}
 	return nil
 }

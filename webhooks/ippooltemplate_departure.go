@@ -30,7 +30,7 @@ func templateDeparture(reader lookup.Reader, writer client.Writer) admission.Han
 		if err != nil {
 			return nil, err
 		}
-		pools := slices.DeleteFunc(slices.Collect(reader.Pools.All()), func(pool *provider.Pool) bool { return pool.Network != t.Network() })
+		pools := slices.DeleteFunc(reader.Spans(), func(pool *provider.Pool) bool { return pool.Network != t.Network() })
 		changes := plan.Departure(plan.Carving{Template: t, Site: site, Pools: pools, Reservations: reader.Inventory.ReservationsOn(t.Network())})
 		return nil, client.IgnoreAlreadyExists(reserve.Apply(ctx, writer, changes...))
 	})

@@ -22,7 +22,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 type configured struct {
@@ -77,9 +76,10 @@ func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
 	const forMove, pause = "clusterctl.cluster.x-k8s.io/delete-for-move: ''", "cluster.x-k8s.io/paused: ''"
 	const byClusterctl = `{kind: Cluster, metadata: {managedFields: [{manager: clusterctl, fieldsV1: {"f:spec": {"f:paused": {}}}}]}, spec: {paused: true}}`
 	bare := with("")
-	var syncs []write
-	for _, tool := range objectmeta.GitOpsManagers {
-		syncs = append(syncs, write{old: with(pause), object: bare, by: tool + "-x"})
+	const hold, removed = `…/marker: '{"holds":[]}'`, "clusterctl.cluster.x-k8s.io/delete-for-move: " + ippoolv1.RemovedCopy
+	overriding := strings.Replace(clusterWith("", ""), "classRef:", "workers: {machineDeployments: [{variables: {}}]}, classRef:", 1)
+	given := func(annotations string) write {
+		return write{old: claimWith("labels: {…/retained-for: prod}, annotations: {"+annotations+"}", "")}
 	}
 	drops := func(key string) write { return write{old: with("…/" + key + ": x"), object: bare} }
 	asManager := func(w write) write { w.by = ippoolv1.FieldManager; return w }
@@ -95,8 +95,8 @@ func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
 			[]write{drops("other"), asManager(write{object: bare}), {object: bare, by: ippoolv1.PluginFieldManager}},
 		},
 		"fence-pool": {
-			append(syncs, write{object: bare}, write{old: with(`…/marker: '{"holds":[]}'`), object: bare}, write{old: with("…/marker: x"), object: with(forMove)}),
-			[]write{drops("marker"), {old: with(pause), object: bare, by: "kubectl-annotate"}, asManager(write{object: bare})},
+			[]write{{old: with(pause + ", " + hold), object: with(hold)}, {object: bare}, {old: with(hold), object: bare}, {old: with("…/marker: x"), object: with(forMove)}},
+			[]write{drops("marker"), {old: with(pause), object: bare}, {old: with("cluster.x-k8s.io/paused: ippool.cluster.x-k8s.io, " + hold), object: with(hold)}, asManager(write{object: bare})},
 		},
 		"guard-address":  {[]write{{object: bare}}, []write{{object: byClusterctl}}},
 		"record-address": {[]write{{old: bare}}, []write{{old: with(forMove)}}},
@@ -109,22 +109,23 @@ func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
 			[]write{{object: with("…/claims: api")}, {old: with("…/held: x, " + pause), object: with("…/held: x")}},
 			[]write{{object: clusterWith("", "")}, {old: with("…/held: x, " + pause), object: with("…/held: x, " + pause)}},
 		},
-		"keep-cluster": {[]write{{object: clusterWith("", "")}, drops("claimed")}, []write{{object: bare}, drops("other")}},
+		"keep-cluster": {[]write{{object: clusterWith("", "")}, drops("claimed"), drops("skip"), {old: clusterWith("", ""), object: overriding}}, []write{{object: bare}, drops("other")}},
 		"redirect-claim": {
 			[]write{{object: claimWith("", naming(" ipPool", "a"))}, {object: claimWith("", `poolRef: {apiGroup: " Cluster.x-k8s.io/v1beta1", kind: IPPoolTemplate}`)}},
 			[]write{{object: claimWith("", onConcrete)}, {object: claimWith("", "poolRef: {apiGroup: ipam.metal3.io, kind: IPPool}")}, {object: claimWith("", "")}},
 		},
 		"verify-pin":        {[]write{{object: with("…/address: a")}, {old: with("…/address: a"), object: with("…/address: b")}}, []write{{old: with("…/address: a"), object: with("…/address: a")}, drops("address")}},
 		"access":            {[]write{{object: bare}, {old: bare, object: with(pause)}, drops("ledger")}, []write{{old: bare, object: with("note: x")}}},
-		"validate":          {[]write{{object: bare}, {old: bare, object: ippoolOn("Pool", "a", "redirectTo: b")}}, []write{{old: bare, object: ippoolOn("Pool", "a", "paused: true")}}},
+		"validate":          {[]write{{object: bare}, {old: bare, object: ippoolOn("Pool", "a", "redirectTo: b")}, {old: bare, object: ippoolOn("Pool", "a", "preAllocations: [{}]")}}, []write{{old: bare, object: ippoolOn("Pool", "a", "paused: true")}}},
 		"validate-template": {[]write{{object: bare}, {old: bare, object: with("…/reserved: x")}}, []write{drops("other"), drops("reserved")}},
 		"reserve-template": {
 			[]write{{old: bare, object: with(forMove)}},
-			[]write{drops("other"), {old: with(forMove), object: with(forMove)}, {old: bare, object: with(forMove), by: ippoolv1.PluginFieldManager}},
+			[]write{drops("other"), {old: with(forMove), object: with(forMove)}, {old: bare, object: with(removed)}},
 		},
 		"validate-claim-template": {[]write{{object: bare}, {old: bare, object: vipTemplate}}, []write{drops("other")}},
 		"validate-class":          {[]write{{object: vipClass}, {old: bare, object: vipClass}}, []write{{object: bare}, {old: vipClass, object: vipClass}}},
-		"protect-claim":           {[]write{{old: bare}}, []write{{old: with(forMove)}, {old: with("…/fenced: x")}}},
+		"protect-claim":           {[]write{given("")}, []write{{old: bare}, given(forMove), given("…/fenced: x")}},
+		"protect-slice":           {[]write{{old: bare}, {old: bare, object: with(forMove)}}, []write{drops("other"), {old: with(forMove)}, {old: bare, object: with(removed)}}},
 	}
 	g, all := NewWithT(t), matchConditions(t)
 	g.Expect(slices.Sorted(maps.Keys(cases))).To(Equal(slices.Sorted(maps.Keys(all))))

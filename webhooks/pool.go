@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/network/reserve"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
@@ -28,10 +29,9 @@ func poolFence(catalog *provider.Catalog) admission.Handler {
 				return objectmeta.Edit{}
 			}
 			ref := provider.Ref{Group: kind.Group, Kind: kind.Kind, Name: o.new.GetName()}
-			if edit := move.FencePool(ref, o.stored(), o.new); !edit.IsEmpty() || !objectmeta.IsGitOps(o.fieldManager) {
+			if edit := move.FencePool(ref, o.stored(), o.new); !edit.IsEmpty() || o.fieldManager == ippoolv1.PluginFieldManager {
 				return edit
 			}
-			// A hold shares the pause that an operator has set before it, which is not in Git.
 			return move.KeepHold(ref, o.stored(), o.new)
 		})
 }

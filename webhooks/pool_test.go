@@ -1,6 +1,7 @@
 package webhooks
 
 import (
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -22,7 +23,8 @@ func TestThePoolFence(t *testing.T) {
 		"pauses a copy":                      {write{object: pool(`labels: {…/pool: "` + stored.Token(id) + `"}`)}, admit(paused)},
 		"and not a clone of another name":    {write{object: pool("labels: {…/pool: other}")}, admit(Not(paused))},
 		"keeps a hold through a replacement": {write{old: held, object: pool("")}, admit(paused, withAnnotation(ippoolv1.MarkerAnnotation))},
-		"and through a sync":                 {write{old: held, object: unpaused, by: "argocd-controller"}, admit(paused)},
-		"but lets an operator override it":   {write{old: held, object: unpaused, by: "kubectl-annotate"}, admit(Not(paused))},
+		"and when another's pause is lifted": {write{old: held, object: unpaused, by: "fleetagent"}, admit(paused)},
+		"but not when its own is":            {write{old: strings.Replace(held, "by-hand", ippoolv1.ManagedValue, 1), object: unpaused}, admit(Not(paused))},
+		"nor against resume --force":         {write{old: held, object: unpaused, by: ippoolv1.PluginFieldManager}, admit(Not(paused))},
 	}.check(t, poolFence(newServer().catalog))
 }

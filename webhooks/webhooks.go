@@ -28,6 +28,7 @@ type Options struct {
 	Catalog   *provider.Catalog
 	Pools     *provider.Pools
 	Inventory *observe.Inventory
+	Scope     stored.Scope
 	// Namespace is the manager's own.
 	Namespace string
 	// Templates is true if the template controllers run.
@@ -50,7 +51,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	atRisk := func(ctx context.Context, namespace string) ([]provider.Ref, error) {
 		return observer.AtRisk(ctx, observe.Caches{Pools: o.Pools, Reader: cache}, namespace, provider.Ref{})
 	}
-	holder, claimTemplates := &clusterHolder{live: live}, &claimTemplateValidator{access: rights, live: live}
+	holder, claimTemplates := &clusterHolder{live: live, scope: o.Scope, withPools: o.Templates}, &claimTemplateValidator{access: rights, live: live}
 	for path, handler := range map[string]admission.Handler{
 		"/fence-pool": reservingDeparture(poolFence(o.Catalog), provider.Read, guard.client, o.Inventory.Inventory),
 
@@ -70,9 +71,10 @@ func Setup(mgr ctrl.Manager, o Options) error {
 
 		"/validate-reservation":    admission.HandlerFunc(validateReservation),
 		"/reserve-template":        templateDeparture(lookup.Reader{Cache: cache, Pools: o.Pools, Inventory: o.Inventory}, guard.client),
-		"/validate-template":       validating((&templateValidator{access: rights, live: live, pools: o.Pools, enabled: o.Templates}).validate),
+		"/validate-template":       validating((&templateValidator{access: rights, live: live, pools: o.Pools, inventory: o.Inventory.Inventory, enabled: o.Templates}).validate),
 		"/validate-claim-template": admission.HandlerFunc(claimTemplates.template),
-		"/validate-class":          admission.HandlerFunc(claimTemplates.class),
+		"/validate-class":          classValidator(live),
+		"/protect-slice":           sliceProtection(live, guard.client, o.Inventory.Inventory),
 
 		"/hold-cluster": holder,
 		"/keep-cluster": holder,

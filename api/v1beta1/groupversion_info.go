@@ -13,6 +13,7 @@ import (
 const (
 	IPPoolKind                 = "IPPool"
 	IPPoolTemplateKind         = "IPPoolTemplate"
+	IPSliceKind                = "IPSlice"
 	IPReservationKind          = "IPReservation"
 	IPAddressClaimTemplateKind = "IPAddressClaimTemplate"
 )
@@ -23,7 +24,7 @@ var GroupVersion = schema.GroupVersion{Group: "cluster.x-k8s.io", Version: "v1be
 // AddToScheme adds the types in this package to a scheme.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion, &IPPool{}, &IPPoolList{}, &IPPoolTemplate{}, &IPPoolTemplateList{},
-		&IPAddressClaimTemplate{}, &IPAddressClaimTemplateList{}, &IPReservation{}, &IPReservationList{})
+		&IPAddressClaimTemplate{}, &IPAddressClaimTemplateList{}, &IPReservation{}, &IPReservationList{}, &IPSlice{}, &IPSliceList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

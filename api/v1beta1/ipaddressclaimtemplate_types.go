@@ -12,6 +12,10 @@ const MaxClaimCount = 64
 // +kubebuilder:validation:XValidation:rule="!has(self.count) || !has(self.controlPlaneEndpoint)",fieldPath=".count",message="an endpoint has one IP: remove count, or use another template for controlPlaneEndpoint"
 // +kubebuilder:validation:XValidation:rule="has(self.count) == has(oldSelf.count)",fieldPath=".count",message="count cannot be added or removed, because the claims' names depend on it: create another template"
 type IPAddressClaimTemplateSpec struct {
+	// metadata is given to new claims.
+	// +optional
+	Metadata ClaimMetadata `json:"metadata,omitempty,omitzero"`
+
 	// poolRef is whatever a claim in the Cluster's namespace may name: an IPPool, an IPPoolTemplate or a provider's pool.
 	// Claims that exist keep their pool when it changes.
 	// +required
@@ -27,16 +31,34 @@ type IPAddressClaimTemplateSpec struct {
 	// +optional
 	ControlPlaneEndpoint *ControlPlaneEndpoint `json:"controlPlaneEndpoint,omitempty"`
 
-	// count gives each Cluster that many claims, and the variable a list. Raising it appends, and lowering it releases nothing.
+	// count gives each Cluster that many claims, and the variable a list. Raising it appends, and lowering it releases nothing that a Cluster has been given.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=64
 	Count *int32 `json:"count,omitempty"`
 
+	// reclaimPolicy Retain keeps a Cluster's claims for the next Cluster of that name. The default is Delete.
+	// +optional
+	ReclaimPolicy ReclaimPolicy `json:"reclaimPolicy,omitempty"`
+
 	// allowedNamespaces selects the other namespaces whose Clusters may use the template through their class.
 	// An empty selector selects all of them. Without one, only Clusters in the template's namespace may.
 	// +optional
 	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
+}
+
+// ClaimMetadata is the metadata of a template's claims. In a value, {{ .cluster.name }}, {{ .cluster.namespace }}
+// and {{ .claim.name }} stand for those names.
+type ClaimMetadata struct {
+	// labels are put on each claim.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=64
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// annotations are put on each claim.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=64
+	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 // ControlPlaneEndpoint is the rest of an endpoint whose host is claimed.

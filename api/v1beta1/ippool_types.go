@@ -36,6 +36,29 @@ type IPPoolSpec struct {
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([a-z0-9]([-.a-z0-9]*[a-z0-9])?)?$')",message="must be the name of an IPPool in this namespace, in lower case and without spaces"
 	RedirectTo string `json:"redirectTo,omitempty"`
+
+	// preAllocations keep IPs for claims in this namespace that do not exist yet. Each works as a pin on that claim would.
+	// +optional
+	// +listType=map
+	// +listMapKey=claimName
+	// +kubebuilder:validation:MaxItems=1024
+	PreAllocations []PreAllocation `json:"preAllocations,omitempty"`
+}
+
+// PreAllocation is one IP for one claim.
+type PreAllocation struct {
+	// claimName is the name that the claim will have.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')",message="must be the name of a claim, in lower case and without spaces or a namespace"
+	ClaimName string `json:"claimName,omitempty"`
+
+	// address is the IP.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=64
+	Address string `json:"address,omitempty"`
 }
 
 // ProviderReference names a concrete pool. Its group, kind and name are immutable.

@@ -11,16 +11,29 @@ const MaxSliceSize = 1 << 24
 
 // IPPoolTemplateSpec is the desired state of an IPPoolTemplate.
 // +kubebuilder:validation:XValidation:rule="has(self.carve) == has(oldSelf.carve)",fieldPath=".carve",message="carve cannot be added or removed: create another template"
+// +kubebuilder:validation:XValidation:rule="has(self.provider) != has(self.outputs)",message="give either provider, for a pool, or outputs, for a range in the Cluster's variables"
+// +kubebuilder:validation:XValidation:rule="has(self.outputs) == has(oldSelf.outputs)",fieldPath=".outputs",message="outputs cannot take the place of provider, nor provider theirs: create another template"
 type IPPoolTemplateSpec struct {
-	// metadata is given to both stamped objects.
+	// metadata is given to the pool and its IPPool, or to the IPSlice.
 	// +optional
 	Metadata StampedMetadata `json:"metadata,omitempty,omitzero"`
 
 	// provider describes the concrete pool that each Cluster gets.
-	// +required
+	// +optional
 	Provider ProviderTemplate `json:"provider,omitempty,omitzero"`
 
-	// carve gives each Cluster a slice of its own as the pool's spec.addresses.
+	// outputs write each Cluster's slice into its topology variables, in place of a pool.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	Outputs []Output `json:"outputs,omitempty"`
+
+	// reclaimPolicy Retain keeps a Cluster's pool or slice for the next Cluster of that name. The default is Delete.
+	// +optional
+	ReclaimPolicy ReclaimPolicy `json:"reclaimPolicy,omitempty"`
+
+	// carve gives each Cluster a slice of its own, as the pool's spec.addresses or in the outputs.
 	// +optional
 	Carve *Carve `json:"carve,omitempty"`
 
@@ -35,6 +48,47 @@ type IPPoolTemplateSpec struct {
 	// +optional
 	AllowedNamespaces *metav1.LabelSelector `json:"allowedNamespaces,omitempty"`
 }
+
+// ReclaimPolicy says what becomes of a Cluster's addresses when it is deleted.
+// +kubebuilder:validation:Enum=Delete;Retain
+type ReclaimPolicy string
+
+// The policies.
+const (
+	ReclaimDelete ReclaimPolicy = "Delete"
+	ReclaimRetain ReclaimPolicy = "Retain"
+)
+
+// Output puts one fact about a slice into a variable.
+type Output struct {
+	// variable is a topology variable, or a part of one, such as ipv4Config.addresses or lb.ranges[0].start.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
+	Variable string `json:"variable,omitempty"`
+
+	// value is what the variable gets.
+	// +required
+	Value OutputValue `json:"value,omitempty"`
+}
+
+// OutputValue is a fact about a slice.
+// +kubebuilder:validation:Enum=Ranges;First;Last;CIDR;Gateway;Prefix
+type OutputValue string
+
+// The values of an output.
+const (
+	// OutputRanges is each run as first-last: in a list, or in one string with commas.
+	OutputRanges OutputValue = "Ranges"
+	// OutputFirst and OutputLast are the ends of a slice that is one run.
+	OutputFirst OutputValue = "First"
+	OutputLast  OutputValue = "Last"
+	// OutputCIDR is a slice that is one aligned block.
+	OutputCIDR OutputValue = "CIDR"
+	// OutputGateway and OutputPrefix are those of the slice's subnet.
+	OutputGateway OutputValue = "Gateway"
+	OutputPrefix  OutputValue = "Prefix"
+)
 
 // StampedMetadata is the metadata of stamped objects.
 type StampedMetadata struct {
@@ -252,7 +306,7 @@ type ClusterCounts struct {
 	Waiting *int32 `json:"waiting,omitempty"`
 }
 
-// IPPoolTemplate gives each Cluster of a ClusterClass a concrete pool and an IPPool of its own.
+// IPPoolTemplate gives each Cluster of a ClusterClass a pool of its own, or a range in its variables.
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=ippooltemplates,shortName=cippt,scope=Namespaced,categories=cluster-api
 // +kubebuilder:subresource:status

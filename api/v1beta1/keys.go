@@ -26,6 +26,9 @@ const (
 	// ClaimsAnnotation on a ClusterClass or a Cluster lists the IPAddressClaimTemplates in its namespace that a Cluster gets addresses from.
 	ClaimsAnnotation = "ippool.cluster.x-k8s.io/claims"
 
+	// SkipAnnotation on a Cluster lists the templates of its class, of either kind, that it does without.
+	SkipAnnotation = "ippool.cluster.x-k8s.io/skip"
+
 	// AllowUpdateAnnotation on a Cluster lets edits to templates and variables change its live pools.
 	// Its value is "true" or empty.
 	AllowUpdateAnnotation = "ippool.cluster.x-k8s.io/allow-update"
@@ -53,6 +56,12 @@ const (
 	// SliceAnnotation on a stamped IPPool lists the addresses of its pool.
 	SliceAnnotation = "ippool.cluster.x-k8s.io/slice"
 
+	// InSliceLabel on a pool that a Cluster's provider has made stands for the IPSlice that it lies in.
+	InSliceLabel = "ippool.cluster.x-k8s.io/in-slice"
+
+	// RetainedForLabel on a claim, a pool, an IPPool or an IPSlice names the Cluster that it outlives.
+	RetainedForLabel = "ippool.cluster.x-k8s.io/retained-for"
+
 	// SliceFinalizer is one that earlier releases put on a stamped IPPool. The manager takes it off.
 	SliceFinalizer = "ippool.cluster.x-k8s.io/slice"
 	// ReservedAnnotation on an IPPoolTemplate lists addresses that the manager is to put into an IPReservation. It then removes the annotation.
@@ -65,19 +74,27 @@ const (
 	// that IPAddressClaimTemplate, separated by commas.
 	AddressesAnnotationPrefix = "addresses.ippool.cluster.x-k8s.io/"
 
+	// RangesAnnotationPrefix does the same for its ranges from an IPPoolTemplate with outputs.
+	RangesAnnotationPrefix = "ranges.ippool.cluster.x-k8s.io/"
+
 	// ClaimTemplateLabel on an IPAddressClaim names the IPAddressClaimTemplate that it was made from.
 	ClaimTemplateLabel = "ippool.cluster.x-k8s.io/claim-template"
 
 	// HeldAnnotation on a Cluster says that it is paused until it has its addresses.
 	HeldAnnotation = "ippool.cluster.x-k8s.io/held"
 
-	// ClaimedAnnotation on a Cluster records the IPs that it has claims for, and the fields that have them.
+	// ClaimedAnnotation on a Cluster records the IPs that it has claims for, and the fields that templates have filled.
 	ClaimedAnnotation = "ippool.cluster.x-k8s.io/claimed"
 )
 
 // AddressesAnnotation returns the key of the annotation that lists a Cluster's IPs from an IPAddressClaimTemplate.
 func AddressesAnnotation(template string) string {
 	return AddressesAnnotationPrefix + template
+}
+
+// RangesAnnotation returns the key of the annotation that lists a Cluster's ranges from an IPPoolTemplate.
+func RangesAnnotation(template string) string {
+	return RangesAnnotationPrefix + template
 }
 
 // Keys that the manager sets. They describe live objects and do not belong in manifests.
@@ -155,6 +172,9 @@ const FieldManager = "ippool-manager"
 
 // PluginFieldManager is that of the plugin's. It does not start with kubectl, because Flux removes what such managers have written.
 const PluginFieldManager = "ippool-plugin"
+
+// RemovedCopy is the value of clusterctl's delete-for-move annotation with which the plugin removes a copy from the target.
+const RemovedCopy = "copy"
 
 // MovePause is the value of the paused annotation with which kubectl ippool move readies an IPPool.
 // It travels with the IPPool, and so tells on either side which pauses are the command's to lift.

@@ -25,6 +25,10 @@ const (
 	PoolMissingReason = "PoolMissing"
 	// ClaimMissingReason means that the Cluster has an IP from a claim that is not here.
 	ClaimMissingReason = "ClaimMissing"
+	// RangeTakenReason means that something else has a part of the Cluster's range.
+	RangeTakenReason = "RangeTaken"
+	// AddressNotUsedReason means that the Cluster is built without the addresses that it has been given.
+	AddressNotUsedReason = "AddressNotUsed"
 	// IPPoolNotReadyReason means that an IPPool is not Ready.
 	IPPoolNotReadyReason = "IPPoolNotReady"
 )

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
-	"github.com/cluster-api-ippool/ippool/internal/template/claims"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
 // printCapacity prints the subnets of the IPPoolTemplates, as the manager last counted them.
@@ -43,7 +43,7 @@ func (a *app) printWaitingClusters(ctx context.Context, c *cluster) error {
 	for i := range clusters.Items {
 		cluster := &clusters.Items[i]
 		ready := ptr.Deref(meta.FindStatusCondition(cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition), metav1.Condition{Message: "The manager has yet to see it."})
-		if claims.IsHeld(cluster) {
+		if stored.IsHeld(cluster) {
 			a.printf("\nCluster %s is %s: %s\n", a.nameOf(cluster), a.paint(yellow, "held"), plain(ready.Message))
 		} else if ready.Status == metav1.ConditionFalse && ready.Reason != ippoolv1.IPPoolNotReadyReason {
 			a.printf("\nCluster %s is %s: %s\n", a.nameOf(cluster), a.paint(yellow, "waiting"), plain(ready.Message))

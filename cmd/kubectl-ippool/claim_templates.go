@@ -14,7 +14,6 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/plugin/release"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
-	"github.com/cluster-api-ippool/ippool/internal/template/claims"
 )
 
 // claimants returns the Clusters that have addresses from IPAddressClaimTemplates, or are held for them.
@@ -22,7 +21,7 @@ func (c *cluster) claimants(ctx context.Context) ([]clusterv1.Cluster, error) {
 	var clusters clusterv1.ClusterList
 	err := c.List(ctx, &clusters, client.InNamespace(c.namespace))
 	return slices.DeleteFunc(clusters.Items, func(cluster clusterv1.Cluster) bool {
-		return !claims.IsHeld(&cluster) && len(stored.ClaimedBy(&cluster)) == 0
+		return !stored.IsHeld(&cluster) && len(stored.ClaimedBy(&cluster)) == 0
 	}), err
 }
 
@@ -57,7 +56,7 @@ func (r *releaser) listClaimants(ctx context.Context) error {
 	clusters, err := r.claimants(ctx)
 	rows := [][]string{{"NAMESPACE", "CLUSTER", "FIELD", "VALUE"}}
 	for i := range clusters {
-		if cluster := &clusters[i]; claims.IsHeld(cluster) {
+		if cluster := &clusters[i]; stored.IsHeld(cluster) {
 			r.say("Cluster %s/%s stays paused, because it has no addresses yet and nothing has been built for it. Without the manager, delete it with: "+
 				"kubectl delete clusters.cluster.x-k8s.io %[2]s -n %[1]s --wait=false && kubectl annotate clusters.cluster.x-k8s.io %[2]s -n %[1]s %[3]s-",
 				cluster.Namespace, cluster.Name, clusterv1.PausedAnnotation)

@@ -220,7 +220,7 @@ func (s *splitter) readSite(ctx context.Context, c *cluster) (site split.Site, f
 	if err := c.Get(ctx, client.ObjectKey{Name: metav1.NamespaceSystem}, &system); err != nil {
 		return site, nil, err
 	}
-	site = split.Site{ID: system.UID, Inventory: snapshot.Inventory, Pools: snapshot.AllPools}
+	site = split.Site{ID: system.UID, Inventory: snapshot.Inventory, Pools: snapshot.Spans()}
 	pools, _ := c.named(slices.DeleteFunc(snapshot.Pools, func(p observe.Sighting) bool { return p.Concrete == nil }), []string{s.name})
 	// A cluster-scoped pool is meant by its own name in whichever namespace.
 	if i := slices.IndexFunc(pools, func(p observe.Sighting) bool { return p.Kind.ClusterScoped && p.Ref.Name == s.name }); i >= 0 {

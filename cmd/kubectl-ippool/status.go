@@ -43,7 +43,7 @@ func (a *app) status(ctx context.Context, args []string) error {
 		var templatesErr error
 		err := show(a, pools, func() {
 			a.printPools(pools, c)
-			templatesErr = errors.Join(a.printCapacity(ctx, c), a.printClaimTemplates(ctx, c), a.printWaitingClusters(ctx, c))
+			templatesErr = errors.Join(a.printCapacity(ctx, c), a.printClaimTemplates(ctx, c), a.printRetained(ctx, c, snapshot), a.printWaitingClusters(ctx, c))
 		})
 		return errors.Join(err, templatesErr)
 	}

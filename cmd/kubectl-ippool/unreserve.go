@@ -106,7 +106,7 @@ func (u *unreserver) plan(ctx context.Context, ranges iprange.Set) ([]stored.Res
 		err = errors.New("you may not list IPReservations: ask an administrator to bind the ClusterRole capi-ippool-editor across the cluster")
 	}
 	if err == nil && u.template != "" {
-		err = u.keepToTemplate(ctx, ranges, snapshot.AllPools)
+		err = u.keepToTemplate(ctx, ranges, snapshot.Spans())
 	}
 	if err != nil {
 		return nil, nil, err

@@ -80,6 +80,8 @@ func (a *app) printHolders(holders []report.Holder) {
 			}
 		case report.Uncarved:
 			a.printf("%s is in the range of %s, and in no Cluster's slice.\n", h.IP, pool)
+		case report.InSlice:
+			a.printf("%s is in the %s of Cluster %s, which %s keeps.\n", h.IP, a.paint(yellow, "range"), h.Cluster, pool)
 		case report.Releasing:
 			a.printf("%s has been released in pool %s, and is in its reuse grace period.\n", h.IP, pool)
 		case report.InUse:

@@ -6,3 +6,4 @@ resources:
 - bases/cluster.x-k8s.io_ippools.yaml
 - bases/cluster.x-k8s.io_ippooltemplates.yaml
 - bases/cluster.x-k8s.io_ipreservations.yaml
+- bases/cluster.x-k8s.io_ipslices.yaml

@@ -103,6 +103,7 @@ rules:
   - cluster.x-k8s.io
   resources:
   - ippools
+  - ipslices
   verbs:
   - create
   - delete

@@ -5,7 +5,7 @@ metadata:
   name: viewer
 rules:
 - apiGroups: [cluster.x-k8s.io]
-  resources: [ippools, ippooltemplates, ipaddressclaimtemplates, ipreservations]
+  resources: [ippools, ippooltemplates, ipaddressclaimtemplates, ipreservations, ipslices]
   verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -14,5 +14,5 @@ metadata:
   name: editor
 rules:
 - apiGroups: [cluster.x-k8s.io]
-  resources: [ippools, ippooltemplates, ipaddressclaimtemplates, ipreservations]
+  resources: [ippools, ippooltemplates, ipaddressclaimtemplates, ipreservations, ipslices]
   verbs: [get, list, watch, create, update, patch, delete, deletecollection]

@@ -315,6 +315,27 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /protect-slice
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: protect-slice.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta1
+    operations:
+    - UPDATE
+    - DELETE
+    resources:
+    - ipslices
+  sideEffects: NoneOnDryRun
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /record-address
   failurePolicy: Ignore
   matchPolicy: Equivalent

@@ -36,8 +36,9 @@ webhooks:
   - name: is-a-copy-or-replaces-the-marker-or-the-pause
     expression: >-
       oldObject == null
-      || (has(request.options.fieldManager) && ['kustomize-controller', 'helm', 'argocd'].exists(tool, request.options.fieldManager.startsWith(tool))
-      && oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue() && !object.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue())
+      || (oldObject.metadata.?annotations['cluster.x-k8s.io/paused'].orValue('ippool.cluster.x-k8s.io') != 'ippool.cluster.x-k8s.io'
+      && !object.metadata.?annotations['cluster.x-k8s.io/paused'].hasValue()
+      && oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('').matches('"(holds|standby)":'))
       || (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('')
       != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].orValue('')
       && (object.metadata.?annotations['ippool.cluster.x-k8s.io/marker'].hasValue()
@@ -95,10 +96,13 @@ webhooks:
     expression: >-
       oldObject == null
       ? object.?spec.topology.hasValue() && object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'].orValue('') == ''
-      : object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/claims']
+      : ['ippool.cluster.x-k8s.io/claims', 'ippool.cluster.x-k8s.io/skip'].exists(key, object.metadata.?annotations[key] != oldObject.metadata.?annotations[key])
+      || object.?spec.topology.workers != oldObject.?spec.topology.workers
+      && (object.?spec.topology.workers.machineDeployments.orValue([]) + object.?spec.topology.workers.machinePools.orValue([])).exists(part, has(part.variables))
       || ['ippool.cluster.x-k8s.io/held', 'ippool.cluster.x-k8s.io/claimed'].exists(key, oldObject.metadata.?annotations[key].hasValue())
       && (object.metadata.?annotations != oldObject.metadata.?annotations
       || object.?spec.topology.variables != oldObject.?spec.topology.variables
+      || object.?spec.topology.classRef != oldObject.?spec.topology.classRef
       || object.?spec.controlPlaneEndpoint != oldObject.?spec.controlPlaneEndpoint)
 - name: redirect-claim.ippool.cluster.x-k8s.io
   matchConditions:
@@ -133,9 +137,10 @@ webhooks:
     expression: "!authorizer.group(object.spec.providerRef.apiVersion.split('/')[0]).resource('*').check('patch').allowed()"
 - name: validate.ippool.cluster.x-k8s.io
   matchConditions:
-  - name: is-new-or-sets-a-redirect
+  - name: is-new-or-sets-a-redirect-or-preallocates
     expression: >-
       oldObject == null || object.spec.?redirectTo.orValue('') != '' && object.spec.?redirectTo != oldObject.spec.?redirectTo
+      || has(object.spec.preAllocations) && object.spec.?preAllocations != oldObject.spec.?preAllocations
 - name: validate-template.ippool.cluster.x-k8s.io
   matchConditions:
   - name: changes-the-spec-or-lists-reservations
@@ -150,19 +155,25 @@ webhooks:
       object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
       && !oldObject.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
   # recover --abort must be able to remove the copies from a target whose manager is down.
-  - name: not-by-recover
-    expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'ippool-plugin'"
+  - name: is-no-copy
+    expression: "object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].orValue('') != 'copy'"
 - name: validate-claim-template.ippool.cluster.x-k8s.io
   matchConditions:
   - name: changes-the-spec
     expression: oldObject == null || object.spec != oldObject.spec
 - name: validate-class.ippool.cluster.x-k8s.io
   matchConditions:
-  - name: names-claim-templates-and-changes-them-or-the-variables
+  - name: names-templates-and-changes-them-or-the-variables
     expression: >-
-      object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'].hasValue()
-      && (oldObject == null || object.?spec.variables != oldObject.?spec.variables
-      || object.metadata.?annotations['ippool.cluster.x-k8s.io/claims'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/claims'])
+      ['ippool.cluster.x-k8s.io/claims', 'ippool.cluster.x-k8s.io/templates'].exists(key, object.metadata.?annotations[key].hasValue()
+      && (oldObject == null || object.?spec.variables != oldObject.?spec.variables || object.metadata.?annotations[key] != oldObject.metadata.?annotations[key]))
+- name: protect-slice.ippool.cluster.x-k8s.io
+  matchConditions:
+  # recover --abort must be able to remove the copies from a target whose manager is down.
+  - name: is-deleted-or-about-to-be-moved
+    expression: >-
+      !oldObject.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
+      && (object == null || object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].orValue('copy') != 'copy')
 - name: record-address.ippool.cluster.x-k8s.io
   matchConditions:
   - name: not-moved
@@ -171,8 +182,9 @@ webhooks:
   objectSelector:
     matchExpressions:
     - {key: ippool.cluster.x-k8s.io/claim-template, operator: Exists}
-    - {key: cluster.x-k8s.io/cluster-name, operator: Exists}
   matchConditions:
+  - name: has-been-given-to-its-cluster
+    expression: "['cluster.x-k8s.io/cluster-name', 'ippool.cluster.x-k8s.io/retained-for'].exists(key, oldObject.metadata.?labels[key].hasValue())"
   - name: neither-moved-nor-a-waiting-copy
     expression: >-
       !['clusterctl.cluster.x-k8s.io/delete-for-move', 'ippool.cluster.x-k8s.io/fenced'].exists(key, oldObject.metadata.?annotations[key].hasValue())

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
@@ -16,6 +18,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
+	"github.com/cluster-api-ippool/ippool/internal/network/reserve"
 	"github.com/cluster-api-ippool/ippool/internal/template/plan"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
@@ -86,8 +89,12 @@ func (a applier) send(ctx context.Context, with client.Client, w plan.Write) (er
 		err = with.Create(ctx, w.Object, strict)
 	case plan.Delete:
 		err = client.IgnoreNotFound(with.Delete(ctx, w.Object.DeepCopyObject().(client.Object), client.Preconditions{ResourceVersion: new(w.Object.GetResourceVersion())}))
-	case plan.Link:
-		err = client.IgnoreNotFound(a.link(ctx, w.Object))
+	case plan.Link, plan.Retain:
+		err = client.IgnoreNotFound(a.link(ctx, w.Object, w.Verb))
+	case plan.Reserve:
+		return reserve.Apply(ctx, with, w.Reservations...)
+	case plan.Disown:
+		err = client.IgnoreNotFound(a.disown(ctx, w.Object))
 	case plan.TakeOver:
 		// In a cache that lags, it could be the Cluster that is the old one.
 		current := &clusterv1.Cluster{}
@@ -108,13 +115,44 @@ func (a applier) send(ctx context.Context, with client.Client, w plan.Write) (er
 }
 
 // link reads the claim again, since the cache has only a part of each owner reference.
-func (a applier) link(ctx context.Context, cached client.Object) error {
+func (a applier) link(ctx context.Context, cached client.Object, verb plan.Verb) error {
 	before := &ipamv1.IPAddressClaim{}
 	if err := a.live.Get(ctx, client.ObjectKeyFromObject(cached), before); err != nil || before.UID != cached.GetUID() {
 		return err
 	}
 	after := before.DeepCopy()
-	metav1.SetMetaDataLabel(&after.ObjectMeta, clusterv1.ClusterNameLabel, a.cluster.Name)
-	after.OwnerReferences = util.EnsureOwnerRef(after.OwnerReferences, objectmeta.OwnedBy(a.cluster))
+	if verb == plan.Retain {
+		// A provider skips a claim whose Cluster does not exist.
+		delete(after.Labels, clusterv1.ClusterNameLabel)
+		plan.KeepFor(after, a.cluster)
+	} else {
+		metav1.SetMetaDataLabel(&after.ObjectMeta, clusterv1.ClusterNameLabel, a.cluster.Name)
+		after.OwnerReferences = util.EnsureOwnerRef(after.OwnerReferences, objectmeta.OwnedBy(a.cluster))
+	}
 	return a.client.Patch(ctx, after, client.MergeFrom(before))
+}
+
+// disown is for a Cluster as the fill has left it. A manifest that is applied on the server side may have an empty value
+// or a default where the manager has just written, and the next apply would be refused as a conflict.
+func (a applier) disown(ctx context.Context, cluster client.Object) error {
+	entries := cluster.GetManagedFields()
+	isApplied := func(e metav1.ManagedFieldsEntry) bool {
+		return e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
+	}
+	isOurs := func(e metav1.ManagedFieldsEntry) bool {
+		return e.Manager == ippoolv1.FieldManager && e.Subresource == ""
+	}
+	if !slices.ContainsFunc(entries, isApplied) || !slices.ContainsFunc(entries, isOurs) {
+		return nil
+	}
+	// Cluster API begins to write at this very moment.
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		before := &clusterv1.Cluster{}
+		if err := a.live.Get(ctx, client.ObjectKeyFromObject(cluster), before); err != nil {
+			return err
+		}
+		after := before.DeepCopy()
+		after.ManagedFields = slices.DeleteFunc(after.ManagedFields, isOurs)
+		return a.client.Patch(ctx, after, watch.LockedPatch(before))
+	})
 }

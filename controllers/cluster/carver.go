@@ -62,15 +62,30 @@ func (a applier) writeWithSlice(ctx context.Context, w plan.Write) (slice iprang
 	}
 	// The Cluster's next reconcile must not take its new pool for a missing one.
 	_ = wait.PollUntilContextTimeout(ctx, time.Millisecond, cacheTimeout, true, func(context.Context) (bool, error) {
-		cached := a.Pools.Cached(provider.Read(pool).Ref())
-		return !a.Pools.Synced() || cached != nil && len(slice.Without(cached.Addresses)) == 0, nil
+		return a.isCached(provider.Read(pool), slice), nil
 	})
 	return slice, nil
+}
+
+func (a applier) isCached(pool *provider.Pool, slice iprange.Set) bool {
+	if pool.GroupKind != provider.SliceKind.GroupKind {
+		cached := a.Pools.Cached(pool.Ref())
+		return !a.Pools.Synced() || cached != nil && cached.Addresses.Covers(slice)
+	}
+	for h := range a.Inventory.All().In(slice) {
+		if h.Pool == pool.Ref() {
+			return true
+		}
+	}
+	return false
 }
 
 // checkRoomInCache answers a Cluster that had found no room from the caches, since every change of any pool brings it back.
 // If they are behind, the event that they lack does so once more.
 func (a applier) checkRoomInCache(ctx context.Context, pool *unstructured.Unstructured, search *plan.Slice) error {
+	if len(search.Given) > 0 {
+		return a.checkGiven(ctx, pool, search, a.Spans())
+	}
 	if was := meta.FindStatusCondition(a.cluster.Status.Conditions, ippoolv1.IPPoolsReadyCondition); was == nil || was.Reason != ippoolv1.ExhaustedReason {
 		return nil
 	}
@@ -79,7 +94,7 @@ func (a applier) checkRoomInCache(ctx context.Context, pool *unstructured.Unstru
 		return err
 	}
 	network := provider.Read(pool).Network
-	_, err := a.find(ctx, search, a.Uncarved(network, search.Template.From, stamp.TakenOn(network, a.Pools.All(), templates.Items)), pool.DeepCopy())
+	_, err := a.find(ctx, search, a.Uncarved(network, search.Template.From, stamp.TakenOn(network, slices.Values(a.Spans()), templates.Items)), pool.DeepCopy())
 	return err
 }
 
@@ -90,8 +105,15 @@ func (a applier) find(ctx context.Context, search *plan.Slice, free iprange.Set,
 		return nil, err
 	}
 	reservations := a.Inventory.ReservationsOn(search.Template.Network())
-	if len(search.Template.Contesting(a.Pools.All(), site, reservations)) > 0 {
+	if len(search.Template.Contesting(slices.Values(a.Spans()), site, reservations)) > 0 {
 		free = nil
+	}
+	unsettled, err := a.unsettledRanges(ctx, search.Template)
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range unsettled {
+		free = free.Without(other.ranges)
 	}
 	slice, err := search.Find(free, pool)
 	if message.ReasonOf(err) == ippoolv1.ExhaustedReason {
@@ -108,17 +130,17 @@ func (a applier) carve(ctx context.Context, obj *unstructured.Unstructured, sear
 		return nil, fmt.Errorf("looking for the addresses that templates list: %w", err)
 	}
 	all.Carved = slices.DeleteFunc(all.Carved, func(carved stored.Carved) bool { return a.isSettled(ctx, carved, templates.Items) })
-	pools := a.Pools.All()
-	if !a.Pools.Synced() {
-		fetched, err := a.Pools.FetchAll(ctx)
-		if err != nil {
-			return nil, fmt.Errorf("looking for the addresses that are taken: %w", err)
+	pools := a.Spans()
+	// A ledger cannot tell whose a range is that a Cluster has come with.
+	if !a.Pools.Synced() || len(search.Given) > 0 {
+		var err error
+		if pools, err = a.FetchSpans(ctx, a.live); err != nil {
+			return nil, err
 		}
-		pools = slices.Values(fetched)
 	}
 
 	entry := stored.Carved{Template: stored.NameOf(search.Template), Cluster: stored.NameOf(a.cluster), ClusterUID: a.cluster.UID, Network: pool.Network}
-	taken := stamp.TakenOn(pool.Network, pools, templates.Items)
+	taken := stamp.TakenOn(pool.Network, slices.Values(pools), templates.Items)
 	var entered, others iprange.Set
 	for _, carved := range all.Carved {
 		if carved.Template == entry.Template && carved.ClusterUID == entry.ClusterUID {
@@ -132,6 +154,16 @@ func (a applier) carve(ctx context.Context, obj *unstructured.Unstructured, sear
 		if !exists && backup.Network == pool.Network {
 			others = append(others, backup.Ranges.Set...)
 		}
+	}
+	if entry.Ranges.Set = search.Given; len(search.Given) > 0 {
+		err := a.checkGiven(ctx, obj, search, pools)
+		if promised := iprange.Of(others...).Intersect(search.Given); err == nil && len(promised) > 0 {
+			err = rangeTaken(search, message.List(promised.Strings())+" has just been promised to another Cluster")
+		}
+		if err == nil && !entered.Covers(search.Given) {
+			all.Carved = append(all.Carved, entry)
+		}
+		return search.Given, err
 	}
 	if taken = taken.Union(others); pool.Network != search.Template.Network() {
 		taken = taken.Union(search.Template.Listed())
@@ -150,7 +182,7 @@ func (a applier) carve(ctx context.Context, obj *unstructured.Unstructured, sear
 	return entry.Ranges.Set, err
 }
 
-// isSettled reports whether a slice is in its template's ledger, or its Cluster is gone.
+// isSettled reports whether a slice is in its template's ledger, or its Cluster is gone. One that lies outside the template's ranges stays until then.
 func (a applier) isSettled(ctx context.Context, carved stored.Carved, templates []ippoolv1.IPPoolTemplate) bool {
 	for i := range templates {
 		if stored.NameOf(&templates[i]) != carved.Template {

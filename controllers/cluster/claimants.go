@@ -19,9 +19,10 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 )
 
-// claimants has the Clusters that name an IPAddressClaimTemplate, so that events about claims and pools queue no others.
+// claimants has the Clusters that get addresses from a template, so that events about claims and pools queue no others.
 type claimants struct {
 	mu sync.RWMutex
 	// waiting is true for a Cluster that lacks an address, and from before it is read until it is known to lack none.
@@ -77,6 +78,13 @@ func (r *reconciler) watchForClaims(b *builder.Builder) *builder.Builder {
 	return b.
 		Watches(&ipamv1.IPAddressClaim{}, each(r.claimants.of)).
 		Watches(&ipamv1.IPAddress{}, each(r.claimants.of)).
+		// A Cluster that was ahead in a pool's queue may have gone.
+		Watches(&ipamv1.IPAddressClaim{}, each(func(_ context.Context, claim client.Object) []ctrl.Request {
+			if claim.GetLabels()[ippoolv1.ClaimTemplateLabel] == "" {
+				return nil
+			}
+			return r.claimants.near("", false)
+		}), builder.WithPredicates(watch.OnlyDeletions)).
 		Watches(&ippoolv1.IPPool{}, inNamespace(false)).
 		// A new IPPool or a redirect may lead to a pool that has an IP which a Cluster came with.
 		Watches(&ippoolv1.IPPool{}, inNamespace(true), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
@@ -85,8 +93,8 @@ func (r *reconciler) watchForClaims(b *builder.Builder) *builder.Builder {
 		WatchesRawSource(source.Func(func(ctx context.Context, q watch.Queue) error {
 			r.Pools.WaitForSync(ctx)
 			r.Pools.Subscribe(func(before, after *provider.Pool) {
-				// A pool that has grown may now have an IP that a Cluster came with.
-				grown := after != nil && (before == nil || before.GetGeneration() != after.GetGeneration())
+				// A pool that has grown may now have an IP that a Cluster came with, and one in a slice may have arrived.
+				grown := after != nil && (before == nil || before.GetGeneration() != after.GetGeneration() || stored.IsInSlice(after) && stored.IsPaused(before) != stored.IsPaused(after))
 				for _, request := range r.claimants.near(cmp.Or(after, before).GetNamespace(), grown) {
 					q.Add(request)
 				}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -12,6 +13,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
 	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
@@ -34,20 +36,30 @@ func (r *reconciler) read(ctx context.Context, cluster *clusterv1.Cluster) (f pl
 		// Noted before the claims are read, so that no event is missed.
 		r.claimants.note(client.ObjectKeyFromObject(cluster), true)
 	}
-	for _, key := range keys {
-		f.Claims = append(f.Claims, r.readClaims(ctx, key, cluster, f.Class))
-	}
+	f.Claims = r.readAllClaims(ctx, keys, cluster, f.Class)
 	if f.Class == nil || !r.StampsPools {
 		return f, nil
 	}
 	if f.Site, err = r.Site(ctx); err != nil {
 		return f, err
 	}
-	names, _ := topology.PoolTemplates(f.Class)
+	names, _ := topology.PoolTemplatesOf(cluster, f.Class)
 	for _, name := range names {
-		pool := plan.Pool{Name: name}
-		pool.Unusable = r.readPool(ctx, &pool, cluster, f.Class)
+		template, unusable := lookup.PoolTemplate(ctx, r.Cache, name, cluster, f.Class)
+		if template != nil && !r.Scope.Covers(template) {
+			unusable = errOutOfScope
+		}
+		if template != nil && len(template.Spec.Outputs) > 0 || template == nil && len(stored.RangesOf(cluster, name)) > 0 {
+			r.claimants.note(client.ObjectKeyFromObject(cluster), true)
+			f.Ranges = append(f.Ranges, r.readRange(ctx, plan.Range{Name: name, Unusable: unusable}, template, cluster))
+			continue
+		}
+		pool := plan.Pool{Name: name, Unusable: unusable, IsUnknown: template == nil}
+		pool.Unusable = r.readPool(ctx, &pool, template, cluster)
 		f.Pools = append(f.Pools, pool)
+	}
+	if f.Slices, err = r.readSlices(ctx, cluster); err != nil {
+		return f, err
 	}
 	var stamped ippoolv1.IPPoolList
 	err = r.Cache.List(ctx, &stamped, client.InNamespace(cluster.Namespace), client.MatchingFields{clusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
@@ -56,28 +68,15 @@ func (r *reconciler) read(ctx context.Context, cluster *clusterv1.Cluster) (f pl
 }
 
 // readPool fills in what it can find, and returns why the Cluster cannot use the template.
-func (r *reconciler) readPool(ctx context.Context, p *plan.Pool, cluster *clusterv1.Cluster, class *clusterv1.ClusterClass) (err error) {
+func (r *reconciler) readPool(ctx context.Context, p *plan.Pool, template *ippoolv1.IPPoolTemplate, cluster *clusterv1.Cluster) (err error) {
 	ippool, name := &ippoolv1.IPPool{}, ippoolv1.StampedName(cluster.Name, p.Name)
 	if err := r.Cache.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: name}, ippool, client.UnsafeDisableDeepCopy); err == nil {
 		p.IPPool = ippool
 	} else if !apierrors.IsNotFound(err) {
 		return err
 	}
-
-	template := &ippoolv1.IPPoolTemplate{}
-	switch err := r.Cache.Get(ctx, client.ObjectKey{Namespace: class.Namespace, Name: p.Name}, template); {
-	case apierrors.IsNotFound(err):
-		return message.Problemf(ippoolv1.TemplateNotFoundReason, "It does not exist. If ClusterClass %s came by a move, move its namespace here too. "+
-			"Create it in that namespace otherwise.", class.Name)
-	case err != nil:
-		return err
-	case !r.Scope.Covers(template):
-		return errOutOfScope
-	}
-	if allowed, err := r.Allows(ctx, template, cluster.Namespace); err != nil {
-		return err
-	} else if !allowed {
-		return message.Problemf(ippoolv1.NamespaceNotAllowedReason, "Its spec.allowedNamespaces does not select namespace %s. Ask its owner to allow that.", cluster.Namespace)
+	if p.Unusable != nil {
+		return p.Unusable
 	}
 	if p.Template, p.Kind, err = r.Parse(ctx, template); err != nil {
 		return err
@@ -94,24 +93,40 @@ func (r *reconciler) readPool(ctx context.Context, p *plan.Pool, cluster *cluste
 	return err
 }
 
-func (r *reconciler) readClaims(ctx context.Context, key client.ObjectKey, cluster *clusterv1.Cluster, class *clusterv1.ClusterClass) plan.Claims {
-	c := plan.Claims{Name: key.Name}
-	if c.Template, c.Unusable = lookup.ClaimTemplate(ctx, r.Cache, key, cluster, class); c.Unusable != nil {
-		return c
+func (r *reconciler) readRange(ctx context.Context, in plan.Range, template *ippoolv1.IPPoolTemplate, cluster *clusterv1.Cluster) plan.Range {
+	if in.Unusable != nil {
+		return in
 	}
-	if !r.Scope.Covers(c.Template) {
-		c.Unusable = errOutOfScope
-		return c
+	slice := &ippoolv1.IPSlice{}
+	err := r.Cache.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ippoolv1.StampedName(cluster.Name, in.Name)}, slice, client.UnsafeDisableDeepCopy)
+	if err == nil {
+		in.Slice = provider.ReadSlice(slice)
 	}
-	c.Source, c.NoSource = r.PoolFor(ctx, c.Template, cluster.Namespace, cluster.Name)
-	for _, name := range claims.ClaimNames(cluster.Name, c.Template) {
-		claim := plan.BoundClaim{IPAddressClaim: &ipamv1.IPAddressClaim{}}
-		err := r.Cache.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: name}, claim.IPAddressClaim, client.UnsafeDisableDeepCopy)
-		if err == nil {
-			claim.IP, err = lookup.BoundIP(ctx, r.Cache, claim.IPAddressClaim)
-			c.Existing = append(c.Existing, claim)
+	in.Template, _, in.Unusable = r.Parse(ctx, template)
+	in.Unusable = cmp.Or(in.Unusable, client.IgnoreNotFound(err))
+	return in
+}
+
+// readSlices returns the Cluster's IPSlices, with what lies in them.
+func (r *reconciler) readSlices(ctx context.Context, cluster *clusterv1.Cluster) (all []plan.OwnSlice, err error) {
+	var list ippoolv1.IPSliceList
+	err = r.Cache.List(ctx, &list, client.InNamespace(cluster.Namespace), client.MatchingFields{clusterIndex: cluster.Name}, client.UnsafeDisableDeepCopy)
+	slices.SortFunc(list.Items, func(a, b ippoolv1.IPSlice) int { return cmp.Compare(a.Name, b.Name) })
+	for i := range list.Items {
+		s := plan.OwnSlice{Pool: provider.ReadSlice(&list.Items[i])}
+		s.Intruder, s.Reservations = r.Inventory.Intruder(s.Pool), r.Inventory.ReservationsOn(s.Network)
+		for pool := range r.Pools.All() {
+			if len(pool.Addresses) == 0 || !s.Addresses.Covers(pool.Addresses) || !pool.IsMadeFor(cluster) {
+				continue
+			}
+			var wrappers ippoolv1.IPPoolList
+			err = cmp.Or(err, observe.Caches{Pools: r.Pools, Reader: r.Cache}.List(ctx, &wrappers, cluster.Namespace, pool.Ref().String()))
+			hasName := !apierrors.IsNotFound(r.Cache.Get(ctx, client.ObjectKeyFromObject(pool), &ippoolv1.IPPool{}, client.UnsafeDisableDeepCopy))
+			if s.Inside = append(s.Inside, pool); len(wrappers.Items) == 0 && !hasName {
+				s.Unwrapped = append(s.Unwrapped, pool)
+			}
 		}
-		c.Unusable = cmp.Or(c.Unusable, client.IgnoreNotFound(err))
+		all = append(all, s)
 	}
-	return c
+	return all, err
 }

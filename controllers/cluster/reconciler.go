@@ -1,4 +1,4 @@
-// Package cluster gives each Cluster the pools of its IPPoolTemplates, and the addresses of its IPAddressClaimTemplates: read, decide, apply.
+// Package cluster gives each Cluster the pools and ranges of its IPPoolTemplates, and the addresses of its IPAddressClaimTemplates: read, decide, apply.
 package cluster
 
 import (
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
@@ -20,11 +21,15 @@ import (
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusterclasses;ippooltemplates;ipaddressclaimtemplates,verbs=get;list;watch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters;clusters/status,verbs=patch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ippools,verbs=create
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ipslices,verbs=create;patch;delete
 // +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io;ipam.metal3.io,resources=*,verbs=create
 // With OwnerReferencesPermissionEnforcement, only who may delete an object may change its owners.
 // +kubebuilder:rbac:groups=ipam.cluster.x-k8s.io;ipam.metal3.io,resources=*,verbs=delete
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ippools,verbs=delete
 // +kubebuilder:rbac:groups="",resources=namespaces,verbs=get;list;watch
+
+// pollInterval is for a Cluster that waits for an object of a kind that is not watched.
+const pollInterval = time.Second
 
 type reconciler struct {
 	Options
@@ -58,10 +63,13 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if !p.Unread {
 		failures = append(failures, r.recordStamped(ctx, cluster, p.Stamped), r.writeCondition(ctx, cluster, p.Condition()))
 	}
-	if p.Claims {
-		r.claimants.note(req.NamespacedName, p.Condition().Status != metav1.ConditionTrue)
+	if ready := p.Condition(); p.Fills {
+		r.claimants.note(req.NamespacedName, ready != nil && ready.Status != metav1.ConditionTrue)
 	} else {
 		r.claimants.forget(req.NamespacedName)
 	}
-	return ctrl.Result{}, errors.Join(failures...)
+	if err := errors.Join(failures...); err != nil || !p.Poll {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: pollInterval}, nil
 }

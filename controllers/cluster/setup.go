@@ -21,18 +21,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
+	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
 	"github.com/cluster-api-ippool/ippool/internal/template/slicestore"
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/template/topology"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
-// clusterIndex indexes stamped IPPools by their Cluster.
+// clusterIndex indexes stamped IPPools and IPSlices by their Cluster.
 const clusterIndex = "cluster.stamped"
 
 // Options configure the controller.
@@ -52,12 +55,14 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		Options: options, client: client.WithFieldOwner(mgr.GetClient(), ippoolv1.FieldManager), live: mgr.GetAPIReader(),
 		recorder: mgr.GetEventRecorder(ippoolv1.FieldManager), claimants: claimants{waiting: map[client.ObjectKey]bool{}},
 	}
-	err := mgr.GetFieldIndexer().IndexField(ctx, &ippoolv1.IPPool{}, clusterIndex, func(obj client.Object) []string {
+	byCluster := func(obj client.Object) []string {
 		if !stored.IsStamped(obj) {
 			return nil
 		}
 		return []string{obj.GetLabels()[clusterv1.ClusterNameLabel]}
-	})
+	}
+	indexer := mgr.GetFieldIndexer()
+	err := cmp.Or(indexer.IndexField(ctx, &ippoolv1.IPPool{}, clusterIndex, byCluster), indexer.IndexField(ctx, &ippoolv1.IPSlice{}, clusterIndex, byCluster))
 	if err := cmp.Or(err, index.ByClusterClassRef(ctx, mgr)); err != nil {
 		return fmt.Errorf("setting up the controller of Clusters: %w", err)
 	}
@@ -65,6 +70,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 	ofTemplate := each(func(ctx context.Context, template client.Object) []ctrl.Request {
 		return append(r.waitingForSlices(), r.clustersUsing(ctx, template)...)
 	})
+	ofStamped := each(func(_ context.Context, obj client.Object) []ctrl.Request { return possibleClusters(obj) })
 	return r.watchForClaims(ctrl.NewControllerManagedBy(mgr)).Named("cluster").WithOptions(watch.Options(r.Concurrency)).
 		For(&clusterv1.Cluster{}, builder.WithPredicates(watch.ClusterChanged)).
 		Watches(&clusterv1.Cluster{}, each(func(context.Context, client.Object) []ctrl.Request { return r.waitingForSlices() }), builder.WithPredicates(watch.OnlyDeletions)).
@@ -75,7 +81,9 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		Watches(&ippoolv1.IPPoolTemplate{}, each(func(context.Context, client.Object) []ctrl.Request { return r.waitingForSlices() }),
 			builder.WithPredicates(predicate.AnnotationChangedPredicate{})).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, each(r.clustersStamping)).
-		Watches(&ippoolv1.IPPool{}, each(func(_ context.Context, ippool client.Object) []ctrl.Request { return possibleClusters(ippool) })).
+		Watches(&ippoolv1.IPPool{}, ofStamped).
+		Watches(&ippoolv1.IPSlice{}, ofStamped).
+		WatchesRawSource(source.Func(r.watchSlices)).
 		Watches(&corev1.Namespace{}, each(r.clustersIn), builder.WithPredicates(predicate.LabelChangedPredicate{})).
 		WatchesRawSource(watch.Pools(r.Pools, func(_ context.Context, pool *provider.Pool, moved bool, q watch.Queue) {
 			for _, request := range possibleClusters(pool) {
@@ -89,6 +97,20 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		})).
 		WatchesRawSource(watch.Unclaimed(r.Inventory, func(context.Context) []ctrl.Request { return r.waitingForSlices() })).
 		Complete(r)
+}
+
+// watchSlices queues the Cluster of each IPSlice in which a reservation or another slice has come or gone.
+func (r *reconciler) watchSlices(ctx context.Context, q watch.Queue) error {
+	return r.Inventory.Subscribe(ctx, func(cause metav1.Object, changed iprange.Set) {
+		switch cause.(type) {
+		case *ippoolv1.IPReservation, *ippoolv1.IPSlice:
+			for h := range r.Inventory.All().In(changed) {
+				if h.Use == network.Slice {
+					q.Add(ctrl.Request{NamespacedName: client.ObjectKey{Namespace: h.Namespace, Name: h.Cluster}})
+				}
+			}
+		}
+	})
 }
 
 // readabilityChanged reports whether a template's annotations have become readable, or have ceased to be.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -23,6 +24,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
+	"github.com/cluster-api-ippool/ippool/internal/template/fill"
 	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
 	"github.com/cluster-api-ippool/ippool/internal/template/topology"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
@@ -52,13 +54,17 @@ func Setup(mgr ctrl.Manager, reader lookup.Reader, scope stored.Scope) error {
 	beside := watch.Delayed(func(ctx context.Context, obj client.Object) []ctrl.Request {
 		return r.templatesIn(ctx, obj.GetNamespace())
 	})
+	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	return ctrl.NewControllerManagedBy(mgr).Named("ipaddressclaimtemplate").WithOptions(watch.Options(1)).
 		For(&ippoolv1.IPAddressClaimTemplate{}).
 		Watches(&clusterv1.ClusterClass{}, beside).
 		Watches(&clusterv1.Cluster{}, watch.Delayed(func(ctx context.Context, obj client.Object) []ctrl.Request {
 			return append(r.templatesIn(ctx, obj.GetNamespace()), r.templatesIn(ctx, obj.(*clusterv1.Cluster).GetClassKey().Namespace)...)
 		}), builder.WithPredicates(predicate.Or(predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}))).
-		Watches(&ippoolv1.IPPool{}, beside, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		// A template may get in the way of another, and a tenant's pool is in another namespace.
+		Watches(&ippoolv1.IPAddressClaimTemplate{}, beside, specChanged).
+		Watches(&ippoolv1.IPPoolTemplate{}, beside, specChanged).
+		Watches(&ippoolv1.IPPool{}, watch.Delayed(func(ctx context.Context, _ client.Object) []ctrl.Request { return r.templatesIn(ctx, "") }), specChanged).
 		Watches(&apiextensionsv1.CustomResourceDefinition{}, beside).
 		WatchesRawSource(watch.Pools(r.Pools, func(ctx context.Context, pool *provider.Pool, moved bool, q watch.Queue) {
 			if moved {
@@ -94,17 +100,20 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 	clustersGauge.WithLabelValues(req.Namespace, req.Name, "served").Set(float64(served))
-	clustersGauge.WithLabelValues(req.Namespace, req.Name, "waiting").Set(float64(waiting))
+	clustersGauge.WithLabelValues(req.Namespace, req.Name, "waiting").Set(float64(len(waiting)))
 
-	problem := r.check(ctx, before, classes)
+	problem := r.check(ctx, before, classes, waiting)
 	if err := message.UnlessProblem(problem); err != nil {
 		return ctrl.Result{}, err
 	}
 	ready := message.ReadyUnless(problem)
+	if problem == nil {
+		ready.Message = r.PoolScopeWarning(ctx, before)
+	}
 	after := before.DeepCopy()
 	ready.Type, ready.ObservedGeneration = ippoolv1.ReadyCondition, before.Generation
 	meta.SetStatusCondition(&after.Status.Conditions, ready)
-	after.Status.ObservedGeneration, after.Status.Clusters = before.Generation, ippoolv1.ClusterCounts{Served: &served, Waiting: &waiting}
+	after.Status.ObservedGeneration, after.Status.Clusters = before.Generation, ippoolv1.ClusterCounts{Served: &served, Waiting: new(int32(len(waiting)))} //nolint:gosec // No API server holds 2^31 Clusters.
 	if equality.Semantic.DeepEqual(before.Status, after.Status) {
 		return ctrl.Result{}, nil
 	}
@@ -137,24 +146,37 @@ func (r *reconciler) writeOwners(ctx context.Context, before *claims.Template) (
 }
 
 // check returns what keeps every Cluster of a class, or every Cluster at all, from being served.
-func (r *reconciler) check(ctx context.Context, t *claims.Template, classes []clusterv1.ClusterClass) error {
+func (r *reconciler) check(ctx context.Context, t *claims.Template, classes []clusterv1.ClusterClass, waiting []*clusterv1.Cluster) error {
 	if errs := claims.Validate(t); len(errs) > 0 {
 		return message.Problemf(ippoolv1.InvalidTemplateReason, "%.2000s.", errs.ToAggregate())
 	}
-	for i := range classes {
-		if _, err := claims.LookUp(t, &classes[i]); err != nil {
-			return err
+	source, noSource := r.PoolFor(ctx, t, t.Namespace, "")
+	var sample []string
+	if noSource == nil && len(source.Pool.Allocatable()) > 0 {
+		for ip := source.Pool.Allocatable()[0].From(); len(sample) < int(ptr.Deref(t.Spec.Count, 1)); ip = ip.Next() {
+			sample = append(sample, ip.String())
 		}
 	}
-	// Otherwise the pool depends on the Cluster.
-	if t.Spec.AllowedNamespaces == nil && !provider.NamesTemplate(t.Spec.PoolRef) {
-		_, err := r.PoolFor(ctx, t, t.Namespace, "")
+	switch err := lookup.Misfit(ctx, r.Cache, classes, fill.OfClaims(t), nil, fill.OfIPs(sample)); {
+	case err != nil, provider.NamesTemplate(t.Spec.PoolRef):
+		// Each Cluster has a pool of its own.
 		return err
+	case t.Spec.AllowedNamespaces == nil:
+		return noSource
+	}
+	lacking := sets.New[string]()
+	for _, cluster := range waiting {
+		if _, err := r.PoolFor(ctx, t, cluster.Namespace, cluster.Name); message.ReasonOf(err) == ippoolv1.PoolNotFoundReason {
+			lacking.Insert(cluster.Namespace)
+		}
+	}
+	if lacking.Len() > 0 {
+		return message.Problemf(ippoolv1.PoolNotFoundReason, "Clusters wait in %d namespaces that lack the pool. %s", lacking.Len(), r.PoolScopeWarning(ctx, t))
 	}
 	return nil
 }
 
-func (r *reconciler) count(ctx context.Context, t *claims.Template, classes []clusterv1.ClusterClass) (served, waiting int32, err error) {
+func (r *reconciler) count(ctx context.Context, t *claims.Template, classes []clusterv1.ClusterClass) (served int32, waiting []*clusterv1.Cluster, err error) {
 	seen := sets.New[types.UID]()
 	add := func(clusters []clusterv1.Cluster, class *clusterv1.ClusterClass) {
 		for i := range clusters {
@@ -162,10 +184,10 @@ func (r *reconciler) count(ctx context.Context, t *claims.Template, classes []cl
 			if keys, _ := claims.TemplatesOf(cluster, class); !slices.Contains(keys, client.ObjectKeyFromObject(t)) || seen.Has(cluster.UID) || stored.IsDeleting(cluster) {
 				continue
 			}
-			if seen.Insert(cluster.UID); claims.IsServed(cluster, t.Name) {
+			if seen.Insert(cluster.UID); stored.IsServed(cluster, t.Name) {
 				served++
-			} else {
-				waiting++
+			} else if !fill.OfClaims(t).IsRuledOut(cluster, class) {
+				waiting = append(waiting, cluster)
 			}
 		}
 	}

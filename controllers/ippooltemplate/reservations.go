@@ -33,9 +33,9 @@ func (r *reconciler) keepBooks(ctx context.Context, t *stamp.Template) error {
 		pools = slices.DeleteFunc(pools, func(pool *provider.Pool) bool { return pool.Network != t.Network() })
 		return plan.KeepBooks(plan.Carving{Template: t, Site: site, Pools: pools, Reservations: r.Inventory.ReservationsOn(t.Network())})
 	}
-	b := decide(slices.Collect(r.Pools.All()))
+	b := decide(r.Spans())
 	if b.Frees {
-		pools, err := r.Pools.FetchAll(ctx)
+		pools, err := r.FetchSpans(ctx, r.live)
 		if err != nil {
 			return err
 		}

@@ -14,7 +14,9 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/controllers/internal/watch"
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/fill"
 	"github.com/cluster-api-ippool/ippool/internal/template/lookup"
 	"github.com/cluster-api-ippool/ippool/internal/template/plan"
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
@@ -41,7 +43,10 @@ func (r *reconciler) read(ctx context.Context, template *ippoolv1.IPPoolTemplate
 	f.IPPoolTemplate = template
 	f.Parsed, _, f.Invalid = r.Parse(ctx, template)
 	f.Served, f.Waiting, err = r.users(ctx, template, classes, ippools)
-	if err := cmp.Or(err, message.UnlessProblem(f.Invalid)); err != nil || f.Invalid != nil || template.Spec.Carve == nil {
+	if f.Invalid == nil {
+		f.Misfit = r.misfit(ctx, f.Parsed)
+	}
+	if err := cmp.Or(err, message.UnlessProblem(f.Invalid), message.UnlessProblem(f.Misfit)); err != nil || f.Invalid != nil || template.Spec.Carve == nil {
 		return f, err
 	}
 	var templates ippoolv1.IPPoolTemplateList
@@ -51,7 +56,11 @@ func (r *reconciler) read(ctx context.Context, template *ippoolv1.IPPoolTemplate
 	for i := range ippools {
 		f.Own = append(f.Own, stored.SliceOf(&ippools[i])...)
 	}
-	for pool := range r.Pools.All() {
+	pools := r.Spans()
+	for _, pool := range pools {
+		if pool.GroupKind == provider.SliceKind.GroupKind && stored.TemplateOf(pool) == client.ObjectKeyFromObject(template) {
+			f.Own = append(f.Own, pool.Addresses...)
+		}
 		if pool.Network == f.Parsed.Network() {
 			f.Spanned = append(f.Spanned, pool.Addresses...)
 		}
@@ -61,9 +70,18 @@ func (r *reconciler) read(ctx context.Context, template *ippoolv1.IPPoolTemplate
 	}
 	f.Reservations = r.Inventory.ReservationsOn(f.Parsed.Network())
 	f.Own, f.Spanned = iprange.Of(f.Own...), iprange.Of(f.Spanned...)
-	taken := stamp.TakenOn(f.Parsed.Network(), r.Pools.All(), templates.Items)
+	taken := stamp.TakenOn(f.Parsed.Network(), slices.Values(pools), templates.Items)
 	f.Taken = f.Parsed.From.Without(r.Uncarved(f.Parsed.Network(), f.Parsed.From, taken))
 	return f, nil
+}
+
+func (r *reconciler) misfit(ctx context.Context, t *stamp.Template) error {
+	classes, err := lookup.ClassesNaming(ctx, r.Cache, t.IPPoolTemplate)
+	var sample fill.Values
+	if t.HasOutputs() {
+		sample = fill.OfSlice(t.Example())
+	}
+	return cmp.Or(err, lookup.Misfit(ctx, r.Cache, classes, fill.OfOutputs(t.IPPoolTemplate), t.Inputs(), sample))
 }
 
 // reportFailure shows on the template that its ledger or a reservation cannot be written.
@@ -75,7 +93,7 @@ func (r *reconciler) reportFailure(ctx context.Context, before *ippoolv1.IPPoolT
 	return r.client.Status().Patch(ctx, after, watch.LockedPatch(before))
 }
 
-// users counts the Clusters that have their pool, and returns those that do not.
+// users counts the Clusters that have their pool or their range, and returns those that do not.
 func (r *reconciler) users(ctx context.Context, template *ippoolv1.IPPoolTemplate, classes []clusterv1.ClusterClass, ippools []ippoolv1.IPPool) (served int32, waiting []plan.User, err error) {
 	stamped := make(map[types.NamespacedName]bool, len(ippools))
 	for i := range ippools {
@@ -96,9 +114,9 @@ func (r *reconciler) users(ctx context.Context, template *ippoolv1.IPPoolTemplat
 		}
 		for j := range clusters {
 			switch cluster := &clusters[j]; {
-			case stamped[client.ObjectKeyFromObject(cluster)], hasAnother(cluster):
+			case stamped[client.ObjectKeyFromObject(cluster)], hasAnother(cluster), stored.HasAnnotation(cluster, ippoolv1.RangesAnnotation(template.Name)):
 				served++
-			case cluster.DeletionTimestamp.IsZero():
+			case cluster.DeletionTimestamp.IsZero() && !topology.Skips(cluster, template.Name):
 				waiting = append(waiting, plan.User{Cluster: cluster, Class: &classes[i]})
 			}
 		}

@@ -6,12 +6,14 @@ package network
 
 import (
 	"net/netip"
+	"slices"
 
 	"go4.org/netipx"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
@@ -28,6 +30,9 @@ const (
 	Preallocation Use = "preallocation"
 	GracePeriod   Use = "grace period"
 )
+
+// Slice takes a part of a Cluster's range. Its pool is the IPSlice.
+const Slice Use = "slice"
 
 // These use an IP that none of their Cluster's claims has.
 const (
@@ -72,6 +77,12 @@ func (h Holder) IsUnclaimed() bool {
 	return h.Pool == provider.Ref{}
 }
 
+// IsKnownToProvider reports whether the provider of the holder's pool keeps the IP from other claims by itself.
+func (h Holder) IsKnownToProvider() bool {
+	_, byIPPool := h.Object.(*ippoolv1.IPPool)
+	return h.Use == Address || h.Use == Preallocation && !byIPPool
+}
+
 // Claim is a claim that asks for an IP.
 type Claim struct {
 	Pool            provider.Ref
@@ -86,7 +97,7 @@ func (h Holder) Blocks(c Claim) bool {
 		return false
 	case c.Want.Recorded:
 		// Its machine has the IP, whoever else does.
-		return h.Pool == c.Pool && (h.Use == Address || h.Use == Preallocation)
+		return h.Pool == c.Pool && h.IsKnownToProvider()
 	case c.Want.IsSet():
 		// Of two pins, the first to be served has it.
 		return !h.IsUnclaimed() && h.Use != Pin
@@ -101,7 +112,7 @@ func (h Holder) Title(pool provider.Ref, namespace string) string {
 	switch {
 	case h.Use == MachineAddress:
 		kind, name = "Machine", h.Object.GetName()
-	case h.IsUnclaimed():
+	case h.IsUnclaimed(), h.Use == Slice:
 		kind, name = clusterv1.ClusterKind, h.Cluster
 	case h.Pool != pool && h.Namespace != namespace:
 		return "a claim on another pool in another namespace"
@@ -124,7 +135,9 @@ func (h Holder) Describe(pool provider.Ref, namespace string) string {
 	case Pin:
 		return "is kept for " + title + ", which is pinned to it"
 	case Preallocation:
-		return "is preallocated to " + title + " in the pool's spec"
+		return "is preallocated to " + title
+	case Slice:
+		return "is in the range of " + title
 	case GracePeriod:
 		return "is in its reuse grace period"
 	case Endpoint:
@@ -154,6 +167,25 @@ func OfPool(pool metav1.Object, preallocated map[netip.Addr]string) (all []Holde
 		}
 	}
 	return all
+}
+
+// OfIPPool returns the holders of an IPPool's preallocations, without its pool and its network.
+func OfIPPool(ippool *ippoolv1.IPPool) (all []Holder) {
+	for _, p := range ippool.Spec.PreAllocations {
+		if ip := parse(p.Address); ip.IsValid() && !stored.DeletedForGood(ippool) {
+			all = append(all, Holder{Use: Preallocation, IP: ip, Namespace: ippool.Namespace, Claim: p.ClaimName, Object: ippool})
+		}
+	}
+	return all
+}
+
+// Preallocated returns the pin that a claim's IPPool has for it. It is not set if there is none.
+func Preallocated(ippool *ippoolv1.IPPool, claim metav1.Object) stored.Want {
+	i := slices.IndexFunc(ippool.Spec.PreAllocations, func(p ippoolv1.PreAllocation) bool { return p.ClaimName == claim.GetName() })
+	if i < 0 || ippool.Namespace != claim.GetNamespace() || stored.DeletedForGood(ippool) || stored.DeletedForGood(claim) {
+		return stored.Want{}
+	}
+	return stored.Want{IP: parse(ippool.Spec.PreAllocations[i].Address)}
 }
 
 // maxListed is far more IPs than a pool releases in one grace period. It keeps a range in a damaged annotation from using up the memory.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -22,7 +23,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
-// Inventory indexes addresses, claims, pools, Clusters and Machines by their IPs. It is safe for concurrent use.
+// Inventory indexes addresses, claims, pools, slices, Clusters and Machines by their IPs. It is safe for concurrent use.
 //
 // It keeps the objects that it is given, and works out their networks only when it is asked. So a label that changes needs no new index.
 type Inventory struct {
@@ -35,7 +36,9 @@ type Inventory struct {
 	clusters map[types.NamespacedName]*clusterv1.Cluster
 	// variables has the one that each IPAddressClaimTemplate fills, by its namespace and then its name.
 	variables map[string]map[string]string
-	// lengths has those of the prefixes that any pool hands out.
+	// slices has each IPSlice, read as a pool.
+	slices map[types.UID]*provider.Pool
+	// lengths has those of the prefixes that any pool hands out, and that any slice is made of.
 	lengths map[int]bool
 	// reservations is by network, and covers by name.
 	reservations map[string]stored.Reservations
@@ -64,8 +67,10 @@ func rank(obj metav1.Object) int {
 		return 1
 	case *provider.Pool:
 		return 2
-	default:
+	case *ippoolv1.IPPool, *ippoolv1.IPSlice:
 		return 3
+	default:
+		return 4
 	}
 }
 
@@ -78,7 +83,7 @@ type claimKey struct {
 func NewInventory(poolOf func(ref ipamv1.IPPoolReference, namespace string) *provider.Pool) *Inventory {
 	return &Inventory{
 		poolOf: poolOf, entries: btree.New(32, entry.less), claims: map[claimKey]*ipamv1.IPAddressClaim{},
-		clusters: map[types.NamespacedName]*clusterv1.Cluster{}, variables: map[string]map[string]string{}, lengths: map[int]bool{},
+		clusters: map[types.NamespacedName]*clusterv1.Cluster{}, variables: map[string]map[string]string{}, lengths: map[int]bool{}, slices: map[types.UID]*provider.Pool{},
 		reservations: map[string]stored.Reservations{}, covers: map[string]iprange.Set{},
 	}
 }
@@ -100,7 +105,9 @@ func (x *Inventory) Change(before, after metav1.Object) iprange.Set {
 	}
 	x.file(before, false)
 	x.file(after, true)
-	switch {
+	switch _, isSlice := cmp.Or(before, after).(*ippoolv1.IPSlice); {
+	case isSlice:
+		return addressesOfSlice(before).Union(addressesOfSlice(after))
 	case reach(before) != reach(after) && (before != nil && after != nil || isTemplate(cmp.Or(before, after))):
 		return iprange.Everything
 	case before != nil && after != nil && before.GetUID() == after.GetUID() && slices.Equal(had, has) && linkOf(before) == linkOf(after):
@@ -145,13 +152,21 @@ func (x *Inventory) file(obj metav1.Object, exists bool) {
 		set(x.clusters, types.NamespacedName{Namespace: obj.Namespace, Name: obj.Name}, obj, exists)
 	case *provider.Pool:
 		x.lengths[obj.AllocationPrefix] = true
+	case *ippoolv1.IPSlice:
+		set(x.slices, obj.UID, provider.ReadSlice(obj), exists)
+		for _, block := range blocksOf(obj) {
+			x.lengths[block.Bits()] = true
+		}
 	case *ippoolv1.IPAddressClaimTemplate:
 		if x.variables[obj.Namespace] == nil {
 			x.variables[obj.Namespace] = map[string]string{}
 		}
-		set(x.variables[obj.Namespace], obj.Name, strings.TrimSpace(obj.Spec.Variable), exists)
+		set(x.variables[obj.Namespace], obj.Name, indexes.ReplaceAllString(strings.TrimSpace(obj.Spec.Variable), ""), exists)
 	}
 }
+
+// indexes matches those in a variable's path. All items of a list count alike.
+var indexes = regexp.MustCompile(`\[\d+\]`)
 
 func set[K comparable, V any](table map[K]V, key K, value V, exists bool) {
 	if exists {
@@ -174,7 +189,7 @@ func (x *Inventory) On(network string) View {
 // For returns a pool on its network. It goes by this version of the pool, which may be newer than the one that it knows.
 func (x *Inventory) For(pool *provider.Pool) Pool {
 	return Pool{
-		View:        x.view(pool, func(h Holder) bool { return h.IsOn(pool.Network) }),
+		View:        x.view(pool, func(h Holder) bool { return h.IsOn(pool.Network) && !h.surrounds(pool) }),
 		Allocatable: pool.Bounds(), Withheld: stored.ExcludingOf(pool).Union(pool.Excluded), Bits: pool.AllocationPrefix,
 		Reservations: Applying(x.ReservationsOn(pool.Network), pool.Ref(), pool, pool.Bounds()),
 	}
@@ -214,7 +229,9 @@ func (x *Inventory) view(own *provider.Pool, counts func(Holder) bool) View {
 // in place of those that the inventory has. The pool's own lists are taken from this version of it.
 func (x *Inventory) Instead(pool *provider.Pool, ip netip.Addr, fresh []metav1.Object) (all []Holder) {
 	p := x.For(pool)
-	kept := slices.DeleteFunc(p.At(ip), func(h Holder) bool { return rank(h.Object) < rank(pool) || h.Pool == pool.Ref() })
+	kept := slices.DeleteFunc(p.At(ip), func(h Holder) bool {
+		return rank(h.Object) < rank(pool) || rank(h.Object) == rank(pool) && h.Pool == pool.Ref()
+	})
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	reader := newReader(x, pool)

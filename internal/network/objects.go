@@ -32,6 +32,14 @@ func ipsOf(obj metav1.Object) (ips []netip.Addr) {
 		for _, h := range OfPool(obj, obj.Preallocated) {
 			ips = append(ips, h.IP)
 		}
+	case *ippoolv1.IPPool:
+		for _, h := range OfIPPool(obj) {
+			ips = append(ips, h.IP)
+		}
+	case *ippoolv1.IPSlice:
+		for _, block := range blocksOf(obj) {
+			ips = append(ips, block.Addr())
+		}
 	case *clusterv1.Cluster:
 		for _, a := range addressesOf(obj) {
 			ips = append(ips, a.ip)
@@ -81,7 +89,9 @@ func addressesOf(cluster *clusterv1.Cluster) []clusterAddress {
 	search = func(path string, value any) {
 		switch value := value.(type) {
 		case string:
-			all = append(all, clusterAddress{ip: parse(value), use: ClusterAddress, variable: path})
+			for _, ip := range iprange.ParseAny(value).Each(ippoolv1.MaxClaimCount) {
+				all = append(all, clusterAddress{ip: ip, use: ClusterAddress, variable: path})
+			}
 		case []any:
 			for _, item := range value {
 				search(path, item)
@@ -145,6 +155,14 @@ func (r *reader) read(entries []entry) []Holder {
 			r.addInPool(h, obj.Spec.PoolRef)
 		case *provider.Pool:
 			r.addInPool(ofPoolAt(obj, e.ip), obj.Ref().PoolRef())
+		case *ippoolv1.IPPool:
+			for _, p := range obj.Spec.PreAllocations {
+				if parse(p.Address) == e.ip {
+					r.addInPool(Holder{Use: Preallocation, IP: e.ip, Namespace: obj.Namespace, Claim: p.ClaimName, Object: obj}, provider.NamedPool(obj))
+				}
+			}
+		case *ippoolv1.IPSlice:
+			r.addSlice(obj, e.ip)
 		case *clusterv1.Cluster:
 			if use, counts := r.useBy(obj, e.ip); counts {
 				r.addUnclaimed(Holder{Use: use, IP: e.ip, Namespace: obj.Namespace, Cluster: obj.Name, Object: obj})

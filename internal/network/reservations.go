@@ -29,7 +29,7 @@ func Applying(all stored.Reservations, ref provider.Ref, pool metav1.Object, all
 		return nil
 	}
 	marker, _ := stored.ReadMarker(ref.String(), pool)
-	granted, isSlice := marker.Granted.Set, stored.IsStamped(pool)
+	granted, isSlice := marker.Granted.Set, stored.IsStamped(pool) || stored.IsInSlice(pool)
 	for _, r := range all.Besides(stored.PoolDeparture(pool)) {
 		ips := r.IPs.Intersect(allocatable)
 		switch reason := r.Reason(); {

@@ -15,6 +15,9 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
+// HostnameAnnotation on a claim names the host that its IP is for.
+const HostnameAnnotation = ipamGroup + "/hostname"
+
 // NamesIPPool reports whether a claim's poolRef names an IPPool, itself or through an IPPoolTemplate.
 // It forgives letter case, spaces and a version after the group.
 // The match condition of the redirect webhook must accept at least as much.
@@ -41,9 +44,9 @@ func IPPoolName(ref ipamv1.IPPoolReference, cluster string) string {
 	return name
 }
 
-// ClusterOf returns the name of a claim's Cluster: its spec.clusterName, its label or its owner. It may have none.
+// ClusterOf returns the name of a claim's Cluster: its spec.clusterName, its labels or its owner. It may have none.
 func ClusterOf(claim metav1.Object, specClusterName string) string {
-	name := cmp.Or(specClusterName, claim.GetLabels()[clusterv1.ClusterNameLabel])
+	name := cmp.Or(specClusterName, claim.GetLabels()[clusterv1.ClusterNameLabel], claim.GetLabels()[ippoolv1.RetainedForLabel])
 	for _, owner := range claim.GetOwnerReferences() {
 		if name == "" && owner.Kind == clusterv1.ClusterKind && strings.HasPrefix(owner.APIVersion, clusterv1.GroupVersion.Group+"/") {
 			name = owner.Name

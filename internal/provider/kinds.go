@@ -63,9 +63,11 @@ func subnets(cidrs []cidr) Layout {
 type infoblox struct{}
 
 func (infoblox) Observe(pool *unstructured.Unstructured) Observation {
-	return Observation{External: true, NotReady: notReady(pool), Layout: subnets(read[struct {
+	spec := read[struct {
 		Subnets []cidr `json:"subnets"`
-	}](pool, "spec").Subnets)}
+		DNSZone string `json:"dnsZone"`
+	}](pool, "spec")
+	return Observation{External: true, KeysOnHostname: true, DNSZone: spec.DNSZone, NotReady: notReady(pool), Layout: subnets(spec.Subnets)}
 }
 
 type reference struct {

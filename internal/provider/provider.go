@@ -36,6 +36,10 @@ type Observation struct {
 	External bool
 	// KeysOnUID is true if the provider finds an allocation by its claim's UID, which a move changes.
 	KeysOnUID bool
+	// KeysOnHostname is true if it finds one by HostnameAnnotation, or else by the claim's name in whichever namespace.
+	// A hostname must end in DNSZone.
+	KeysOnHostname bool
+	DNSZone        string
 	// ClaimFinalizer is the provider's finalizer on a claim, if taking it off and deleting the address is all of a release.
 	ClaimFinalizer string
 	// ExclusionsField is the list in the spec that has what the pool never hands out, if it is known to have one.

@@ -24,3 +24,13 @@ func SliceOf(ippool metav1.Object) iprange.Set {
 	slice, _ := iprange.ParseList(ippool.GetAnnotations()[ippoolv1.SliceAnnotation])
 	return slice
 }
+
+// IsRetained reports whether an object outlives its Cluster.
+func IsRetained(obj metav1.Object) bool {
+	return obj.GetLabels()[ippoolv1.RetainedForLabel] != ""
+}
+
+// IsInSlice reports whether a Cluster's provider has made a pool inside an IPSlice.
+func IsInSlice(pool metav1.Object) bool {
+	return pool.GetLabels()[ippoolv1.InSliceLabel] != ""
+}

@@ -121,7 +121,7 @@ var _ = Describe("The Helm chart", extra, func() {
 		s.expectPolicies(0)
 		s.expectGone(deployment)
 		s.expectGone(webhooks)
-		for _, crd := range []string{"ippools.cluster.x-k8s.io", "ippooltemplates.cluster.x-k8s.io", "ipaddressclaimtemplates.cluster.x-k8s.io", "ipreservations.cluster.x-k8s.io"} {
+		for _, crd := range []string{"ippools.cluster.x-k8s.io", "ippooltemplates.cluster.x-k8s.io", "ipaddressclaimtemplates.cluster.x-k8s.io", "ipreservations.cluster.x-k8s.io", "ipslices.cluster.x-k8s.io"} {
 			Expect(get(s, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: crd}}).DeletionTimestamp).To(BeNil())
 		}
 		follow("helm install")

@@ -188,6 +188,7 @@ var _ = Describe("The release", Label("production"), func() {
 			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ippooltemplates.cluster.x-k8s.io"}},
 			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ipaddressclaimtemplates.cluster.x-k8s.io"}},
 			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ipreservations.cluster.x-k8s.io"}},
+			&apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ipslices.cluster.x-k8s.io"}},
 		}
 		for _, crd := range crds {
 			Expect(s.Delete(ctx, crd)).To(Succeed())

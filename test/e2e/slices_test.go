@@ -87,7 +87,7 @@ var _ = Describe("A slice that has moved away", Label("class"), func() {
 		f, _ := departedFleet()
 		f.launch("live")
 
-		Expect(f.kubectl("unreserve", "nodes", "10.0.0.0/24", "--yes")).To(exitWith(3, "10.0.0.10-10.0.0.17 belongs to IPPool", "live-nodes"))
+		Expect(f.kubectl("unreserve", "nodes", "10.0.0.0/24", "--yes")).To(exitWith(3, "10.0.0.10-10.0.0.17 is in the slice", "live-nodes"))
 		Expect(f.kubectl("unreserve", "nodes", departedSlice)).To(exitWith(3, "will free "+departedSlice, "Nothing was changed"))
 		Expect(f.kubectl("unreserve", "cippt/Nodes", "10.0.0.2", "-", "10.0.0.5,", "--dry-run")).To(exitWith(0, "will free 10.0.0.2-10.0.0.5"))
 		Expect(f.kubectl("unreserve", "nodes", "10.0.1.0/24", "--yes")).To(exitWith(0, "No IPReservation has any"))

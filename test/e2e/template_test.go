@@ -4,14 +4,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	apitypes "k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -19,7 +17,6 @@ import (
 	"sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	sigsyaml "sigs.k8s.io/yaml"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
@@ -218,17 +215,8 @@ var _ = DescribeTable("A provider's snippet fits that provider's CRD", Label("cl
 		objects[i].SetNamespace(s.namespace)
 		Eventually(s.Create).WithArguments(ctx, &objects[i], strict).Should(Succeed())
 	}
-
-	var class clusterv1.ClusterClass
-	if last := objects[len(objects)-1]; last.GetKind() == clusterv1.ClusterClassKind {
-		Expect(runtime.DefaultUnstructuredConverter.FromUnstructured(last.Object, &class)).To(Succeed())
-		patch := class.Spec.Patches[0].Definitions[0].JSONPatches[0]
-		value := must(sigsyaml.YAMLToJSON([]byte(strings.ReplaceAll(patch.ValueFrom.Template, "{{ .builtin.cluster.name }}", "prod"))))
-		Expect(s.Patch(ctx, &objects[0], client.RawPatch(apitypes.JSONPatchType,
-			[]byte(`[{"op":"`+patch.Op+`","path":"`+patch.Path+`","value":`+string(value)+`}]`)), strict)).To(Succeed())
-	}
-	Expect(&objects[0]).To(WithTransform((*unstructured.Unstructured).MarshalJSON, MatchRegexp(`"name":"(prod-)?nodes"`)))
-}, Entry("vSphere", "vsphere"), Entry("Metal3", "metal3"), Entry("Proxmox", "proxmox"))
+	Expect(&objects[0]).To(WithTransform((*unstructured.Unstructured).MarshalJSON, MatchRegexp(`"name":"nodes"`)))
+}, Entry("vSphere", "vsphere"), Entry("Metal3", "metal3"))
 
 var _ = Describe("A Cluster that waits for a broken template gets its pool", Serial, Label("class"), func() {
 	It("once the template's kind is installed", func() {

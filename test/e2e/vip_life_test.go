@@ -55,16 +55,6 @@ var _ = Describe("A Cluster that gets its VIP from a template", Label("vip"), fu
 		Eventually(vips).Should(ConsistOf("127.1.0.10"))
 	})
 
-	It("gets it although its class comes later", func() {
-		f := vipSite(vipRange)
-		vips := f.watchControlPlanes()
-		Expect(f.Create(ctx, f.apiTemplate())).To(Succeed())
-		f.add("prod")
-		f.createVIPClass("api", vipVariables)
-		Expect(f.awaitAddresses("prod")).To(haveVIP("127.1.0.10"))
-		Eventually(vips).Should(ConsistOf("127.1.0.10"))
-	})
-
 	It("waits for a full pool and says so, stays held whoever unpauses it, and can be deleted meanwhile", func() {
 		needsControllerManager()
 		f := vipFleet("127.1.0.10")
@@ -187,7 +177,7 @@ var _ = Describe("A Cluster that gets its VIP from a template", Label("vip"), fu
 		onlyVIP := fmt.Sprintf(`[{"name":"vip","value":%q}]`, before.Spec.ControlPlaneEndpoint.Host)
 		f.setVariables("prod", onlyVIP)
 		Expect(get(f.site, before).Spec.Topology.Variables).To(ConsistOf(before.Spec.Topology.Variables))
-		f.shell(strings.NewReplacer("NAMESPACE", f.namespace, "CLUSTER", "prod").Replace(documented("vips.md", "sh", "claimed-")), "")
+		f.shell(strings.NewReplacer("NAMESPACE", f.namespace, "CLUSTER", "prod").Replace(documented("addresses.md", "sh", "claimed-")), "")
 		f.setVariables("prod", onlyVIP)
 		Expect(get(f.site, before).Spec.Topology.Variables).To(HaveLen(1))
 		Expect(f.allocations()).To(HaveLen(2))

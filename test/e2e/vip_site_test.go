@@ -67,9 +67,10 @@ spec:
   variables:%s
   patches:
   - name: vip
+    enabledIf: "{{ if .%[5]s }}true{{ end }}"
     definitions:
     - selector: {apiVersion: controlplane.cluster.x-k8s.io/v1, kind: StandInControlPlaneTemplate, matchResources: {controlPlane: true}}
-      jsonPatches: [{op: add, path: /spec/template/spec/vip, valueFrom: {variable: %s}}]`,
+      jsonPatches: [{op: add, path: /spec/template/spec/vip, valueFrom: {variable: %[5]s}}]`,
 		f.class.Name, ippoolv1.ClaimsAnnotation, claims, variables, regexp.MustCompile(`name: (\w+)`).FindStringSubmatch(variables)[1])
 }
 
@@ -94,6 +95,12 @@ func (f fleet) classless(name, claims string) *clusterv1.Cluster {
 	cluster.Labels, cluster.Annotations = map[string]string{ippoolv1.NetworkLabel: f.namespace}, map[string]string{ippoolv1.ClaimsAnnotation: claims}
 	cluster.Spec.InfrastructureRef = clusterv1.ContractVersionedObjectReference{APIGroup: "infrastructure.cluster.x-k8s.io", Kind: "StandInCluster", Name: name}
 	return cluster
+}
+
+// createInfrastructure creates the infrastructure cluster of such a Cluster.
+func (f fleet) createInfrastructure(name, spec string) {
+	GinkgoHelper()
+	Expect(f.ApplyYAML(ctx, f.namespace, fmt.Appendf(nil, "{apiVersion: infrastructure.cluster.x-k8s.io/v1, kind: StandInCluster, metadata: {name: %s}, spec: %s}", name, spec))).To(Succeed())
 }
 
 // awaitAddresses returns a Cluster once it has its addresses.

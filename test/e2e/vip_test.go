@@ -1,11 +1,9 @@
 package e2e
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,18 +54,6 @@ var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
 		Expect(slices.Collect(maps.Values(claims))).NotTo(ContainElement(t.awaitAddresses("new").Spec.ControlPlaneEndpoint.Host))
 	})
 
-	DescribeTable("fills the field that the provider's class has, as its sample says", func(provider, port string) {
-		f := emptyFleet()
-		f.ippool = "vips"
-		f.createPoolOf(vipRange, 16)
-		f.wrap()
-		Expect(f.ApplyYAML(ctx, f.namespace, must(tools.Sample("vips", provider+".yaml")))).To(Succeed())
-		f.createVIPClass("api", `
-  - {name: controlPlaneEndpoint, required: true, schema: {openAPIV3Schema: {type: object, properties: {host: {type: string}, port: {type: integer, default: 6443}}}}}`)
-		Expect(f.Create(ctx, f.clusterWith("prod", port))).To(Succeed())
-		Expect(f.awaitAddresses("prod")).To(haveVariable("controlPlaneEndpoint", fmt.Sprintf(`{"host":"127.1.0.10","port":%s}`, cmp.Or(regexp.MustCompile(`\d+`).FindString(port), "6443"))))
-	}, Entry("Proxmox", "proxmox", `[]`), Entry("Metal3", "metal3", `[{"name":"controlPlaneEndpoint","value":{"port":8443}}]`))
-
 	It("fills a list with IPv6 addresses from the Cluster's own stamped pool", func() {
 		f := emptyFleet()
 		Expect(f.Create(ctx, f.newTemplate("nodes", func(t *ippoolv1.IPPoolTemplate) {
@@ -96,6 +82,7 @@ var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
 		cluster := f.classless("prod", "api,\n  ingress,")
 		Expect(f.Create(ctx, cluster)).To(Succeed())
 		Expect(cluster).To(beHeld())
+		f.createInfrastructure("prod", "{}")
 
 		cluster = f.awaitAddresses("prod")
 		claims := must(f.allocations())
@@ -153,20 +140,23 @@ var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
 		Expect(f.allocations()).NotTo(ContainElement("127.1.0.10"))
 		f.patch(f.cluster("inside"), `{"spec":{"paused":null}}`)
 		for name, was := range before {
-			Expect(f.awaitAddresses(name).Spec).To(Equal(was.Spec), "a change of the spec could roll machines")
+			f.expectCluster(name, isFalse(ippoolv1.AddressNotUsedReason))
+			Expect(get(f.site, was).Spec).To(Equal(was.Spec), "a change of the spec could roll machines")
 		}
+		Eventually(f.allocations).Should(And(HaveLen(4), HaveKeyWithValue("inside-api", "127.1.0.10")))
 		claims := must(f.allocations())
-		Expect(claims).To(And(HaveLen(4), HaveKeyWithValue("inside-api", "127.1.0.10")))
 		Expect(vips()).To(ConsistOf("127.1.0.10", "127.1.0.200", "localhost"))
 
 		By("pinning a VIP once the pool has grown over it, and taking a variable that the operator sets as advised")
 		f.patch(f.poolObject(), `{"spec":{"addresses":["127.1.0.10-127.1.0.250"]}}`)
 		Eventually(f.allocations).Should(HaveKeyWithValue("outside-api", "127.1.0.200"))
-		f.expectCluster("inside", isTrue(ippoolv1.ReadyReason, "built without the variable ingress", "set it to "+claims["inside-ingress-0"]))
+		f.expectCluster("inside", isFalse(ippoolv1.AddressNotUsedReason, "set the variable ingress to "+claims["inside-ingress-0"], ippoolv1.SkipAnnotation))
 		f.setVariables("inside", fmt.Sprintf(`[{"name":"ingress","value":[%q]}]`, claims["inside-ingress-0"]))
 		f.expectCluster("inside", And(isTrue(ippoolv1.ReadyReason), HaveField("Message", "")))
 		f.patch(f.claimTemplate("ingress", claimSpec{}), `{"spec":{"count":2}}`)
 		f.expectCluster("inside", isTrue(ippoolv1.ReadyReason, "a list of its own", "1 of 2"))
+		f.annotate(f.cluster("named"), ippoolv1.SkipAnnotation, "ingress")
+		f.expectCluster("named", isTrue(ippoolv1.ReadyReason))
 	})
 
 	It("lets a Cluster change to a class without its variable", func() {
@@ -208,12 +198,34 @@ var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
 	It("serves the Clusters of other namespaces that it allows, from their own pools", func() {
 		f := vipFleet(vipRange)
 		tenant := f.tenant()
+		Expect(tenant.Create(ctx, tenant.cluster("prod"))).To(MatchError(mention("spec.allowedNamespaces", tenant.namespace)))
+		advice := []string{"each Cluster's own namespace", "GlobalInClusterIPPool"}
+		Expect(f.warningsOf(func(s site) { s.patch(f.apiTemplate(), `{"spec":{"allowedNamespaces":{}}}`) })).To(ConsistOf(mention(advice...)))
+		tenant.add("prod")
+		tenant.expectCluster("prod", isFalse(ippoolv1.PoolNotFoundReason))
+		Eventually(stored(f.site, f.apiTemplate())).Should(haveCondition(ready, isFalse(ippoolv1.PoolNotFoundReason, advice...)))
+
 		tenant.createPoolOf("127.2.0.10-127.2.0.19", 16)
 		tenant.wrap()
-		Expect(tenant.Create(ctx, tenant.cluster("prod"))).To(MatchError(mention("spec.allowedNamespaces", tenant.namespace)))
-		f.patch(f.apiTemplate(), `{"spec":{"allowedNamespaces":{}}}`)
-		tenant.add("prod")
 		Expect(tenant.awaitAddresses("prod")).To(haveVIP("127.2.0.10"))
+		Eventually(stored(f.site, f.apiTemplate())).Should(haveCondition(ready, isTrue(ippoolv1.ReadyReason, advice...)))
+	})
+
+	It("serves them all from one cluster-scoped pool, as the docs say", Serial, func() {
+		needsControllerManager()
+		f := emptyFleet()
+		f.pool.Kind = global
+		f.createPoolOf(vipRange, 16)
+		DeferCleanup(func() { Eventually(f.Delete).WithArguments(ctx, f.poolObject()).Should(Succeed()) })
+		Expect(f.createWithWarnings(f.claimTemplate("api", claimSpec{PoolRef: f.pool, Variable: "vip", AllowedNamespaces: &metav1.LabelSelector{}}))).To(BeEmpty())
+		f.createVIPClass("api", vipVariables)
+		for _, ip := range []string{"127.1.0.10", "127.1.0.11"} {
+			tenant := f.tenant()
+			tenant.add("prod")
+			Expect(tenant.awaitAddresses("prod")).To(haveAddresses("api", ip))
+			// Every later move would copy the pool.
+			DeferCleanup(tenant.remove, tenant.cluster("prod"))
+		}
 	})
 
 	It("can be written only by somebody who could make its claims", func() {
@@ -242,9 +254,7 @@ var _ = Describe("An IPAddressClaimTemplate", Label("vip"), func() {
 		for claims, fix := range map[string]string{"api; list": "is no name", "list": "of type array", "api, twin": "both set spec.controlPlaneEndpoint"} {
 			Expect(f.ApplyYAML(ctx, f.namespace, f.vipClass(claims, vipVariables))).To(MatchError(mention(ippoolv1.ClaimsAnnotation, fix)))
 		}
-		for claims, fix := range map[string]string{"apu": "does not exist", "list": "without a class"} {
-			Expect(f.Create(ctx, f.classless("prod", claims))).To(MatchError(mention(ippoolv1.ClaimsAnnotation, fix)))
-		}
+		Expect(f.Create(ctx, f.classless("prod", "list"))).To(MatchError(mention(ippoolv1.ClaimsAnnotation, "without a class")))
 		Expect(f.Create(ctx, f.claimTemplate("ingress", claimSpec{Variable: "ingress", Count: count}))).To(Succeed())
 		Expect(f.warningsOf(func(s site) { s.annotate(f.classObject(), ippoolv1.ClaimsAnnotation, "api, ingress, later") })).To(
 			ContainElements(mention("ingress", "is optional", "Make it required"), mention("later", "not found")))

@@ -54,27 +54,27 @@ $(CLUSTER_API_DIR)/components.yaml: | $(KUSTOMIZE) $(CLUSTER_API_DIR)/manager
 $(IN_CLUSTER_DIR)/components.yaml: | $(KUSTOMIZE) $(IN_CLUSTER_DIR)/manager
 	$(call render,$(IN_CLUSTER),sigs.k8s.io/cluster-api-ipam-provider-in-cluster,config/default)
 
-# The CRDs that the snippets in config/samples/providers are checked against.
+# The CRDs and the class that the snippets in config/samples are checked against.
 VSPHERE := sigs.k8s.io/cluster-api-provider-vsphere@v1.16.1
 METAL3 := github.com/metal3-io/cluster-api-provider-metal3@v1.13.2
 PROXMOX := github.com/ionos-cloud/cluster-api-provider-proxmox@v0.9.0
 PROVIDER_CRDS := $(CACHE)/provider-crds-$(firstword $(shell echo $(VSPHERE) $(METAL3) $(PROXMOX) | cksum))
 
-# $(call copy-crd,module,directory,resource)
-define copy-crd
-@echo "==> Fetching a CRD of $(1)"
-@mkdir -p $(@D) && cd $(@D) && go mod download $(1) && cat "$$(go env GOMODCACHE)/$(1)/$(2)/infrastructure.cluster.x-k8s.io_$(3).yaml" > $@
+# $(call copy-file,module,path)
+define copy-file
+@echo "==> Fetching a manifest of $(1)"
+@mkdir -p $(@D) && cd $(@D) && go mod download $(1) && cat "$$(go env GOMODCACHE)/$(1)/$(2)" > $@
 endef
 
 $(PROVIDER_CRDS)/vsphere.yaml:
-	$(call copy-crd,$(VSPHERE),config/default/crd/bases,vspheremachinetemplates)
+	$(call copy-file,$(VSPHERE),config/default/crd/bases/infrastructure.cluster.x-k8s.io_vspheremachinetemplates.yaml)
 $(PROVIDER_CRDS)/metal3.yaml:
-	$(call copy-crd,$(METAL3),config/crd/bases,metal3datatemplates)
-$(PROVIDER_CRDS)/proxmox.yaml:
-	$(call copy-crd,$(PROXMOX),config/crd/bases,proxmoxmachinetemplates)
+	$(call copy-file,$(METAL3),config/crd/bases/infrastructure.cluster.x-k8s.io_metal3datatemplates.yaml)
+$(PROVIDER_CRDS)/proxmox-class.yaml:
+	$(call copy-file,$(PROXMOX),templates/cluster-class.yaml)
 
 .PHONY: provider-crds
-provider-crds: $(addprefix $(PROVIDER_CRDS)/,vsphere.yaml metal3.yaml proxmox.yaml)
+provider-crds: $(addprefix $(PROVIDER_CRDS)/,vsphere.yaml metal3.yaml proxmox-class.yaml)
 
 # Kubernetes binaries: the user's, else conda-forge's, else setup-envtest's (which lack kube-controller-manager).
 ifneq ($(KUBEBUILDER_ASSETS),)

@@ -136,11 +136,28 @@ spec:
                 type: object
               count:
                 description: count gives each Cluster that many claims, and the variable
-                  a list. Raising it appends, and lowering it releases nothing.
+                  a list. Raising it appends, and lowering it releases nothing that
+                  a Cluster has been given.
                 format: int32
                 maximum: 64
                 minimum: 1
                 type: integer
+              metadata:
+                description: metadata is given to new claims.
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: annotations are put on each claim.
+                    maxProperties: 64
+                    type: object
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: labels are put on each claim.
+                    maxProperties: 64
+                    type: object
+                type: object
               poolRef:
                 description: |-
                   poolRef is whatever a claim in the Cluster's namespace may name: an IPPool, an IPPoolTemplate or a provider's pool.
@@ -175,6 +192,13 @@ spec:
                 - kind
                 - name
                 type: object
+              reclaimPolicy:
+                description: reclaimPolicy Retain keeps a Cluster's claims for the
+                  next Cluster of that name. The default is Delete.
+                enum:
+                - Delete
+                - Retain
+                type: string
               variable:
                 description: variable names the topology variable that gets the IP,
                   or a field of one, such as controlPlaneEndpoint.host.

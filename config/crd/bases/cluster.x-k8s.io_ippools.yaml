@@ -102,6 +102,35 @@ spec:
                 description: paused stops the concrete pool from allocating and releasing
                   addresses, and readies it for a move.
                 type: boolean
+              preAllocations:
+                description: preAllocations keep IPs for claims in this namespace
+                  that do not exist yet. Each works as a pin on that claim would.
+                items:
+                  description: PreAllocation is one IP for one claim.
+                  properties:
+                    address:
+                      description: address is the IP.
+                      maxLength: 64
+                      minLength: 1
+                      type: string
+                    claimName:
+                      description: claimName is the name that the claim will have.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the name of a claim, in lower case and without
+                          spaces or a namespace
+                        rule: self.matches('^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$')
+                  required:
+                  - address
+                  - claimName
+                  type: object
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-map-keys:
+                - claimName
+                x-kubernetes-list-type: map
               providerRef:
                 description: |-
                   providerRef names the concrete pool: the provider's object that allocates the addresses.

@@ -56,8 +56,8 @@ spec:
     name: v1beta1
     schema:
       openAPIV3Schema:
-        description: IPPoolTemplate gives each Cluster of a ClusterClass a concrete
-          pool and an IPPool of its own.
+        description: IPPoolTemplate gives each Cluster of a ClusterClass a pool of
+          its own, or a range in its variables.
         properties:
           apiVersion:
             description: |-
@@ -128,8 +128,8 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               carve:
-                description: carve gives each Cluster a slice of its own as the pool's
-                  spec.addresses.
+                description: carve gives each Cluster a slice of its own, as the pool's
+                  spec.addresses or in the outputs.
                 properties:
                   addressCount:
                     description: addressCount is the number of addresses that each
@@ -235,7 +235,8 @@ spec:
                 - addressCount
                 type: object
               metadata:
-                description: metadata is given to both stamped objects.
+                description: metadata is given to the pool and its IPPool, or to the
+                  IPSlice.
                 properties:
                   labels:
                     additionalProperties:
@@ -244,6 +245,36 @@ spec:
                     maxProperties: 64
                     type: object
                 type: object
+              outputs:
+                description: outputs write each Cluster's slice into its topology
+                  variables, in place of a pool.
+                items:
+                  description: Output puts one fact about a slice into a variable.
+                  properties:
+                    value:
+                      description: value is what the variable gets.
+                      enum:
+                      - Ranges
+                      - First
+                      - Last
+                      - CIDR
+                      - Gateway
+                      - Prefix
+                      type: string
+                    variable:
+                      description: variable is a topology variable, or a part of one,
+                        such as ipv4Config.addresses or lb.ranges[0].start.
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                  required:
+                  - value
+                  - variable
+                  type: object
+                maxItems: 16
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
               provider:
                 description: provider describes the concrete pool that each Cluster
                   gets.
@@ -279,6 +310,13 @@ spec:
                 - message: 'the group and kind are immutable: create another template'
                   rule: self.apiVersion.split('/')[0] == oldSelf.apiVersion.split('/')[0]
                     && self.kind == oldSelf.kind
+              reclaimPolicy:
+                description: reclaimPolicy Retain keeps a Cluster's pool or slice
+                  for the next Cluster of that name. The default is Delete.
+                enum:
+                - Delete
+                - Retain
+                type: string
               variables:
                 description: variables put the values of a Cluster's topology variables
                   into the pool's spec.
@@ -304,13 +342,18 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
-            required:
-            - provider
             type: object
             x-kubernetes-validations:
             - fieldPath: .carve
               message: 'carve cannot be added or removed: create another template'
               rule: has(self.carve) == has(oldSelf.carve)
+            - message: give either provider, for a pool, or outputs, for a range in
+                the Cluster's variables
+              rule: has(self.provider) != has(self.outputs)
+            - fieldPath: .outputs
+              message: 'outputs cannot take the place of provider, nor provider theirs:
+                create another template'
+              rule: has(self.outputs) == has(oldSelf.outputs)
           status:
             description: status is the observed state of the IPPoolTemplate.
             minProperties: 1

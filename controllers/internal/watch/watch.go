@@ -121,12 +121,12 @@ func OnChange[R comparable](changed func(ctx context.Context, before, after clie
 	}
 }
 
-// Unclaimed queues requests after CountDelay whenever a Cluster, a Machine or a reservation may have taken or freed an IP.
+// Unclaimed queues requests after CountDelay whenever a Cluster, a Machine, a slice or a reservation may have taken or freed an IP.
 func Unclaimed(inventory *observe.Inventory, requests func(context.Context) []ctrl.Request) source.Source {
 	return source.Func(func(ctx context.Context, q Queue) error {
 		return inventory.Subscribe(ctx, func(cause metav1.Object, _ iprange.Set) {
 			switch cause.(type) {
-			case *clusterv1.Cluster, *clusterv1.Machine, *ippoolv1.IPAddressClaimTemplate, *ippoolv1.IPReservation:
+			case *clusterv1.Cluster, *clusterv1.Machine, *ippoolv1.IPAddressClaimTemplate, *ippoolv1.IPReservation, *ippoolv1.IPSlice:
 				for _, request := range requests(ctx) {
 					q.AddAfter(request, CountDelay)
 				}

@@ -13,11 +13,12 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/test/objects"
 	"github.com/cluster-api-ippool/ippool/test/objects/listed"
 )
 
-func sideOf(objects ...graph.Object) Side {
-	return Side{Snapshot: &observe.Snapshot{Catalog: provider.FixedCatalog(nil, nil)}, Graph: graph.New(objects)}
+func sideOf(all ...graph.Object) Side {
+	return Side{Snapshot: &observe.Snapshot{Catalog: provider.FixedCatalog(nil, nil), Inventory: objects.Inventory(nil)}, Graph: graph.New(all)}
 }
 
 func with(o graph.Object, change func(*graph.Object)) graph.Object {

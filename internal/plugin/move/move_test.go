@@ -16,12 +16,13 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/test/objects"
 	"github.com/cluster-api-ippool/ippool/test/objects/listed"
 )
 
-func sideOf(objects graph.Objects, pools ...observe.Sighting) check.Side {
+func sideOf(all graph.Objects, pools ...observe.Sighting) check.Side {
 	side := check.Side{
-		Snapshot: &observe.Snapshot{Catalog: provider.FixedCatalog(nil, nil), Pools: pools}, Graph: graph.New(objects),
+		Snapshot: &observe.Snapshot{Catalog: provider.FixedCatalog(nil, nil), Pools: pools, Inventory: objects.Inventory(nil)}, Graph: graph.New(all),
 		Webhooks: []admissionv1.MutatingWebhook{{}},
 	}
 	side.Namespaces = side.Graph.Namespaces()

@@ -50,7 +50,11 @@ func (s Step) Edit() objectmeta.Edit {
 	case Unpause, EndHold:
 		return objectmeta.Edit{Annotations: objectmeta.Changes{clusterv1.PausedAnnotation: nil}}
 	default:
-		return disarm(s.Object)
+		edit := disarm(s.Object)
+		if s.OnTarget {
+			edit.Annotations[clusterctlv1.DeleteForMoveAnnotation] = new(ippoolv1.RemovedCopy)
+		}
+		return edit
 	}
 }
 

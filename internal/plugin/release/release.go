@@ -14,7 +14,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
-	"github.com/cluster-api-ippool/ippool/internal/template/claims"
 	"github.com/cluster-api-ippool/ippool/internal/template/topology"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
@@ -26,9 +25,10 @@ func Unmark(obj metav1.Object) objectmeta.Edit {
 	kept := []string{
 		ippoolv1.NetworkLabel, ippoolv1.AddressAnnotation, ippoolv1.AllowMoveAnnotation, ippoolv1.AllowUpdateAnnotation, ippoolv1.RedirectedFromAnnotation,
 		ippoolv1.ClaimsAnnotation, ippoolv1.ClaimedAnnotation, ippoolv1.ClaimTemplateLabel,
+		ippoolv1.SkipAnnotation, ippoolv1.RetainedForLabel, ippoolv1.InSliceLabel,
 	}
 	// Unpaused, the Cluster would be built with its placeholders.
-	if claims.IsHeld(obj) {
+	if stored.IsHeld(obj) {
 		kept = append(kept, ippoolv1.HeldAnnotation, clusterv1.PausedAnnotation)
 	}
 	isOurs := func(key string) bool {
@@ -84,8 +84,10 @@ type KeptField struct {
 // KeptFields returns those of a Cluster, in order.
 func KeptFields(cluster *clusterv1.Cluster) (fields []KeptField) {
 	for _, entry := range stored.ClaimedBy(cluster) {
-		if path := topology.ParsePath(entry.Variable); path != nil && path.IsSet(cluster) {
-			fields = append(fields, KeptField{"variable " + entry.Variable, path.JSON(cluster)})
+		for _, variable := range entry.Variables() {
+			if path := topology.ParsePath(variable); path != nil && path.IsSet(cluster) {
+				fields = append(fields, KeptField{"variable " + variable, path.JSON(cluster)})
+			}
 		}
 		if endpoint := cluster.Spec.ControlPlaneEndpoint; entry.Endpoint {
 			fields = append(fields, KeptField{"spec.controlPlaneEndpoint", fmt.Sprintf(`{"host":%q,"port":%d}`, endpoint.Host, endpoint.Port)})

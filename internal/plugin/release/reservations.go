@@ -41,7 +41,7 @@ func Unreserve(reservations stored.Reservations, ranges iprange.Set, pools []*pr
 func CheckSlices(template types.NamespacedName, ranges iprange.Set, pools []*provider.Pool) error {
 	for _, pool := range pools {
 		if live := pool.Addresses.Intersect(ranges); len(live) > 0 && stored.TemplateOf(pool) == template {
-			return fmt.Errorf("%s belongs to IPPool %s/%s, and is freed when its Cluster is deleted: leave it out of the range", message.List(live.Strings()), pool.GetNamespace(), pool.GetName())
+			return fmt.Errorf("%s is in the slice %s/%s, and is freed when its Cluster is deleted: leave it out of the range", message.List(live.Strings()), pool.GetNamespace(), pool.GetName())
 		}
 	}
 	return nil

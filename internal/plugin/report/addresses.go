@@ -28,6 +28,8 @@ const (
 	Reserved  AddressState = "reserved"
 	MovedAway AddressState = "moved away"
 	InUse     AddressState = "in use"
+	// InSlice is for the addresses of a Cluster's range.
+	InSlice AddressState = "in slice"
 )
 
 // TakenIP is an IP that a pool does not hand to a new claim, or a range of them that an IPReservation has.
@@ -95,6 +97,8 @@ func rowOf(h network.Holder, hasLeft bool) TakenIP {
 		row.State, row.Owner = InUse, "Machine/"+h.Object.GetName()
 	case h.IsUnclaimed():
 		row.State, row.Owner = InUse, "Cluster/"+h.Cluster
+	case h.Use == network.Slice:
+		row.State, row.Owner = InSlice, "Cluster/"+h.Cluster
 	case h.Use == network.Preallocation:
 		row.Claim = h.Claim
 	case h.Use == network.Address && h.Claimant == nil && stored.MovedFrom(h.Object) != "":

@@ -134,7 +134,7 @@ func (s Site) templateSide(t *stamp.Template, other types.UID) (side Side, uncar
 	}
 	for _, pool := range s.Pools {
 		slice := pool.Addresses.Intersect(t.From)
-		if pool.Network != t.Network() || len(slice) == 0 {
+		if pool.Network != t.Network() || len(slice) == 0 || stored.IsInSlice(pool) {
 			continue
 		}
 		marker, _ := stored.ReadMarker(pool.Ref().String(), pool)

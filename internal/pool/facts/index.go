@@ -82,7 +82,11 @@ func NewIndex(f Facts) *Index {
 	for i := range f.Claims {
 		claim := &f.Claims[i]
 		ns := x.add(claim.Namespace)
-		ns.Claims = append(ns.Claims, Binding{Claim: claim, Address: ns.bound[claim.Name], Want: stored.WantOf(pool, claim)})
+		b := Binding{Claim: claim, Address: ns.bound[claim.Name], Want: stored.WantOf(pool, claim)}
+		for j := 0; j < len(f.IPPools) && b.Address == nil && !b.Want.IsSet(); j++ {
+			b.Want = network.Preallocated(f.IPPools[j].IPPool, claim)
+		}
+		ns.Claims = append(ns.Claims, b)
 	}
 	if ns := x.byName[f.Ref.Namespace]; ns != nil {
 		ns.Clusters = make([]Cluster, 0, len(f.Clusters))

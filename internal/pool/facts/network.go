@@ -31,10 +31,15 @@ func (x *Index) OnNetwork() network.Pool {
 			}
 		}
 		for i := range own {
-			own[i].Pool, own[i].Bits, own[i].Network = x.Ref, x.Pool.Bits, x.Pool.Network
 			if own[i].Use == network.Preallocation {
 				own[i].Namespace = x.Ref.Namespace
 			}
+		}
+		for _, ippool := range x.IPPools {
+			own = append(own, network.OfIPPool(ippool.IPPool)...)
+		}
+		for i := range own {
+			own[i].Pool, own[i].Bits, own[i].Network = x.Ref, x.Pool.Bits, x.Pool.Network
 		}
 		x.onNetwork = &network.Pool{
 			View: network.ViewOf(append(own, x.Others...)), Allocatable: x.Pool.Allocatable, Withheld: stored.ExcludingOf(x.Pool), Bits: x.Pool.Bits,
@@ -86,13 +91,14 @@ func (x *Index) PassedOver() iprange.Set {
 	}
 	// Most pools have nothing but their addresses, and need no search.
 	if len(x.Others)+len(x.Applying) == 0 && !stored.HasAnnotation(x.Pool, ippoolv1.ReleasedAnnotation) &&
+		!slices.ContainsFunc(x.IPPools, func(p IPPool) bool { return len(p.Spec.PreAllocations) > 0 }) &&
 		!slices.ContainsFunc(x.Namespaces, func(ns *Namespace) bool { return slices.ContainsFunc(ns.Claims, waits) }) {
 		return nil
 	}
 	pool := x.OnNetwork()
 	known, unknown := iprange.Set{}, x.Applying.IPs()
 	for h := range pool.In(iprange.Everything) {
-		if h.Pool == x.Ref && (h.Use == network.Address || h.Use == network.Preallocation) {
+		if h.Pool == x.Ref && h.IsKnownToProvider() {
 			known = append(known, h.Range())
 		} else {
 			unknown = append(unknown, h.Range())

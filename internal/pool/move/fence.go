@@ -35,10 +35,11 @@ func FencePool(ref provider.Ref, old, pool metav1.Object) objectmeta.Edit {
 	return e.Done()
 }
 
-// KeepHold keeps the pause on a pool that a move holds. It is for a writer who cannot mean to override the hold.
+// KeepHold puts the manager's pause on a held pool in place of another that is lifted. A hold shares a pause that was there before it,
+// and whoever lifts that, as a sync does if it is not in Git, cannot mean to override the hold.
 func KeepHold(ref provider.Ref, old, pool metav1.Object) objectmeta.Edit {
 	e := objectmeta.For(pool)
-	if dropped(old, pool, clusterv1.PausedAnnotation) {
+	if dropped(old, pool, clusterv1.PausedAnnotation) && !stored.PausedByUs(old) {
 		was, _ := stored.ReadMarker(ref.String(), old)
 		e.Annotations.Share(clusterv1.PausedAnnotation, was.HoldsPool())
 	}

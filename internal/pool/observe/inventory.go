@@ -21,6 +21,7 @@ import (
 )
 
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=ipslices,verbs=get;list;watch
 
 // Inventory is a network.Inventory that follows the manager's caches, in every replica.
 type Inventory struct {
@@ -37,6 +38,7 @@ func WatchInventory(ctx context.Context, informers cache.Informers, pools *provi
 	x := &Inventory{Inventory: network.NewInventory(pools.Find), pools: pools}
 	for _, obj := range []client.Object{
 		&ipamv1.IPAddress{}, &ipamv1.IPAddressClaim{}, &clusterv1.Cluster{}, &clusterv1.Machine{}, &ippoolv1.IPAddressClaimTemplate{}, &ippoolv1.IPReservation{},
+		&ippoolv1.IPPool{}, &ippoolv1.IPSlice{},
 	} {
 		informer, err := informers.GetInformer(ctx, obj, cache.BlockUntilSynced(false))
 		if err != nil {

@@ -119,6 +119,7 @@ func (s *Snapshot) takeStock(ctx context.Context, from *snapshotStore) error {
 	for kind, list := range map[string]client.ObjectList{
 		"IPAddresses": &ipamv1.IPAddressList{}, "IPAddressClaims": &ipamv1.IPAddressClaimList{}, "Clusters": &clusterv1.ClusterList{},
 		"Machines": &clusterv1.MachineList{}, "IPAddressClaimTemplates": &ippoolv1.IPAddressClaimTemplateList{}, "IPReservations": &ippoolv1.IPReservationList{},
+		"IPPools": &ippoolv1.IPPoolList{}, "IPSlices": &ippoolv1.IPSliceList{},
 	} {
 		err := from.List(ctx, list, metav1.NamespaceAll, "")
 		if apierrors.IsForbidden(err) {
@@ -167,10 +168,15 @@ func (s *Snapshot) named(ctx context.Context, from *snapshotStore, namespace str
 	}), nil
 }
 
-// Spanned returns the addresses of all pools on a network, in whichever namespaces could be read.
+// Spans returns all pools and IPSlices, in whichever namespaces could be read.
+func (s *Snapshot) Spans() []*provider.Pool {
+	return slices.Concat(s.AllPools, s.Inventory.Slices())
+}
+
+// Spanned returns the addresses of all of those on a network.
 func (s *Snapshot) Spanned(network string) iprange.Set {
 	var all iprange.Set
-	for _, pool := range s.AllPools {
+	for _, pool := range s.Spans() {
 		if pool.Network == network {
 			all = append(all, pool.Addresses...)
 		}

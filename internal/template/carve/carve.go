@@ -23,13 +23,48 @@ func Usable(from iprange.Set, l provider.Layout) iprange.Set {
 	return from.Without(l.Excluded).Without(l.Addresses).Without(iprange.Single(l.Gateway))
 }
 
+// Shape is what a slice must look like.
+type Shape int
+
+// The shapes.
+const (
+	// Runs is one run if there is room for that, and otherwise several.
+	Runs Shape = iota
+	OneRun
+	// Block is a CIDR. Its size is a power of two.
+	Block
+)
+
+// pieces returns the parts of a set that a slice of one piece may begin with.
+func (s Shape) pieces(set iprange.Set) (pieces []iprange.Set) {
+	for i, r := range set {
+		if s != Block {
+			pieces = append(pieces, set[i:i+1])
+			continue
+		}
+		for _, block := range r.Prefixes() {
+			pieces = append(pieces, iprange.Set{netipx.RangeOfPrefix(block)})
+		}
+	}
+	return pieces
+}
+
+// inOnePiece returns the lowest slice of one piece in a set, or nothing.
+func (s Shape) inOnePiece(set iprange.Set, count int64) iprange.Set {
+	for _, piece := range s.pieces(set) {
+		if piece.Count() >= count {
+			return first(piece, count)
+		}
+	}
+	return nil
+}
+
 // Slice returns count of the free addresses for a pool with that layout, or nothing if no subnet has as many.
-// It takes the lowest run that is long enough, and makes a slice of several runs only if there is none.
-// free must be a part of what Usable returns, for the slice to lie in the right subnet.
-func Slice(free iprange.Set, l provider.Layout, count int64) iprange.Set {
+// It takes the lowest that are in one piece. free must be a part of what Usable returns, for the slice to lie in the right subnet.
+func (s Shape) Slice(free iprange.Set, l provider.Layout, count int64) iprange.Set {
 	free = Usable(free, l)
 	// Past this check any whole subnet will do, so the search ends at the first, however many there are.
-	if len(free) == 0 || hostsOf(SubnetOf(free[0].From(), l.Prefix), l.Prefix).Count() < count {
+	if len(free) == 0 || s.inOnePiece(hostsOf(SubnetOf(free[0].From(), l.Prefix), l.Prefix), count) == nil {
 		return nil
 	}
 	var hosts, gathered, scattered iprange.Set
@@ -42,10 +77,10 @@ func Slice(free iprange.Set, l provider.Layout, count int64) iprange.Set {
 				hosts = hostsOf(subnet, l.Prefix)
 			}
 			run := hosts.Intersect(iprange.Set{netipx.IPRangeFrom(from, r.To())})
-			if run.Count() >= count {
-				return first(run, count)
+			if slice := s.inOnePiece(run, count); slice != nil {
+				return slice
 			}
-			if scattered == nil {
+			if scattered == nil && s == Runs {
 				if gathered, size = append(gathered, run...), size+run.Count(); size >= count {
 					scattered = first(gathered, count)
 				}

@@ -41,7 +41,7 @@ func TestCarve(t *testing.T) {
 		"a prefix that is too long for IPv4 gives none": {free: "10.0.0.0/24", prefix: 64, count: 1},
 	} {
 		gateway, _ := netip.ParseAddr(c.gateway)
-		got := Slice(set(c.free), provider.Layout{Gateway: gateway, Prefix: c.prefix, Addresses: set(c.has)}, c.count)
+		got := Runs.Slice(set(c.free), provider.Layout{Gateway: gateway, Prefix: c.prefix, Addresses: set(c.has)}, c.count)
 		NewWithT(t).Expect(got.String()).To(Equal(c.want), rule)
 	}
 }
@@ -63,7 +63,7 @@ func TestCarvingAgreesWithCountingAddressesOneByOne(t *testing.T) {
 		hostBits, count := rapid.IntRange(1, 8).Draw(t, "host bits"), rapid.Int64Range(1, 40).Draw(t, "count")
 		layout, size := provider.Layout{Prefix: ip(0).BitLen() - hostBits}, 1<<hostBits
 
-		slice := Slice(free, layout, count)
+		slice := Runs.Slice(free, layout, count)
 
 		var total, most int64
 		room, used := map[int]int64{}, map[int]bool{}

@@ -10,9 +10,18 @@ import (
 )
 
 // CountSlices returns how many slices of a size can be carved from free addresses, each within one subnet.
-func CountSlices(free iprange.Set, prefix int, size int64) int64 {
+func (s Shape) CountSlices(free iprange.Set, prefix int, size int64) int64 {
 	sum, partial := new(big.Int), map[netipx.IPRange]iprange.Set{}
-	fitting := func(hosts iprange.Set) *big.Int { return new(big.Int).Div(hosts.Size(), big.NewInt(size)) }
+	fitting := func(hosts iprange.Set) *big.Int {
+		pieces, count := []iprange.Set{hosts}, new(big.Int)
+		if s != Runs {
+			pieces = s.pieces(hosts)
+		}
+		for _, piece := range pieces {
+			count.Add(count, new(big.Int).Div(piece.Size(), big.NewInt(size)))
+		}
+		return count
+	}
 	for _, r := range free {
 		first, last := SubnetOf(r.From(), prefix), SubnetOf(r.To(), prefix)
 		if !first.IsValid() {

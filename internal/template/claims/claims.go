@@ -10,6 +10,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/fill"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
@@ -17,9 +18,9 @@ import (
 // Claim is an IPAddressClaim that has one of the ClaimNames.
 type Claim struct {
 	Name string
-	// Ours is true if it was made for this Cluster from this template.
-	Ours     bool
-	Deleting bool
+	// Ours is true if it is for this Cluster and this template. Retained is true if it outlives the Cluster, and so is never deleted.
+	Ours, Retained bool
+	Deleting       bool
 	// Pinned is true if it has a pin, and OnOtherPool if new claims go to another pool than its own.
 	Pinned, OnOtherPool bool
 	// IP is invalid until the claim is bound, and Pin unless it asks for an IP or remembers one.
@@ -28,12 +29,18 @@ type Claim struct {
 
 // Facts is what is known about one template of one Cluster.
 type Facts struct {
-	Cluster  *clusterv1.Cluster
+	Cluster *clusterv1.Cluster
+	// Class is nil if the Cluster has none.
+	Class    *clusterv1.ClusterClass
 	Template *Template
 	// Claims are in the order of ClaimNames.
 	Claims []Claim
-	// Allocatable has the IPs that the template's pool is known to hand out.
-	Allocatable iprange.Set
+	// Inherited has the IPs of the Cluster's claims from templates that it no longer names.
+	Inherited []netip.Addr
+	// Served is the endpoint that the infrastructure cluster or the control plane has, if the Cluster has none.
+	Served clusterv1.APIEndpoint
+	// Pinnable has the IPs of the template's pool that a claim can ask for.
+	Pinnable iprange.Set
 	// Serves is true if that pool is wrapped and not paused. While a move or a restore brings claims, it is paused.
 	Serves bool
 }
@@ -75,6 +82,7 @@ func Decide(f Facts) Plan {
 		p.Create, p.Pending, free = append(p.Create, Claim{Name: free[0], Pin: pin}), append(p.Pending, free[0]), free[1:]
 	}
 
+	p.Problem = f.checkRanges(p.values)
 	for _, ip := range ipsIn(p.values) {
 		i := slices.IndexFunc(f.Claims, func(c Claim) bool { return !c.Deleting && cmp.Or(c.IP, c.Pin) == ip })
 		switch {
@@ -85,20 +93,27 @@ func Decide(f Facts) Plan {
 			} else {
 				p.Pending = append(p.Pending, claim.Name)
 			}
-		case slices.Contains(entry.IPs, ip) && (!f.Serves || !f.Allocatable.Contains(ip) || stored.AnnotatedForMove(f.Cluster)):
+		case slices.Contains(f.Inherited, ip):
+			p.claimed = append(p.claimed, ip)
+		case slices.Contains(entry.IPs, ip) && (!f.Serves || !f.Pinnable.Contains(ip) || stored.AnnotatedForMove(f.Cluster)):
 			p.Problem, missing = cmp.Or(p.Problem, f.claimMissing(ip, free)), true
-		case f.Allocatable.Contains(ip):
+		case f.Pinnable.Contains(ip):
 			create(ip)
 		}
 	}
 
 	if host := ipsIn([]string{f.Cluster.Spec.ControlPlaneEndpoint.Host}); served && slices.ContainsFunc(spare, func(c Claim) bool { return slices.Contains(host, c.IP) }) {
 		p.Problem = message.Problemf(ippoolv1.AddressChangedReason, "The Cluster's spec.controlPlaneEndpoint has %s, and its variable now has %s. Set the old IP in the variable again.", host[0], message.List(p.values))
+	} else if has := ipsIn(p.values); served && !isList(f.Template) && len(has) > 0 && len(spare) > 0 && spare[0].IP.IsValid() && !stored.IsHeld(f.Cluster) {
+		p.Problem = f.addressChanged(has[0], spare[0])
 	}
 
 	// A list of the Cluster's own is left as it is, since whoever applies it would shorten it again.
 	for lacking := countOf(f.Template) - len(p.values); lacking > 0 && !p.given && p.Problem == nil; lacking-- {
-		i := slices.IndexFunc(spare, func(c Claim) bool { return c.IP.IsValid() || !c.Pin.IsValid() && !c.OnOtherPool })
+		i := slices.IndexFunc(spare, func(c Claim) bool { return c.Retained })
+		if i < 0 {
+			i = slices.IndexFunc(spare, func(c Claim) bool { return c.IP.IsValid() || !c.Pin.IsValid() && !c.OnOtherPool })
+		}
 		if i < 0 {
 			create(netip.Addr{})
 			continue
@@ -113,7 +128,7 @@ func Decide(f Facts) Plan {
 
 	for _, claim := range spare {
 		// A claim that a move has brought looks unbound for a moment, and may be the one that is missing.
-		if IsHeld(f.Cluster) || !claim.IP.IsValid() && !missing {
+		if !claim.Retained && (stored.IsHeld(f.Cluster) || !claim.IP.IsValid() && !missing) {
 			p.Delete = append(p.Delete, claim.Name)
 		}
 	}
@@ -121,11 +136,15 @@ func Decide(f Facts) Plan {
 }
 
 // values returns the addresses that the Cluster has. They need not be IPs.
-func (f Facts) values() []string {
-	values := valuesOf(pathOf(f.Template), f.Cluster)
-	if host := f.Cluster.Spec.ControlPlaneEndpoint.Host; len(values) == 0 && f.Template.Spec.ControlPlaneEndpoint != nil && host != "" {
+func (f Facts) values() (values []string) {
+	fields := fill.OfClaims(f.Template).Fields
+	hasVariable := len(fields) > 0 && f.Cluster.Spec.Topology.IsDefined()
+	if hasVariable {
+		values = fields[0].Own(f.Cluster, f.Class)
+	}
+	if host := cmp.Or(f.Cluster.Spec.ControlPlaneEndpoint.Host, f.Served.Host); len(values) == 0 && f.Template.Spec.ControlPlaneEndpoint != nil && host != "" {
 		// A variable beside an endpoint that is a DNS name is for the VIP behind that name.
-		if len(ipsIn([]string{host})) > 0 || !f.hasVariable() {
+		if len(ipsIn([]string{host})) > 0 || !hasVariable {
 			return []string{host}
 		}
 	}
@@ -135,8 +154,15 @@ func (f Facts) values() []string {
 	return values
 }
 
-func (f Facts) hasVariable() bool {
-	return pathOf(f.Template) != nil && f.Cluster.Spec.Topology.IsDefined()
+// checkRanges refuses a range that reaches into the pool, and is too long to be claimed IP by IP.
+func (f Facts) checkRanges(values []string) *message.Problem {
+	for _, value := range values {
+		if ips := iprange.ParseAny(value); ips.Count() > ippoolv1.MaxClaimCount && ips.Overlaps(f.Pinnable) {
+			return message.Problemf(ippoolv1.InvalidVariableReason, "The Cluster has the range %s, and a template claims at most %d IPs. "+
+				"Shorten it, or fill this variable from an IPPoolTemplate with outputs.", ips, ippoolv1.MaxClaimCount)
+		}
+	}
+	return nil
 }
 
 // sortClaims returns our claims that can stand for an address, and the names that no claim has.
@@ -150,10 +176,13 @@ func (f Facts) sortClaims() (ours []Claim, free []string) {
 	return ours, free
 }
 
+// ipsIn returns the IPs in some values, and in those of their ranges that could be claimed.
 func ipsIn(values []string) (ips []netip.Addr) {
 	for _, value := range values {
-		if ip, err := iprange.ParseIP(value); err == nil && !slices.Contains(ips, ip) {
-			ips = append(ips, ip)
+		for _, ip := range iprange.ParseAny(value).Each(ippoolv1.MaxClaimCount) {
+			if !slices.Contains(ips, ip) {
+				ips = append(ips, ip)
+			}
 		}
 	}
 	return ips
@@ -161,7 +190,7 @@ func ipsIn(values []string) (ips []netip.Addr) {
 
 func (f Facts) claimMissing(ip netip.Addr, free []string) *message.Problem {
 	advice := "the same IP is claimed again once the pool is wrapped and not paused."
-	if !f.Allocatable.Contains(ip) && len(free) > 0 {
+	if !f.Pinnable.Contains(ip) && len(free) > 0 {
 		advice = fmt.Sprintf("create a claim named %s on the pool that has this IP, with the annotation %s=%s. The template's pool does not have it.", free[0], ippoolv1.AddressAnnotation, ip)
 	}
 	return message.Problemf(ippoolv1.ClaimMissingReason, "The Cluster has %s from a claim that is not here, or has no address. If a move or a restore is under way, finish it. Otherwise %s", ip, advice)
@@ -172,13 +201,21 @@ func (f Facts) noNameLeft(ip netip.Addr) *message.Problem {
 	switch claim := f.Claims[0]; {
 	case isList(f.Template):
 		return message.Problemf(ippoolv1.NameConflictReason, "All %d names for its claims are taken. Delete the claims whose IPs nothing uses, or shorten the list.", ippoolv1.MaxClaimCount)
-	case claim.Deleting, claim.Ours && (IsHeld(f.Cluster) || !claim.IP.IsValid()):
+	case claim.Deleting, claim.Ours && !claim.Retained && (stored.IsHeld(f.Cluster) || !claim.IP.IsValid()):
 		return message.Problemf(ippoolv1.WaitingForAddressReason, "Claim %s must go before another of that name can be made.", claim.Name)
 	case claim.Ours:
-		return message.Problemf(ippoolv1.AddressChangedReason, "The Cluster now has %s, and its claim has %s. Set the old IP again. "+
-			"Or, once nothing uses the old IP, have the new one claimed with: kubectl delete ipaddressclaims.ipam.cluster.x-k8s.io %s -n %s", ip, claim.IP, claim.Name, f.Cluster.Namespace)
+		return f.addressChanged(ip, claim)
 	default:
 		return message.Problemf(ippoolv1.NameConflictReason, "Claim %s was not made for this Cluster. If it is a deleted Cluster's, it goes by itself. "+
 			"Otherwise give the Cluster or the template another name.", claim.Name)
 	}
+}
+
+func (f Facts) addressChanged(ip netip.Addr, claim Claim) *message.Problem {
+	old := "another"
+	if has := cmp.Or(claim.IP, claim.Pin); has.IsValid() {
+		old = has.String()
+	}
+	return message.Problemf(ippoolv1.AddressChangedReason, "The Cluster now has %s, and its claim has %s. Set the old IP again. "+
+		"Or, once nothing uses the old IP, have the new one claimed with: kubectl delete ipaddressclaims.ipam.cluster.x-k8s.io %s -n %s", ip, old, claim.Name, f.Cluster.Namespace)
 }

@@ -35,7 +35,7 @@ func (s Source) ExplainWait(cluster *clusterv1.Cluster, names []string) error {
 		ready = ptr.Deref(meta.FindStatusCondition(s.IPPool.Status.Conditions, ippoolv1.ReadyCondition), ready)
 	}
 	switch {
-	case s.Pool.Cluster == cluster.Name && IsHeld(cluster):
+	case s.Pool.Cluster == cluster.Name && stored.IsHeld(cluster):
 		return wait(ippoolv1.InvalidTemplateReason, "%s pauses with this Cluster, which is paused until it has its addresses. Take them from a pool that names another Cluster or none.", title)
 	case stored.IsPaused(s.Pool):
 		return wait(ippoolv1.WaitingForAddressReason, "%s is paused. Their events say how to resume.", title)

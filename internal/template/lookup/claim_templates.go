@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,18 +24,31 @@ import (
 
 // ClaimTemplate reads a template that a Cluster names. If the Cluster cannot use it, the error is a *message.Problem.
 func ClaimTemplate(ctx context.Context, from client.Reader, key client.ObjectKey, cluster *clusterv1.Cluster, class *clusterv1.ClusterClass) (*claims.Template, error) {
-	t, namespace := &claims.Template{}, &corev1.Namespace{}
+	t := &claims.Template{}
 	if err := from.Get(ctx, key, t); apierrors.IsNotFound(err) {
 		return nil, message.Problemf(ippoolv1.TemplateNotFoundReason, "It does not exist in namespace %s. Create it, or correct the annotation %s.", key.Namespace, ippoolv1.ClaimsAnnotation)
 	} else if err != nil {
 		return nil, err
 	}
-	if key.Namespace != cluster.Namespace {
-		if err := from.Get(ctx, client.ObjectKey{Name: cluster.Namespace}, namespace); client.IgnoreNotFound(err) != nil {
-			return nil, err
-		}
+	if err := CheckNamespace(ctx, from, t, t.Spec.AllowedNamespaces, cluster.Namespace); err != nil {
+		return t, err
 	}
-	return t, claims.CheckUse(t, cluster, class, namespace.Labels)
+	return t, claims.CheckUse(t, cluster, class)
+}
+
+// CheckNamespace returns a *message.Problem unless a template's allowedNamespaces let the Clusters of a namespace use it.
+func CheckNamespace(ctx context.Context, from client.Reader, template client.Object, allowed *metav1.LabelSelector, namespace string) error {
+	if namespace == template.GetNamespace() {
+		return nil
+	}
+	ns := &corev1.Namespace{}
+	if err := from.Get(ctx, client.ObjectKey{Name: namespace}, ns, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if selector, err := metav1.LabelSelectorAsSelector(allowed); err != nil || !selector.Matches(labels.Set(ns.Labels)) {
+		return message.Problemf(ippoolv1.NamespaceNotAllowedReason, "Its spec.allowedNamespaces does not select namespace %s. Ask its owner to allow that.", namespace)
+	}
+	return nil
 }
 
 // ClassOf returns a Cluster's class, or nil if it has none or that does not exist. It must not be modified.
@@ -48,14 +63,17 @@ func ClassOf(ctx context.Context, from client.Reader, cluster *clusterv1.Cluster
 	return class, nil
 }
 
-// ClassesNaming returns the classes that list a template, in order. They must not be modified.
-func ClassesNaming(ctx context.Context, from client.Reader, t *claims.Template) ([]clusterv1.ClusterClass, error) {
+// ClassesNaming returns the classes that list a template of either kind, in order. They must not be modified.
+func ClassesNaming(ctx context.Context, from client.Reader, template client.Object) ([]clusterv1.ClusterClass, error) {
 	var classes clusterv1.ClusterClassList
-	err := from.List(ctx, &classes, client.InNamespace(t.Namespace), client.UnsafeDisableDeepCopy)
+	err := from.List(ctx, &classes, client.InNamespace(template.GetNamespace()), client.UnsafeDisableDeepCopy)
 	slices.SortFunc(classes.Items, func(a, b clusterv1.ClusterClass) int { return cmp.Compare(a.Name, b.Name) })
 	return slices.DeleteFunc(classes.Items, func(class clusterv1.ClusterClass) bool {
-		names, _ := topology.ClaimTemplates(&class)
-		return !slices.Contains(names, t.Name)
+		names, _ := topology.PoolTemplates(&class)
+		if _, forClaims := template.(*claims.Template); forClaims {
+			names, _ = topology.ClaimTemplates(&class)
+		}
+		return !slices.Contains(names, template.GetName())
 	}), err
 }
 

@@ -2,14 +2,15 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/index"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,6 +40,9 @@ func (r Reader) Parse(ctx context.Context, template *ippoolv1.IPPoolTemplate) (*
 	if len(invalid) > 0 {
 		return nil, provider.Kind{}, message.Problemf(ippoolv1.InvalidTemplateReason, "%.2000s.", invalid.ToAggregate())
 	}
+	if t.HasOutputs() {
+		return t, provider.SliceKind, nil
+	}
 	kind, err := r.Catalog.NamespacedPool(ctx, template.Spec.Provider.GroupKind())
 	if refErr, ok := errors.AsType[*provider.RefError](err); ok {
 		return nil, kind, message.Problemf(reasonOfKind(refErr), "spec.provider.%v.", refErr)
@@ -53,17 +57,22 @@ func reasonOfKind(err *provider.RefError) string {
 	return ippoolv1.InvalidTemplateReason
 }
 
-// Allows reports whether the Clusters of a namespace may use a template.
-func (r Reader) Allows(ctx context.Context, template *ippoolv1.IPPoolTemplate, namespace string) (bool, error) {
-	if namespace == template.Namespace || template.Spec.AllowedNamespaces == nil {
-		return namespace == template.Namespace, nil
+// Spans returns all pools and IPSlices.
+func (r Reader) Spans() []*provider.Pool {
+	return slices.AppendSeq(r.Inventory.Slices(), r.Pools.All())
+}
+
+// FetchSpans reads them from the API server.
+func (r Reader) FetchSpans(ctx context.Context, live client.Reader) ([]*provider.Pool, error) {
+	var list ippoolv1.IPSliceList
+	pools, err := r.Pools.FetchAll(ctx)
+	if err := cmp.Or(err, live.List(ctx, &list)); err != nil {
+		return nil, fmt.Errorf("looking for the addresses that are taken: %w", err)
 	}
-	ns := &corev1.Namespace{}
-	if err := r.Cache.Get(ctx, client.ObjectKey{Name: namespace}, ns, client.UnsafeDisableDeepCopy); err != nil {
-		return false, client.IgnoreNotFound(err)
+	for i := range list.Items {
+		pools = append(pools, provider.ReadSlice(&list.Items[i]))
 	}
-	selector, err := metav1.LabelSelectorAsSelector(template.Spec.AllowedNamespaces)
-	return err == nil && selector.Matches(labels.Set(ns.Labels)), nil
+	return pools, nil
 }
 
 // PoolFor follows a template's poolRef as the redirect would for a claim of the Cluster. What is missing is a *message.Problem.
@@ -103,6 +112,16 @@ func (r Reader) PoolFor(ctx context.Context, t *claims.Template, namespace, clus
 	return source, err
 }
 
+// PoolScopeWarning tells the author of a template for other namespaces that each needs a pool of that name. It may return nothing.
+func (r Reader) PoolScopeWarning(ctx context.Context, t *claims.Template) string {
+	ref := t.Spec.PoolRef
+	if kind, _, _ := r.Catalog.Lookup(ctx, provider.RefTo(ref).GroupKind()); t.Spec.AllowedNamespaces == nil || kind.ClusterScoped || provider.NamesTemplate(ref) {
+		return ""
+	}
+	return fmt.Sprintf("spec.poolRef names %s %s in each Cluster's own namespace, and not in this one. Create it in each, "+
+		"or name a cluster-scoped pool such as a GlobalInClusterIPPool.", ref.Kind, ref.Name)
+}
+
 // ClustersOf returns a class's Clusters, which belong to the cache. It needs Cluster API's index of Clusters by class.
 func (r Reader) ClustersOf(ctx context.Context, class client.Object) ([]clusterv1.Cluster, error) {
 	var clusters clusterv1.ClusterList
@@ -110,10 +129,10 @@ func (r Reader) ClustersOf(ctx context.Context, class client.Object) ([]clusterv
 	return clusters.Items, err
 }
 
-// OutlivesCluster reports whether the pool was stamped for a Cluster that is gone. Its name is for the next Cluster's pool.
+// OutlivesCluster reports whether the pool was stamped for a Cluster that is gone, and is not retained. Its name is for the next Cluster's pool.
 func OutlivesCluster(ctx context.Context, from client.Reader, pool metav1.Object) bool {
 	owner, cluster := objectmeta.ClusterOwner(pool), &clusterv1.Cluster{}
-	if !stored.IsStamped(pool) {
+	if !stored.IsStamped(pool) || stored.IsRetained(pool) {
 		return false
 	}
 	err := from.Get(ctx, client.ObjectKey{Namespace: pool.GetNamespace(), Name: pool.GetLabels()[clusterv1.ClusterNameLabel]}, cluster, client.UnsafeDisableDeepCopy)

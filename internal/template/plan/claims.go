@@ -2,12 +2,9 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"net/netip"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
@@ -15,7 +12,6 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
-	"github.com/cluster-api-ippool/ippool/internal/util/message"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
@@ -28,8 +24,14 @@ type Claims struct {
 	// Source is where new claims go, unless NoSource says why there is no such pool.
 	Source   claims.Source
 	NoSource error
+	// Queue is that of the pool, if the Cluster is held.
+	Queue claims.Queue
 	// Existing are the claims that have one of the ClaimNames, in that order.
 	Existing []BoundClaim
+	// Inherited and Served are as claims.Facts has them, unless NotServed says why the endpoint cannot be known yet.
+	Inherited []netip.Addr
+	Served    clusterv1.APIEndpoint
+	NotServed error
 }
 
 // BoundClaim is a claim and the IP in its address, which is invalid if it has none.
@@ -38,18 +40,30 @@ type BoundClaim struct {
 	IP netip.Addr
 }
 
+// isStandalone reports whether somebody else has made the claim, for nothing in particular.
+func (c BoundClaim) isStandalone() bool {
+	return c.Labels[ippoolv1.ClaimTemplateLabel] == "" && len(c.OwnerReferences) == 0
+}
+
+// claiming is one template that a Cluster can be served from, and what has been decided for it.
+type claiming struct {
+	Claims
+	facts claims.Facts
+	plan  claims.Plan
+}
+
 // read returns what package claims decides by.
-func (c Claims) read(cluster *clusterv1.Cluster) claims.Facts {
-	f, pool := claims.Facts{Cluster: cluster, Template: c.Template}, c.Source.Pool
-	if c.NoSource == nil {
-		f.Allocatable, f.Serves = pool.Allocatable(), pool.Wrapped && !stored.IsPaused(pool)
+func (c Claims) read(cluster *clusterv1.Cluster, class *clusterv1.ClusterClass) claims.Facts {
+	f, pool := claims.Facts{Cluster: cluster, Class: class, Template: c.Template, Inherited: c.Inherited, Served: c.Served}, c.Source.Pool
+	if c.NoSource == nil && pool.CanBeSteered() {
+		f.Pinnable, f.Serves = pool.Allocatable(), pool.Wrapped && !stored.IsPaused(pool)
 	}
 	for _, claim := range c.Existing {
 		on := provider.RefTo(claim.Spec.PoolRef).String()
 		seen := claims.Claim{
-			Name: claim.Name, Ours: claim.Labels[ippoolv1.ClaimTemplateLabel] == c.Name, Deleting: stored.IsDeleting(claim),
+			Name: claim.Name, Ours: claim.Labels[ippoolv1.ClaimTemplateLabel] == c.Name || claim.isStandalone(), Retained: stored.IsRetained(claim) || claim.isStandalone(),
 			IP: claim.IP, Pin: stored.WantOf(on, claim).IP, Pinned: stored.HasAnnotation(claim, ippoolv1.AddressAnnotation),
-			OnOtherPool: pool != nil && on != pool.Ref().String(),
+			Deleting: stored.IsDeleting(claim), OnOtherPool: pool != nil && on != pool.Ref().String(),
 		}
 		// A restore drops a claim's owner, or leaves it with the UID that its Cluster had before.
 		owner, named := objectmeta.ClusterOwner(claim), provider.ClusterOf(claim, claim.Spec.ClusterName)
@@ -61,167 +75,73 @@ func (c Claims) read(cluster *clusterv1.Cluster) claims.Facts {
 	return f
 }
 
-func (c Claims) named(name string) *ipamv1.IPAddressClaim {
-	return c.Existing[slices.IndexFunc(c.Existing, func(claim BoundClaim) bool { return claim.Name == name })].IPAddressClaim
+func (c Claims) named(name string) BoundClaim {
+	return c.Existing[slices.IndexFunc(c.Existing, func(claim BoundClaim) bool { return claim.Name == name })]
 }
 
-// claiming is one template that a Cluster can be served from, and what has been decided for it.
-type claiming struct {
-	Claims
-	facts claims.Facts
-	plan  claims.Plan
-}
-
-var errHeld = message.Problemf(ippoolv1.WaitingForAddressReason, "The Cluster is held until it has its addresses.")
-
-// addClaims takes a Cluster's addresses a step further: hold, claim, fill.
-func (p *Plan) addClaims(f Facts) {
-	cluster, isHeld := f.Cluster, claims.IsHeld(f.Cluster)
-	keys, err := claims.TemplatesOf(cluster, f.Class)
-	if p.waitFor(err) || len(keys) == 0 && !isHeld {
-		return
+func (p *Plan) offerClaims(f Facts) (offers []offer) {
+	all, need := make([]claiming, len(f.Claims)), map[provider.Ref]int{}
+	for i, c := range f.Claims {
+		all[i] = claiming{Claims: c, facts: c.read(f.Cluster, f.Class)}
+		if all[i].plan = claims.Decide(all[i].facts); c.NoSource == nil {
+			need[c.Source.Pool.Ref()] += claims.Need(all[i].facts, all[i].plan)
+		}
 	}
-	p.Wanted, p.Claims = true, true
-	first := len(p.Steps)
-	usable := p.usable(f)
-	var templates []*claims.Template
-	for _, c := range usable {
-		templates = append(templates, c.Template)
-	}
-	if p.waitFor(claims.CheckTogether(templates)) {
-		return
-	}
-	// A Cluster that came before its class, or while the manager was down, has passed admission without a hold.
-	if f.Class != nil && len(p.Steps) == first && !isHeld && claims.IsNew(cluster) && claims.LacksVariable(cluster, templates) {
-		after := cluster.DeepCopy()
-		claims.Hold(after, f.Class, templates)
-		p.Steps = append(p.Steps, Step{Writes: patchCluster(cluster, after), Wait: errHeld})
-		return
-	}
-
-	var served []claiming
-	for _, c := range usable {
-		d := claiming{Claims: c, facts: c.read(cluster)}
-		d.plan = claims.Decide(d.facts)
-		step := Step{Wait: c.NoSource}
+	isPending := slices.ContainsFunc(all, func(c claiming) bool { return len(c.plan.Pending) > 0 })
+	for _, c := range all {
+		o := offer{Step: Step{Wait: cmp.Or(c.NoSource, c.NotServed)}}
+		if pool := c.Source.Pool; o.Wait == nil && isPending && !c.Queue.Lets(need[pool.Ref()]) {
+			c.plan = claims.Yield(c.facts, pool.Ref().Title())
+		}
 		// Without its pool, nobody can tell whether an IP that the Cluster came with needs a claim.
-		if c.NoSource == nil || len(d.plan.Pending) == 0 && claims.IsServed(cluster, c.Name) {
-			step, served = d.claim(), append(served, d)
+		if o.Wait == nil || len(c.plan.Pending) == 0 && stored.IsServed(f.Cluster, c.Name) {
+			o = c.offer()
 		}
-		step.Subject = ippoolv1.IPAddressClaimTemplateKind + " " + c.Name
-		p.Steps = append(p.Steps, step)
+		o.Subject, p.Poll = ippoolv1.IPAddressClaimTemplateKind+" "+c.Name, p.Poll || c.NotServed != nil
+		offers = append(offers, o)
 	}
-	// A spare claim that outlasted the hold would stay for good.
-	unfinished := slices.ContainsFunc(p.Steps[first:], func(s Step) bool { return s.Wait != nil || len(s.Writes) > 0 })
-	if !isHeld || !unfinished && !claims.IsPausedByOthers(cluster) {
-		p.fill(cluster, served)
-	} else if len(p.Steps) > first && p.Condition().Status == metav1.ConditionTrue {
-		p.waitFor(errHeld)
-	}
+	return offers
 }
 
-// usable returns the templates that the Cluster can be served from now, and waits for the others.
-func (p *Plan) usable(f Facts) (usable []Claims) {
-	for _, c := range f.Claims {
-		problem := c.Unusable
-		if claims.IsPausedByOthers(f.Cluster) {
-			problem = message.Problemf(ippoolv1.PausedByClusterReason, "The Cluster is paused. It gets its addresses once it is unpaused.")
-		}
-		switch {
-		case problem == nil:
-			usable = append(usable, c)
-		case message.IsProblem(problem) && claims.IsServed(f.Cluster, c.Name) && !claims.IsHeld(f.Cluster):
-			// Addresses that a Cluster has do not depend on their template.
-		default:
-			p.Steps = append(p.Steps, Step{Subject: ippoolv1.IPAddressClaimTemplateKind + " " + c.Name, Wait: problem})
-		}
-	}
-	return usable
-}
-
-// claim makes and deletes one template's claims.
-func (c claiming) claim() (step Step) {
+// offer makes and deletes one template's claims.
+func (c claiming) offer() offer {
+	o, cluster := offer{template: c.Template}, c.facts.Cluster
 	for _, name := range c.plan.Delete {
-		step.Writes = append(step.Writes, Write{Verb: Delete, Kind: "claim", Object: c.named(name)})
+		o.Writes = append(o.Writes, Write{Verb: Delete, Kind: "claim", Object: c.named(name).IPAddressClaim})
 	}
 	for _, claim := range c.plan.Create {
-		step.Writes = append(step.Writes, Write{Verb: Create, Kind: "claim", Object: c.newClaim(claim)})
+		o.Writes = append(o.Writes, Write{Verb: Create, Kind: "claim", Object: claims.New(c.Template, cluster, c.Source.Pool, claim)})
 	}
-	if c.plan.Problem != nil {
-		step.Wait = c.plan.Problem
-	} else if len(c.plan.Pending) > 0 {
-		step.Wait = c.Source.ExplainWait(c.facts.Cluster, c.plan.Pending)
-	}
-	return step
-}
-
-// newClaim lacks the label with the Cluster's name, since providers skip the claims of a paused Cluster.
-func (c claiming) newClaim(want claims.Claim) *ipamv1.IPAddressClaim {
-	cluster := c.facts.Cluster
-	claim := &ipamv1.IPAddressClaim{
-		ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Namespace, Name: want.Name, Labels: map[string]string{ippoolv1.ClaimTemplateLabel: c.Name}},
-		Spec:       ipamv1.IPAddressClaimSpec{PoolRef: c.Template.Spec.PoolRef},
-	}
-	if filter, ok := cluster.Labels[clusterv1.WatchLabel]; ok {
-		claim.Labels[clusterv1.WatchLabel] = filter
-	}
-	if want.Pin.IsValid() {
-		claim.Annotations = map[string]string{ippoolv1.AddressAnnotation: want.Pin.String()}
-	}
-	claim.OwnerReferences = []metav1.OwnerReference{objectmeta.OwnedBy(cluster)}
-	return claim
-}
-
-// fill gives the Cluster its addresses and ends its hold, and then gives the claims the Cluster's name.
-func (p *Plan) fill(cluster *clusterv1.Cluster, served []claiming) {
-	after := cluster.DeepCopy()
-	var events []Event
-	var links []Write
-	for _, c := range served {
-		claims.Fill(after, c.facts, c.plan)
-		subject, key := ippoolv1.IPAddressClaimTemplateKind+" "+c.Name, ippoolv1.AddressesAnnotation(c.Name)
-		if after.Annotations[key] != cluster.Annotations[key] && c.plan.IsReady() {
-			events = append(events, Event{Reason: "AddressesClaimed", Action: "Claim", Message: "The Cluster has " + after.Annotations[key] + " for " + subject, Related: c.Template})
-		}
-		p.Steps = append(p.Steps, Step{Subject: subject, Note: claims.Note(after, c.Template)})
-		for _, claim := range c.facts.Claims {
-			// A restore drops owner references, so it is done each time.
-			if claim.Ours && !claim.Deleting && claim.IP.IsValid() && !isLinked(c.named(claim.Name), cluster) {
-				links = append(links, Write{Verb: Link, Kind: "claim", Object: c.named(claim.Name)})
-			}
+	for _, seen := range c.facts.Claims {
+		switch claim := c.named(seen.Name); {
+		case !seen.Ours, seen.Deleting:
+		case claim.isStandalone():
+			// The lock keeps a second Cluster whose claim has that name from taking it too.
+			after := claim.DeepCopy()
+			objectmeta.Edit{Labels: objectmeta.Changes{ippoolv1.ClaimTemplateLabel: &c.Name, ippoolv1.RetainedForLabel: &cluster.Name}}.ApplyTo(after)
+			o.Writes = append(o.Writes, Write{Verb: Patch, Kind: "claim", Before: claim.IPAddressClaim, Object: after})
+		case seen.Retained, !seen.IP.IsValid():
+		case c.Template.Spec.ReclaimPolicy == ippoolv1.ReclaimRetain:
+			o.after = append(o.after, Write{Verb: Retain, Kind: "claim", Object: claim.IPAddressClaim})
+		// A restore drops owner references, so it is done each time.
+		case !isLinked(claim.IPAddressClaim, cluster):
+			o.after = append(o.after, Write{Verb: Link, Kind: "claim", Object: claim.IPAddressClaim})
 		}
 	}
-	var step Step
-	if claims.IsHeld(after) {
-		step.Wait = claims.EndHold(after)
+	switch {
+	case c.plan.Problem != nil:
+		o.Wait = c.plan.Problem
+	case len(c.plan.Pending) > 0:
+		o.Wait = c.Source.ExplainWait(cluster, c.plan.Pending)
+	default:
+		o.grant, o.Note = new(claims.Grant(c.facts, c.plan)), claims.Note(c.facts, c.plan)
+		return o
 	}
-	if step.Writes = patchCluster(cluster, after); step.Wait == nil && len(step.Writes) > 0 {
-		step.Writes[0].Events = events
-	}
-	if step.Wait == nil {
-		step.Writes = append(step.Writes, links...)
-	}
-	p.Steps = append(p.Steps, step)
+	o.amend = func(cluster *clusterv1.Cluster) { claims.ForgetGivenUp(cluster, c.facts) }
+	return o
 }
 
 func isLinked(claim *ipamv1.IPAddressClaim, cluster *clusterv1.Cluster) bool {
 	owner := objectmeta.ClusterOwner(claim)
 	return owner != nil && owner.UID == cluster.UID && claim.Labels[clusterv1.ClusterNameLabel] == cluster.Name
-}
-
-func patchCluster(before, after *clusterv1.Cluster) []Write {
-	if maps.Equal(before.Annotations, after.Annotations) && equality.Semantic.DeepEqual(before.Spec, after.Spec) {
-		return nil
-	}
-	return []Write{{Verb: Patch, Kind: clusterv1.ClusterKind, Before: before, Object: after}}
-}
-
-// unpauseDeleted ends the hold of a Cluster that is being deleted, since Cluster API would not finish that while it is paused.
-func unpauseDeleted(cluster *clusterv1.Cluster) []Step {
-	if !claims.IsHeld(cluster) || stored.DeletedForMove(cluster) {
-		return nil
-	}
-	after := cluster.DeepCopy()
-	claims.Unpause(after)
-	return []Step{{Writes: patchCluster(cluster, after)}}
 }

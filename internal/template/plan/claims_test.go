@@ -12,8 +12,11 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
+	"github.com/cluster-api-ippool/ippool/internal/template/fill"
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
+	"github.com/cluster-api-ippool/ippool/internal/template/topology"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
+	"github.com/cluster-api-ippool/ippool/test/objects"
 )
 
 func unserved() *fixture {
@@ -33,7 +36,7 @@ func (f *fixture) bind() *fixture {
 func TestAClusterIsHeldClaimedForFilledAndLinked(t *testing.T) {
 	g, f := NewWithT(t), unserved()
 	g.Expect(f.settle()).To(HaveExactElements("writing Cluster", "creating claim"))
-	g.Expect(claims.IsHeld(f.Cluster)).To(BeTrue())
+	g.Expect(stored.IsHeld(f.Cluster)).To(BeTrue())
 	g.Expect(f.reason()).To(Equal(ippoolv1.WaitingForAddressReason))
 
 	g.Expect(f.bind().settle()).To(HaveExactElements("writing Cluster", "linking claim"))
@@ -66,4 +69,26 @@ func TestADeletedClusterIsUnpausedUnlessItIsBeingMoved(t *testing.T) {
 	delete(f.Cluster.Annotations, clusterctlv1.DeleteForMoveAnnotation)
 	g.Expect(f.settle()).To(ConsistOf("writing Cluster"))
 	g.Expect(stored.IsPaused(f.Cluster)).To(BeFalse())
+}
+
+func TestAVIPInAnOutsideSystemsSubnetNeedsNoPin(t *testing.T) {
+	g, f := NewWithT(t), unserved()
+	f.Claims[0].Source.Pool = objects.PoolOf("InfobloxIPPool", "home", "vips", "", `{"subnets":[{"cidr":"10.0.0.0/24"}]}`)
+	topology.ParsePath("vip").Set(f.Cluster, "10.0.0.7")
+	fill.Hold(f.Cluster, nil, nil)
+	g.Expect(f.settle()).To(ConsistOf("writing Cluster"))
+	g.Expect(f.reason()).To(Equal(ippoolv1.ReadyReason))
+}
+
+func TestAClusterIsNotReadyWhileItIsBuiltWithAnotherAddressOrNone(t *testing.T) {
+	g, f := NewWithT(t), unserved()
+	f.Cluster.Spec.InfrastructureRef.Name = "built"
+	f.settle()
+	f.bind().settle()
+	g.Expect(Decide(f.Facts).Condition()).To(HaveField("Message", ContainSubstring("set the variable vip to 10.0.0.10")))
+	for value, reason := range map[string]string{"10.9.9.9": ippoolv1.AddressChangedReason, "10.0.0.10": ippoolv1.ReadyReason} {
+		topology.ParsePath("vip").Set(f.Cluster, value)
+		f.settle()
+		g.Expect(f.reason()).To(Equal(reason))
+	}
 }

@@ -24,6 +24,8 @@ type Slice struct {
 	Template *stamp.Template
 	// Find picks among the free addresses, or returns a *message.Problem. It may fit a new pool to the slice's subnet.
 	Find func(free iprange.Set, pool *unstructured.Unstructured) (iprange.Set, error)
+	// Given takes the place of Find for addresses that the Cluster has come with.
+	Given iprange.Set
 }
 
 func (s stamping) createPool() Step {
@@ -127,9 +129,23 @@ func (s stamping) identify(obj metav1.Object) {
 	maps.Copy(labels, obj.GetLabels())
 	maps.Copy(labels, identity)
 	obj.SetLabels(labels)
-	if objectmeta.ClusterOwner(obj) == nil {
+	// What a held Cluster has not been given yet goes with it.
+	isGiven := !s.Template.HasOutputs() || !stored.IsHeld(s.cluster)
+	if stored.IsRetained(obj) || isGiven && s.Template.Spec.ReclaimPolicy == ippoolv1.ReclaimRetain {
+		KeepFor(obj, s.cluster)
+	} else if objectmeta.ClusterOwner(obj) == nil {
 		obj.SetOwnerReferences(append(obj.GetOwnerReferences(), objectmeta.OwnedBy(s.cluster)))
 	}
+}
+
+// KeepFor makes an object outlive a Cluster. That is never undone.
+func KeepFor(obj metav1.Object, cluster *clusterv1.Cluster) {
+	objectmeta.Edit{Labels: objectmeta.Changes{ippoolv1.RetainedForLabel: &cluster.Name}}.ApplyTo(obj)
+	owners := slices.DeleteFunc(slices.Clone(obj.GetOwnerReferences()), func(o metav1.OwnerReference) bool { return o.Kind == clusterv1.ClusterKind })
+	if len(owners) == 0 {
+		owners = nil
+	}
+	obj.SetOwnerReferences(owners)
 }
 
 // markIPPool gives the IPPool its identity, and the list of its slice.

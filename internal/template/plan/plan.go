@@ -27,9 +27,12 @@ type Facts struct {
 	StampsPools bool
 	// Site is the token of this management cluster.
 	Site string
-	// Pools and Claims have an entry for each template that the Cluster or its class names.
+	// Pools, Ranges and Claims have an entry for each template that the Cluster or its class names.
 	Pools  []Pool
+	Ranges []Range
 	Claims []Claims
+	// Slices has the Cluster's IPSlices, whichever templates they are from.
+	Slices []OwnSlice
 	// Stamped has the IPPools that were stamped for the Cluster.
 	Stamped []ippoolv1.IPPool
 }
@@ -40,8 +43,10 @@ type Plan struct {
 	Steps []Step
 	// Stamped is the Cluster's new list of the pools that it has been given, or nothing if that is as it was.
 	Stamped string
-	// Wanted is true if the Cluster names any template, and Claims if that is one for claims.
-	Wanted, Claims bool
+	// Wanted is true if the Cluster names any template, and Fills if it has or is to get addresses from one.
+	Wanted, Fills bool
+	// Poll is true if the Cluster waits for something that no event tells of.
+	Poll bool
 	// Unread is true if the Cluster's pools were not looked at, so that its condition may still be right.
 	Unread bool
 }
@@ -70,8 +75,13 @@ const (
 	Delete Verb = "deleting"
 	// TakeOver is Patch, if the API server confirms that the Cluster is the present one of its name.
 	TakeOver Verb = "taking over"
-	// Link gives a claim its Cluster's name and its owner.
-	Link Verb = "linking"
+	// Link gives a claim its Cluster's name and its owner. Retain makes it outlive the Cluster instead.
+	Link   Verb = "linking"
+	Retain Verb = "retaining"
+	// Reserve makes the write's Reservations. It has no object.
+	Reserve Verb = "reserving"
+	// Disown takes the manager out of a Cluster's managed fields, so that they are in no conflict with a manifest.
+	Disown Verb = "disowning the fields of"
 )
 
 // Object is an object of any kind.
@@ -87,7 +97,8 @@ type Write struct {
 	// Before is set for a patch. Object is what it is to become.
 	Before, Object Object
 	// Slice, if not nil, is to be carved and appended to the addresses of Object, which is a pool.
-	Slice *Slice
+	Slice        *Slice
+	Reservations []stored.ReservationChange
 	// Events are for the Cluster, once the write is made.
 	Events []Event
 }
@@ -111,7 +122,7 @@ func Decide(f Facts) Plan {
 	if f.Class != nil && f.StampsPools {
 		p.addPools(f)
 	}
-	p.addClaims(f)
+	p.addAddresses(f)
 	p.Unread = !p.Wanted && f.Cluster.Spec.Topology.IsDefined() && (f.Class == nil || !f.StampsPools)
 	return p
 }

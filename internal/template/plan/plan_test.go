@@ -49,8 +49,10 @@ func (f *fixture) step() (writes []string) {
 	p := Decide(f.Facts)
 	for _, s := range p.Steps {
 		for _, w := range s.Writes {
-			writes = append(writes, fmt.Sprint(w.Verb, " ", w.Kind))
-			f.write(w)
+			if w.Verb != Disown {
+				writes = append(writes, fmt.Sprint(w.Verb, " ", w.Kind))
+				f.write(w)
+			}
 		}
 	}
 	if p.Stamped != "" {

@@ -12,7 +12,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
-	"github.com/cluster-api-ippool/ippool/internal/template/claims"
+	"github.com/cluster-api-ippool/ippool/internal/template/fill"
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/template/topology"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
@@ -24,8 +24,10 @@ type Pool struct {
 	// Name is the template's. Unusable says why the Cluster cannot use it, or why the rest could not be read.
 	Name     string
 	Unusable error
-	Template *stamp.Template
-	Kind     provider.Kind
+	// IsUnknown is true if the template could not be read at all.
+	IsUnknown bool
+	Template  *stamp.Template
+	Kind      provider.Kind
 	// IPPool and Concrete have the stamped name, whoever made them. Either may be nil.
 	IPPool   *ippoolv1.IPPool
 	Concrete *provider.Pool
@@ -44,7 +46,7 @@ type stamping struct {
 }
 
 func (p *Plan) addPools(f Facts) {
-	names, err := topology.PoolTemplates(f.Class)
+	names, err := topology.PoolTemplatesOf(f.Cluster, f.Class)
 	if p.waitFor(err) {
 		return
 	}
@@ -54,6 +56,9 @@ func (p *Plan) addPools(f Facts) {
 		s := stamping{Pool: pool, cluster: f.Cluster, class: f.Class, site: f.Site, name: ippoolv1.StampedName(f.Cluster.Name, pool.Name)}
 		step := s.next()
 		step.Subject = ippoolv1.IPPoolTemplateKind + " " + pool.Name
+		if pool.Template != nil {
+			step.Note = pool.Template.IgnoredOverride(f.Cluster)
+		}
 		p.Wanted, p.Steps = true, append(p.Steps, step)
 		if s.isServed() && !slices.Contains(all, s.name) {
 			all = append(all, s.name)
@@ -65,14 +70,14 @@ func (p *Plan) addPools(f Facts) {
 	for i := range f.Stamped {
 		if template := stored.TemplateOf(&f.Stamped[i]).Name; !slices.Contains(names, template) {
 			p.Steps = append(p.Steps, Step{IPPool: &f.Stamped[i], UpToDate: unknown(message.Problemf(ippoolv1.TemplateNotFoundReason,
-				"The Cluster's class no longer names IPPoolTemplate %s. The pool stays until the Cluster is deleted.", template))})
+				"The Cluster skips IPPoolTemplate %s, or its class no longer names that. The pool stays until the Cluster is deleted.", template))})
 		}
 	}
 }
 
 // next has a branch for each state that the pool and its IPPool can be seen in.
 func (s stamping) next() Step {
-	paused, unusable := claims.IsPausedByOthers(s.cluster), s.unusable()
+	paused, unusable := fill.IsPausedByOthers(s.cluster), s.unusable()
 	switch {
 	case s.IPPool != nil && s.conflict(s.IPPool, ippoolv1.IPPoolKind) != nil:
 		return Step{Wait: s.conflict(s.IPPool, ippoolv1.IPPoolKind)}
@@ -86,6 +91,8 @@ func (s stamping) next() Step {
 		return Step{Wait: message.Problemf(ippoolv1.PausedByClusterReason, "The Cluster is paused. It gets its pool once it is unpaused.")}
 	case s.Unusable == nil && s.isAwaitedPoolOfNamesake():
 		return s.takeOver()
+	case s.Unusable == nil && s.isRetainedElsewhere():
+		return Step{Wait: unusable}
 	case s.IPPool != nil && message.IsProblem(unusable):
 		// A live pool does not depend on its template.
 		return Step{Wait: readiness(s.IPPool), IPPool: s.IPPool, UpToDate: unknown(unusable)}
@@ -110,16 +117,28 @@ func (s stamping) unusable() error {
 		return s.Unusable
 	case s.IPPool != nil && s.IPPool.Spec.ProviderRef.GroupKind() != s.Kind.GroupKind:
 		return message.Problemf(ippoolv1.InvalidTemplateReason, "It now stamps %s, and a pool's kind cannot change. Give the new kind a template of another name.", s.Kind.Kind)
+	case s.isRetainedElsewhere():
+		return retainedElsewhere(s.Concrete)
 	case s.Concrete != nil:
 		return s.conflict(s.Concrete, s.Kind.Kind)
 	}
 	return nil
 }
 
+// isRetainedElsewhere reports whether the pool has outlived a Cluster of this name, and lies in a subnet that this one may not have.
+func (s stamping) isRetainedElsewhere() bool {
+	return s.Concrete != nil && stored.IsRetained(s.Concrete) && !s.wasStamped() && !s.Template.MayKeep(s.class, s.cluster, s.Concrete.Addresses)
+}
+
+func retainedElsewhere(slice *provider.Pool) error {
+	return message.Problemf(ippoolv1.NameConflictReason, "%s is retained with %s, which is not what this Cluster asks for. Ask for the same again, or free it as kubectl ippool status shows.",
+		slice.Ref().Title(), message.List(slice.Addresses.Strings()))
+}
+
 // isServed reports whether the Cluster has its IPPool, and with a stamped one its pool.
 func (s stamping) isServed() bool {
 	return s.IPPool != nil && s.conflict(s.IPPool, ippoolv1.IPPoolKind) == nil &&
-		(!stored.IsStamped(s.IPPool) || s.Concrete != nil && s.unusable() == nil && !claims.IsPausedByOthers(s.cluster))
+		(!stored.IsStamped(s.IPPool) || s.Concrete != nil && s.unusable() == nil && !fill.IsPausedByOthers(s.cluster))
 }
 
 // conflict refuses an object with the stamped name that was stamped for another Cluster.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/template/fill"
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
@@ -24,6 +26,8 @@ type TemplateFacts struct {
 	// Parsed is nil if Invalid says why nothing can be stamped.
 	Parsed  *stamp.Template
 	Invalid error
+	// Misfit says why the Clusters of a class that names it cannot be served, if that is so.
+	Misfit error
 	// Served counts the Clusters that have their pool, and Waiting has those that do not.
 	Served  int32
 	Waiting []User
@@ -48,7 +52,9 @@ func TemplateStatus(f TemplateFacts) ippoolv1.IPPoolTemplateStatus {
 		c.Type, c.ObservedGeneration = conditionType, f.Generation
 		meta.SetStatusCondition(&status.Conditions, c)
 	}
-	waiting := slices.DeleteFunc(slices.Clone(f.Waiting), func(u User) bool { return t != nil && t.WantsNoPool(u.Class, u.Cluster) })
+	waiting := slices.DeleteFunc(slices.Clone(f.Waiting), func(u User) bool {
+		return t != nil && (t.WantsNoPool(u.Class, u.Cluster) || fill.OfOutputs(f.IPPoolTemplate).IsRuledOut(u.Cluster, u.Class))
+	})
 	status.Clusters = ippoolv1.ClusterCounts{Served: &f.Served, Waiting: new(int32(len(waiting)))} //nolint:gosec // No API server holds 2^31 Clusters.
 
 	problem := f.Invalid
@@ -61,7 +67,7 @@ func TemplateStatus(f TemplateFacts) ippoolv1.IPPoolTemplateStatus {
 		}
 		set(ippoolv1.SlicesReclaimedCondition, reclaimed(f))
 	}
-	set(ippoolv1.ReadyCondition, message.ReadyUnless(problem))
+	set(ippoolv1.ReadyCondition, message.ReadyUnless(cmp.Or(f.Invalid, f.Misfit, problem)))
 	return status
 }
 
@@ -73,6 +79,9 @@ func countWithoutRoom(t *stamp.Template, taken iprange.Set, waiting []User) (noR
 		key := u.Class.Name
 		for _, v := range u.Cluster.Spec.Topology.Variables {
 			key += v.Name + string(v.Value.Raw)
+		}
+		if t.HasOutputs() && !fill.OfOutputs(t.IPPoolTemplate).Lacks(u.Cluster, u.Class) {
+			continue
 		}
 		if _, known := fits[key]; !known {
 			_, _, err := t.Place(u.Class, u.Cluster, free)

@@ -23,7 +23,7 @@ func (t *Template) Capacity(own, taken iprange.Set) (all ippoolv1.AddressCounts,
 			Free: new(count(usable.Without(taken).Without(own))), RoomForClusters: new(int64(0)),
 		}
 		if !s.closed {
-			*status.RoomForClusters = carve.CountSlices(carve.Usable(s.from, layout).Without(taken).Without(own), layout.Prefix, int64(t.Spec.Carve.AddressCount))
+			*status.RoomForClusters = t.Shape().CountSlices(carve.Usable(s.from, layout).Without(taken).Without(own), layout.Prefix, int64(t.Spec.Carve.AddressCount))
 			rooms = append(rooms, *status.RoomForClusters)
 		}
 		add(&total, count(usable))

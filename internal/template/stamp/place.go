@@ -31,13 +31,17 @@ func (t *Template) Place(class *clusterv1.ClusterClass, cluster *clusterv1.Clust
 		if room := s.from.Intersect(free); room.Count() >= want.Count {
 			there := s.apply(want)
 			layout := t.Layout(there.Spec)
-			if slice := carve.Slice(carve.Usable(s.from, layout).Intersect(room), layout, want.Count); len(slice) > 0 {
+			if slice := t.Shape().Slice(carve.Usable(s.from, layout).Intersect(room), layout, want.Count); len(slice) > 0 {
 				return there, slice, nil
 			}
 		}
 	}
 	if len(candidates) == 0 {
 		return want, nil, message.Problemf(ippoolv1.ExhaustedReason, "Every subnet is closed. Add one to spec.carve.subnets, or set closed to false on one.")
+	}
+	if t.HasOutputs() {
+		return want, nil, message.Problemf(ippoolv1.ExhaustedReason, "The Cluster needs %s, and no subnet that it may use has room for that (%s). "+
+			"Append a range to the from of such a subnet, delete a Cluster in it, or ask for fewer.", t.describe(want.Count), namesOf(candidates))
 	}
 	if len(t.Spec.Carve.Subnets) == 0 {
 		return want, nil, message.Problemf(ippoolv1.ExhaustedReason, "The pool needs %d more addresses in one /%d subnet, and spec.carve.from has no room for them. "+
@@ -87,7 +91,7 @@ func (t *Template) Extend(pool provider.Layout, want Desired, free iprange.Set, 
 	asked := t.Layout(want.Spec)
 	room := carve.Usable(s.from, pool).Intersect(free).Without(asked.Excluded).Without(iprange.Single(asked.Gateway))
 	if count := min(most, carve.CountHosts(room, pool.Prefix)); count >= least {
-		if more := carve.Slice(room, pool, count); len(more) > 0 {
+		if more := t.Shape().Slice(room, pool, count); len(more) > 0 {
 			return more, nil
 		}
 	}

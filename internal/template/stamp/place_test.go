@@ -105,7 +105,7 @@ func (f *fleet) create(t *rapid.T) {
 func (f *fleet) claim(t *rapid.T) {
 	g, i := NewWithT(t), f.drawPool(t)
 	pool, layout := f.pools[i], f.layout(i)
-	pool.live = pool.live.Union(carve.Slice(layout.Allocatable().Without(pool.live), provider.Layout{Prefix: layout.Prefix}, 1))
+	pool.live = pool.live.Union(carve.Runs.Slice(layout.Allocatable().Without(pool.live), provider.Layout{Prefix: layout.Prefix}, 1))
 	want, err := f.RenderFor(class, clusterWith("", ""), layout.Addresses)
 	g.Expect(err).NotTo(HaveOccurred())
 	count, atMost := f.Headroom(layout, pool.live.Count())

@@ -79,6 +79,9 @@ func (t *Template) countFor(class *clusterv1.ClusterClass, cluster *clusterv1.Cl
 	if count, err = strconv.ParseInt(strings.Trim(string(value), `" `), 10, 64); err != nil || count < 0 || count > ippoolv1.MaxSliceSize {
 		return count, message.Problemf(ippoolv1.InvalidVariableReason, "The variable %s is %.64s. Set it to a whole number from 1 to %d, or to 0 for no pool.", name, value, ippoolv1.MaxSliceSize)
 	}
+	if t.Shape() == carve.Block && count&(count-1) != 0 {
+		return count, message.Problemf(ippoolv1.InvalidVariableReason, "The variable %s is %d, and a CIDR has a power of two of addresses. Set it to one, such as 16 or 256.", name, count)
+	}
 	return count, nil
 }
 
@@ -160,7 +163,7 @@ func (t *Template) Sample() (spec Spec, open []string) {
 	if t.Spec.Carve != nil {
 		first := t.subnets[0]
 		spec = first.apply(t.Base()).Spec
-		slice := carve.Slice(first.from, t.Layout(spec), 1)
+		slice := carve.Runs.Slice(first.from, t.Layout(spec), 1)
 		if len(slice) == 0 {
 			slice = iprange.Single(first.from[0].From())
 		}

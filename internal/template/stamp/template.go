@@ -67,6 +67,9 @@ func Parse(in *ippoolv1.IPPoolTemplate) (*Template, field.ErrorList) {
 	if in.Spec.Carve != nil {
 		errs = append(errs, t.parseCarve(spec)...)
 	}
+	if t.HasOutputs() {
+		errs = append(errs, t.parseOutputs(spec)...)
+	}
 	return t, errs
 }
 

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -19,6 +18,8 @@ type Definition struct {
 	Required bool
 	// Schema is nil if the class accepts any value there.
 	Schema *clusterv1.JSONSchemaProps
+	// Defaults has the texts that Cluster API may put there, from the value's own default or from that of an object around it.
+	Defaults [][]string
 }
 
 // Definitions returns a class's variables as the properties of one object. Those of runtime extensions are only in
@@ -51,26 +52,99 @@ func spellingAdvice(schema clusterv1.JSONSchemaProps, name string) string {
 	return "Define it there, or correct the template."
 }
 
+// child returns the schema of a field or an item.
+func child(schema clusterv1.JSONSchemaProps, step string) (clusterv1.JSONSchemaProps, bool) {
+	next := schema.AdditionalProperties
+	if _, isIndex := indexOf(step); isIndex {
+		next = schema.Items
+	} else if property, known := schema.Properties[step]; known {
+		next = &property
+	}
+	return ptr.Deref(next, clusterv1.JSONSchemaProps{}), next != nil
+}
+
+// requires reports whether Cluster API refuses an object or a list that lacks a field or an item.
+func requires(schema clusterv1.JSONSchemaProps, step string) bool {
+	next, _ := child(schema, step)
+	i, isIndex := indexOf(step)
+	return next.Default == nil && (slices.Contains(schema.Required, step) || isIndex && int64(i) < ptr.Deref(schema.MinItems, 0))
+}
+
 // Definition finds the path in a class. The error is a *message.Problem.
 func (p Path) Definition(class *clusterv1.ClusterClass) (Definition, error) {
 	schema, complete := Definitions(class)
-	required := true
+	d := Definition{Required: true}
 	for i, step := range p {
-		next, known := schema.Properties[step]
+		next, known := child(schema, step)
 		switch {
 		case known:
 		case i == 0 && !complete:
 			return Definition{}, notRead(class)
-		case schema.AdditionalProperties != nil:
-			next = *schema.AdditionalProperties
 		case ptr.Deref(schema.XPreserveUnknownFields, false):
 			return Definition{}, nil
 		default:
 			return Definition{}, message.Problemf(ippoolv1.InvalidVariableReason, "ClusterClass %s has no variable %s. %s", class.Name, p[:i+1], spellingAdvice(schema, step))
 		}
-		required, schema = required && slices.Contains(schema.Required, step) && next.Default == nil, next
+		if texts := textsOf(p[i+1:].in(decode(next.Default))); len(texts) > 0 {
+			d.Defaults = append(d.Defaults, texts)
+		}
+		d.Required, schema = d.Required && requires(schema, step), next
 	}
-	return Definition{Required: required, Schema: &schema}, nil
+	d.Schema = &schema
+	return d, nil
+}
+
+// Demand gives the Cluster the empty objects and lists that its class requires on the way to the path.
+// It reports whether the class then requires a value there which the Cluster lacks.
+func (p Path) Demand(class *clusterv1.ClusterClass, cluster *clusterv1.Cluster) bool {
+	schema, _ := Definitions(class)
+	for i, step := range p {
+		next, _ := child(schema, step)
+		switch at := p[:i+1]; {
+		case at.IsSet(cluster):
+		case !requires(schema, step):
+			return false
+		case i == len(p)-1:
+			return true
+		case next.Type == "array":
+			at.Set(cluster, []any{})
+		default:
+			at.Set(cluster, map[string]any{})
+		}
+		schema = next
+	}
+	return false
+}
+
+// Default gives the Cluster the defaults of the objects around the path. Cluster API would not apply them once there is a value inside.
+func (p Path) Default(class *clusterv1.ClusterClass, cluster *clusterv1.Cluster) {
+	schema, _ := Definitions(class)
+	for i := 1; i < len(p); i++ {
+		if schema, _ = child(schema, p[i-1]); !p[:i].IsSet(cluster) {
+			p[:i].Set(cluster, decode(schema.Default))
+		}
+	}
+}
+
+// IsRuledOut reports whether the path leads through one of several choices, and the Cluster has made another.
+func (p Path) IsRuledOut(class *clusterv1.ClusterClass, cluster *clusterv1.Cluster) bool {
+	schema, _ := Definitions(class)
+	var value any = p.root(cluster.Spec.Topology.Variables)
+	for _, step := range p {
+		object, _ := value.(map[string]any)
+		offers := func(choice clusterv1.JSONSchemaProps) bool { return slices.Contains(choice.Required, step) }
+		isMade := func(choice clusterv1.JSONSchemaProps) bool {
+			return len(choice.Required) > 0 && !slices.ContainsFunc(choice.Required, func(name string) bool { return object[name] == nil })
+		}
+		isFull := schema.MaxProperties != nil && int64(len(object)) >= *schema.MaxProperties
+		if value = (Path{step}).in(value); value == nil && (isFull || slices.ContainsFunc(schema.OneOf, offers) && slices.ContainsFunc(schema.OneOf, isMade)) {
+			return true
+		}
+		if schema, _ = child(schema, step); value == nil {
+			value = decode(schema.Default)
+		}
+	}
+	return false
 }
 
 func notRead(class *clusterv1.ClusterClass) error {
@@ -87,11 +161,11 @@ func (p Path) Defaulted(class *clusterv1.ClusterClass, cluster *clusterv1.Cluste
 		return nil, err
 	}
 	all, _ := Definitions(class)
-	name, root := p[0], p.root(cluster)
+	name, root := p[0], p.root(cluster.Spec.Topology.Variables)
 	if lacksDefaults(all.Properties[name], root[name]) || root[name] == nil && slices.Contains(all.Required, name) {
 		return nil, message.Problemf(ippoolv1.WaitingForVariablesReason, "The variable %s has yet to be defaulted. If this lasts, set it in spec.topology.variables.", name)
 	}
-	value, _, _ := unstructured.NestedFieldNoCopy(root, p...)
+	value := p.in(root)
 	if value == nil {
 		return nil, nil
 	}

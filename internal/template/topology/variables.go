@@ -1,67 +1,72 @@
-// Package topology is the one reader and writer of a Cluster's variables, and of what its class says about them and about templates.
 package topology
 
 import (
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 )
 
-// Path is a topology variable's name, followed by those of its fields.
-type Path []string
+// A variable is JSON of any shape.
 
-// ParsePath reads a name such as network.gateway. It returns nil for an empty one.
-func ParsePath(text string) Path {
-	if text = strings.TrimSpace(text); text == "" {
+func decode(json *apiextensionsv1.JSON) (value any) {
+	if json == nil || utiljson.Unmarshal(json.Raw, &value) != nil {
 		return nil
 	}
-	return strings.Split(text, ".")
+	return value
 }
 
-// Check reports a name that cannot be that of one of a class's own variables.
-func (p Path) Check(at *field.Path) field.ErrorList {
-	switch {
-	case len(p) > 0 && p[0] == "builtin":
-		return field.ErrorList{field.Invalid(at, p.String(), "builtin variables are not available: name one of the ClusterClass's own")}
-	case len(p) == 0, slices.Contains(p, ""), strings.ContainsAny(p.String(), "{}$[],"):
-		return field.ErrorList{field.Invalid(at, p.String(), "write the bare name of one of the ClusterClass's own variables, such as nodeGateway or controlPlaneEndpoint.host")}
-	}
-	return nil
-}
-
-func (p Path) String() string {
-	return strings.Join(p, ".")
-}
-
-// root returns the Cluster's variable inside an object, under its name. A variable is JSON of any shape.
-func (p Path) root(cluster *clusterv1.Cluster) map[string]any {
+// root returns the path's variable inside an object, under its name.
+func (p Path) root(variables []clusterv1.ClusterVariable) map[string]any {
 	root := map[string]any{}
-	for _, v := range cluster.Spec.Topology.Variables {
-		var value any
-		if v.Name == p[0] && utiljson.Unmarshal(v.Value.Raw, &value) == nil && value != nil {
-			root[v.Name] = value
+	for i, v := range variables {
+		if len(p) > 0 && v.Name == p[0] {
+			root[v.Name] = decode(&variables[i].Value)
 		}
 	}
 	return root
 }
 
-// Texts returns the value if that is a text or a list of them. It leaves out the empty ones.
-func (p Path) Texts(cluster *clusterv1.Cluster) (texts []string) {
-	if p == nil {
-		return nil
+// Value returns what the Cluster has there, or nil.
+func (p Path) Value(cluster *clusterv1.Cluster) any {
+	return p.in(p.root(cluster.Spec.Topology.Variables))
+}
+
+// Texts returns the value if that is a text or a whole number, or a list of them. It leaves out the empty ones.
+func (p Path) Texts(cluster *clusterv1.Cluster) []string {
+	return textsOf(p.Value(cluster))
+}
+
+func textsOf(value any) (texts []string) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			texts = append(texts, textsOf(item)...)
+		}
+	case int64:
+		texts = append(texts, strconv.FormatInt(value, 10))
+	case string:
+		if strings.TrimSpace(value) != "" {
+			texts = append(texts, value)
+		}
 	}
-	value, _, _ := unstructured.NestedFieldNoCopy(p.root(cluster), p...)
-	items, isList := value.([]any)
-	if !isList {
-		items = []any{value}
-	}
-	for _, item := range items {
-		if text, _ := item.(string); strings.TrimSpace(text) != "" {
-			texts = append(texts, text)
+	return texts
+}
+
+// AllTexts returns the texts and whole numbers of a variable, however deep they lie.
+func AllTexts(v clusterv1.ClusterVariable) (texts []string) {
+	for left := []any{decode(&v.Value)}; len(left) > 0; left = left[1:] {
+		switch value := left[0].(type) {
+		case map[string]any:
+			left = slices.AppendSeq(left, maps.Values(value))
+		case []any:
+			left = append(left, value...)
+		default:
+			texts = append(texts, textsOf(value)...)
 		}
 	}
 	return texts
@@ -69,55 +74,66 @@ func (p Path) Texts(cluster *clusterv1.Cluster) (texts []string) {
 
 // JSON returns the value, whatever its type.
 func (p Path) JSON(cluster *clusterv1.Cluster) string {
-	value, _, _ := unstructured.NestedFieldNoCopy(p.root(cluster), p...)
-	raw, _ := utiljson.Marshal(value)
+	raw, _ := utiljson.Marshal(p.Value(cluster))
 	return string(raw)
-}
-
-// SetTexts writes a list, or else the one text. It leaves a variable alone that is of the wrong type, for Cluster API to refuse.
-func (p Path) SetTexts(cluster *clusterv1.Cluster, texts []string, list bool) {
-	root := p.root(cluster)
-	var err error
-	if list {
-		err = unstructured.SetNestedStringSlice(root, texts, p...)
-	} else {
-		err = unstructured.SetNestedField(root, texts[0], p...)
-	}
-	if err == nil {
-		p.store(cluster, root)
-	}
 }
 
 // IsSet reports whether the Cluster has a value there.
 func (p Path) IsSet(cluster *clusterv1.Cluster) bool {
-	_, found, _ := unstructured.NestedFieldNoCopy(p.root(cluster), p...)
-	return found
+	return p.Value(cluster) != nil
 }
 
-// EnsureObject writes an empty object where there is no value.
-func (p Path) EnsureObject(cluster *clusterv1.Cluster) {
-	if root := p.root(cluster); !p.IsSet(cluster) && unstructured.SetNestedStringMap(root, nil, p...) == nil {
-		p.store(cluster, root)
-	}
-}
-
-// Restore gives the Cluster the value that an earlier version of it had.
-func (p Path) Restore(cluster, old *clusterv1.Cluster) {
-	root := p.root(cluster)
-	if value, found, _ := unstructured.NestedFieldNoCopy(p.root(old), p...); found && unstructured.SetNestedField(root, value, p...) == nil {
-		p.store(cluster, root)
-	}
-}
-
-func (p Path) store(cluster *clusterv1.Cluster, root map[string]any) {
-	raw, err := utiljson.Marshal(root[p[0]])
-	if err != nil {
+// Set writes a value. It leaves a variable alone that is of the wrong type, for Cluster API to refuse.
+func (p Path) Set(cluster *clusterv1.Cluster, value any) {
+	variables := &cluster.Spec.Topology.Variables
+	root, fits := p.put(p.root(*variables), value)
+	raw, err := utiljson.Marshal(p[:1].in(root))
+	if !fits || err != nil || value == nil {
 		return
 	}
-	variables := &cluster.Spec.Topology.Variables
 	i := slices.IndexFunc(*variables, func(v clusterv1.ClusterVariable) bool { return v.Name == p[0] })
 	if i < 0 {
 		i, *variables = len(*variables), append(*variables, clusterv1.ClusterVariable{Name: p[0]})
 	}
 	(*variables)[i].Value.Raw = raw
+}
+
+// InEachItem returns the path, and the same path through each other item that its last list has in the Cluster.
+func (p Path) InEachItem(cluster *clusterv1.Cluster) []Path {
+	all := []Path{p}
+	for at, step := range slices.Backward(p) {
+		if own, isIndex := indexOf(step); isIndex {
+			list, _ := p[:at].Value(cluster).([]any)
+			for i := range list {
+				if i != own {
+					all = append(all, slices.Concat(p[:at].Child(Item(i)), p[at+1:]))
+				}
+			}
+			break
+		}
+	}
+	return all
+}
+
+// OverriddenBy names the first part of the Cluster that has another value there than the Cluster, or returns nothing.
+func (p Path) OverriddenBy(cluster *clusterv1.Cluster) string {
+	topology := &cluster.Spec.Topology
+	differs := func(overrides []clusterv1.ClusterVariable) bool {
+		texts := textsOf(p.in(p.root(overrides)))
+		return len(texts) > 0 && !slices.Equal(texts, p.Texts(cluster))
+	}
+	for _, deployment := range topology.Workers.MachineDeployments {
+		if differs(deployment.Variables.Overrides) {
+			return "MachineDeployment " + deployment.Name
+		}
+	}
+	for _, pool := range topology.Workers.MachinePools {
+		if differs(pool.Variables.Overrides) {
+			return "MachinePool " + pool.Name
+		}
+	}
+	if differs(topology.ControlPlane.Variables.Overrides) {
+		return "The control plane"
+	}
+	return ""
 }

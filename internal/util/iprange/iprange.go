@@ -64,6 +64,26 @@ func ParseRange(text string) (netipx.IPRange, error) {
 	return netipx.IPRangeFrom(from, to), nil
 }
 
+// ParseAny returns the addresses that a text stands for, or none if it is no IP and no range.
+// An IP that is written with its subnet's prefix is one IP.
+func ParseAny(text string) Set {
+	r, err := ParseRange(text)
+	if ip, notIP := ParseIP(text); notIP == nil && (err != nil || ip != r.From()) {
+		return Single(ip)
+	}
+	return Of(r)
+}
+
+// Each returns the IPs of a set one by one, or none if there are more than limit.
+func (s Set) Each(limit int64) (ips []netip.Addr) {
+	for i := 0; i < len(s) && s.Count() <= limit; i++ {
+		for ip := s[i].From(); s[i].Contains(ip); ip = ip.Next() {
+			ips = append(ips, ip)
+		}
+	}
+	return ips
+}
+
 // Parse returns the set of the entries that ParseRange can read, and the error of the first that it cannot.
 // It skips blank entries.
 func Parse(entries ...string) (Set, error) {

@@ -40,6 +40,7 @@ func (p infrastructureProvider) setup(mgr ctrl.Manager) error {
 		claimant(machinePoolKind).
 			Watches(&clusterv1.MachinePool{}, handler.EnqueueRequestsFromMapFunc(neighbours(mgr.GetCache(), machinePoolKind))).
 			Complete(reconcile.Func(p.reconcileMachinePool)),
+		ctrl.NewControllerManagedBy(mgr).Named("node-pool").For(newObject(clusterKind)).Complete(reconcile.Func(p.reconcileNodePool)),
 		p.declare(mgr, clusterKind, `{"initialization":{"provisioned":true}}`),
 		p.declare(mgr, controlPlaneKind, `{"version":"`+KubernetesVersion+`","initialization":{"controlPlaneInitialized":true}}`),
 		p.declare(mgr, configKind, `{"dataSecretName":"none","initialization":{"dataSecretCreated":true}}`),

@@ -1,0 +1,8 @@
+# For the class of Nutanix's provider.
+apiVersion: cluster.x-k8s.io/v1beta1
+kind: IPAddressClaimTemplate
+metadata:
+  name: api
+spec:
+  poolRef: {apiGroup: cluster.x-k8s.io, kind: IPPool, name: vips}
+  variable: controlPlaneEndpoint.IP

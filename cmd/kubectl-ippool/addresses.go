@@ -91,7 +91,10 @@ func rowsOf(all []report.TakenIP, cell func(string) string) [][]string {
 }
 
 // notText matches what a spreadsheet would take for a formula, a number, a date or a truth value.
-var notText = regexp.MustCompile(`(?i)^(\s*[=+\-@]|\s|[-\d.,:/e%]*\d[-\d.,:/e%]*$|(true|false)$|(\d+-)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*-?\d+$)`)
+var notText = regexp.MustCompile(`(?i)^(\s*[=+\-@]|\s|[-\d.,:/e%]*\d[-\d.,:/e%]*$|(true|false)$|` +
+	`\d+[-.]?` + month + `([-.]?\d+)?$|` + month + `[-.]?\d+([-.]\d+)?$)`)
+
+const month = `(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|nov(ember)?|dec(ember)?)`
 
 // asText puts an apostrophe before such a cell.
 func asText(cell string) string {

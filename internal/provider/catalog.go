@@ -29,7 +29,7 @@ const (
 )
 
 // notPools are the kinds that share a group with pools.
-var notPools = []string{"ipaddress", "ipaddressclaim", "ipclaim", "infobloxinstance"}
+var notPools = []string{"ipaddress", "ipaddressclaim", "ipclaim", "infobloxinstance", "netboxnetwork", "unifiinstance"}
 
 // Kind is a custom resource's kind, as its CRD describes it.
 type Kind struct {

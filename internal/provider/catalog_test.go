@@ -31,6 +31,7 @@ func TestOnlyPoolsAreAcceptedInAGroupOfMachines(t *testing.T) {
 		"OpenStackFloatingIPPool" + infrastructure: true, "Block" + infrastructure: true, "Subnet.example.com": true,
 		"OpenStackMachine" + infrastructure: false, "AWSMachinePool" + infrastructure: false, "VSphereMachineTemplate" + infrastructure: false,
 		"Router.example.com": false, "IPPool.cluster.x-k8s.io": false, "IPClaim.ipam.metal3.io": false,
+		"NetBoxNetwork." + ipamGroup: false, "UnifiInstance." + ipamGroup: false,
 	} {
 		g.Expect(FixedCatalog(nil, groups).Accepts(schema.ParseGroupKind(kind))).To(Equal(want), kind)
 	}

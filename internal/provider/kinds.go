@@ -83,6 +83,7 @@ func (r reference) need(kind string, pool metav1.Object) []Need {
 	return []Need{{Kind: kind, Name: r.Name}}
 }
 
+// netBox knows one of the providers that call their kind NetBoxIPPool. A pool without its fields is of another.
 type netBox struct{}
 
 func (netBox) Observe(pool *unstructured.Unstructured) Observation {
@@ -90,6 +91,9 @@ func (netBox) Observe(pool *unstructured.Unstructured) Observation {
 		Secret   reference `json:"connectionSecretRef"`
 		Prefixes []cidr    `json:"prefixes"`
 	}](pool, "spec")
+	if spec.Secret.Name == "" {
+		return generic{}.Observe(pool)
+	}
 	return Observation{External: true, NotReady: notReady(pool), Layout: subnets(spec.Prefixes), Needs: spec.Secret.need("Secret", pool)}
 }
 

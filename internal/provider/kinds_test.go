@@ -29,6 +29,7 @@ func TestWhatEachProviderSaysAboutItsPool(t *testing.T) {
 		ipam + "kind: NetBoxIPPool, spec: {connectionSecretRef: {name: token}, prefixes: [{cidr: 10.0.0.0/30}, {id: 7}]}": And(
 			spans("10.0.0.0-10.0.0.3"), HaveField("Needs", []Need{{Kind: "Secret", Name: "token"}})),
 		ipam + "kind: NetBoxIPPool, spec: {connectionSecretRef: {name: token, namespace: elsewhere}}": HaveField("Needs", BeEmpty()),
+		ipam + "kind: NetBoxIPPool, spec: {cidr: 10.0.0.0/30, credentialsRef: {name: token}}":         HaveField("External", false),
 		ipam + "kind: NutanixIPPool, spec: {prismCentral: {credentialsSecretRef: {name: pc}, additionalTrustBundle: {trustBundleConfigMapRef: {name: ca}}}}": And(
 			HaveField("KeysOnUID", true), HaveField("Needs", []Need{{Kind: "Secret", Name: "pc"}, {Kind: "ConfigMap", Name: "ca"}})),
 		"apiVersion: ipam.metal3.io/v1, kind: IPPool, spec: {clusterName: a, pools: [{start: 10.0.0.5, end: 10.0.0.6}, {subnet: 10.0.1.0/30}]}, status: {indexes: {a: 10.0.0.5}}": And(

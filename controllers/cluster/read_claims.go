@@ -76,9 +76,12 @@ func (r *reconciler) readEndpoint(ctx context.Context, ref clusterv1.ContractVer
 	if obj.SetGroupVersionKind(kind.GroupVersionKind()); installed {
 		err = r.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, obj)
 	}
-	if apierrors.IsNotFound(err) || err == nil && !installed {
+	switch {
+	case apierrors.IsNotFound(err) || err == nil && !installed:
 		return endpoint, message.Problemf(ippoolv1.WaitingForAddressReason, "%s %s does not exist yet, and may come with a VIP. Create it.", ref.Kind, ref.Name)
-	} else if err != nil {
+	case apierrors.IsForbidden(err):
+		return endpoint, message.Problemf(ippoolv1.RequestFailedReason, "%s %s may come with a VIP, and the manager may not read it. Grant its ServiceAccount get on %s.", ref.Kind, ref.Name, kind.CRDName())
+	case err != nil:
 		return endpoint, fmt.Errorf("reading the endpoint of %s %s: %w", ref.Kind, ref.Name, err)
 	}
 	host, _, _ := unstructured.NestedString(obj.Object, "spec", "controlPlaneEndpoint", "host")

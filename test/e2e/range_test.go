@@ -151,7 +151,7 @@ var _ = Describe("An IPPoolTemplate with outputs", Label("class"), func() {
 					all = all.Union(must(iprange.Parse(topology.ParsePath("ranges").Texts(get(f.site, f.cluster(fmt.Sprint("c", i))))...)))
 				}
 				return all
-			}).Should(HaveField("Count()", BeEquivalentTo(5*each)))
+			}).Should(WithTransform(iprange.Set.Count, BeEquivalentTo(5*each)))
 		}
 		expectApart(8)
 		f.patch(f.template("nodes"), `{"spec":{"carve":{"addressCount":10}}}`)

@@ -82,7 +82,9 @@ func Decide(f Facts) Plan {
 		p.Create, p.Pending, free = append(p.Create, Claim{Name: free[0], Pin: pin}), append(p.Pending, free[0]), free[1:]
 	}
 
-	p.Problem = f.checkRanges(p.values)
+	if p.Problem = f.checkRanges(p.values); p.Problem != nil {
+		return p
+	}
 	for _, ip := range ipsIn(p.values) {
 		i := slices.IndexFunc(f.Claims, func(c Claim) bool { return !c.Deleting && cmp.Or(c.IP, c.Pin) == ip })
 		switch {
@@ -154,13 +156,17 @@ func (f Facts) values() (values []string) {
 	return values
 }
 
-// checkRanges refuses a range that reaches into the pool, and is too long to be claimed IP by IP.
+// checkRanges refuses ranges that reach into the pool, and are too long to be claimed IP by IP.
 func (f Facts) checkRanges(values []string) *message.Problem {
+	var all iprange.Set
 	for _, value := range values {
-		if ips := iprange.ParseAny(value); ips.Count() > ippoolv1.MaxClaimCount && ips.Overlaps(f.Pinnable) {
-			return message.Problemf(ippoolv1.InvalidVariableReason, "The Cluster has the range %s, and a template claims at most %d IPs. "+
-				"Shorten it, or fill this variable from an IPPoolTemplate with outputs.", ips, ippoolv1.MaxClaimCount)
+		if ips := iprange.ParseAny(value); ips.Overlaps(f.Pinnable) {
+			all = all.Union(ips)
 		}
+	}
+	if most := len(ClaimNames(f.Cluster.Name, f.Template)); all.Count() > int64(most) {
+		return message.Problemf(ippoolv1.InvalidVariableReason, "The Cluster has %s, and this template claims at most %d. "+
+			"Shorten that, or fill this variable from an IPPoolTemplate with outputs.", message.List(all.Strings()), most)
 	}
 	return nil
 }
@@ -198,9 +204,10 @@ func (f Facts) claimMissing(ip netip.Addr, free []string) *message.Problem {
 
 // noNameLeft explains why no claim can be made, for an IP that the Cluster has or for any.
 func (f Facts) noNameLeft(ip netip.Addr) *message.Problem {
-	switch claim := f.Claims[0]; {
-	case isList(f.Template):
+	if isList(f.Template) {
 		return message.Problemf(ippoolv1.NameConflictReason, "All %d names for its claims are taken. Delete the claims whose IPs nothing uses, or shorten the list.", ippoolv1.MaxClaimCount)
+	}
+	switch claim := f.Claims[0]; {
 	case claim.Deleting, claim.Ours && !claim.Retained && (stored.IsHeld(f.Cluster) || !claim.IP.IsValid()):
 		return message.Problemf(ippoolv1.WaitingForAddressReason, "Claim %s must go before another of that name can be made.", claim.Name)
 	case claim.Ours:

@@ -9,6 +9,7 @@ import (
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
+	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
@@ -80,6 +81,17 @@ func (t Target) CheckGateway(cluster *clusterv1.Cluster, class *clusterv1.Cluste
 			!gateway.IsLinkLocalUnicast() && !iprange.Of(iprange.Block(gateway, slice.Prefix)).Covers(slice.Addresses) {
 			return message.Problemf(ippoolv1.InvalidVariableReason, "The variable %s is %.64q, which is no gateway for the Cluster's slice, %s. Leave it out, or give the Cluster a range of its own too.",
 				f.Path, own[0], message.List(slice.Addresses.Strings()))
+		}
+	}
+	return nil
+}
+
+// CheckPrefix returns a *message.Problem if a held Cluster would be built with the placeholder for a prefix, since its own range lies in no subnet of the template.
+func (t Target) CheckPrefix(cluster *clusterv1.Cluster, slice provider.Layout) error {
+	for _, f := range t.Fields {
+		isIt := func(texts []string) bool { return slices.Equal(texts, f.Path.Texts(cluster)) }
+		if f.Value == ippoolv1.OutputPrefix && slice.Prefix == 0 && stored.IsHeld(cluster) && slices.ContainsFunc(f.placeholders(), isIt) {
+			return message.Problemf(ippoolv1.InvalidVariableReason, "The Cluster's range lies in no subnet of the template. Set the variable %s to the prefix of its subnet.", f.Path)
 		}
 	}
 	return nil

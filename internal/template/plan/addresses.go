@@ -52,7 +52,8 @@ func (p *Plan) addAddresses(f Facts) {
 		return
 	}
 	// A Cluster that came while the manager was down has passed admission without a hold.
-	if f.Class != nil && len(p.Steps) == first && !isHeld && fill.IsNew(cluster) && slices.ContainsFunc(targets, func(t fill.Target) bool { return t.Lacks(cluster, f.Class) }) {
+	isUnserved := func(t fill.Target) bool { return t.Lacks(cluster, f.Class) && !stored.IsServed(cluster, t.Name) }
+	if f.Class != nil && len(p.Steps) == first && !isHeld && fill.IsNew(cluster) && slices.ContainsFunc(targets, isUnserved) {
 		after := cluster.DeepCopy()
 		fill.Hold(after, f.Class, targets)
 		p.Steps = append(p.Steps, Step{Writes: patchCluster(cluster, after), Wait: errHeld})
@@ -67,7 +68,8 @@ func (p *Plan) addAddresses(f Facts) {
 		p.Steps = append(p.Steps, o.Step)
 	}
 	// A spare claim that outlasted the hold would stay for good.
-	unfinished := f.awaitsPoolTemplate() || slices.ContainsFunc(p.Steps[first:], func(s Step) bool { return s.Wait != nil || len(s.Writes) > 0 })
+	unfinished := f.awaitsPoolTemplate() || slices.ContainsFunc(f.Slices, func(s OwnSlice) bool { return s.Intruder != "" }) ||
+		slices.ContainsFunc(p.Steps[first:], func(s Step) bool { return s.Wait != nil || len(s.Writes) > 0 })
 	if !isHeld || !unfinished && !fill.IsPausedByOthers(cluster) {
 		p.fill(f, offers)
 	} else if p.Condition().Status == metav1.ConditionTrue {

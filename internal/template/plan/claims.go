@@ -12,6 +12,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
+	"github.com/cluster-api-ippool/ippool/internal/util/message"
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
@@ -128,9 +129,15 @@ func (c claiming) offer() offer {
 			o.after = append(o.after, Write{Verb: Link, Kind: "claim", Object: claim.IPAddressClaim})
 		}
 	}
+	skipped := slices.IndexFunc(c.Existing, func(claim BoundClaim) bool {
+		return slices.Contains(c.plan.Pending, claim.Name) && cmp.Or(claim.Spec.ClusterName, claim.Labels[clusterv1.ClusterNameLabel]) == cluster.Name
+	})
 	switch {
 	case c.plan.Problem != nil:
 		o.Wait = c.plan.Problem
+	case skipped >= 0 && stored.IsHeld(cluster):
+		o.Wait = message.Problemf(ippoolv1.WaitingForAddressReason, "Claim %s names this Cluster, so its provider skips it while the Cluster is held. "+
+			"Create it again without spec.clusterName and the label %s.", c.Existing[skipped].Name, clusterv1.ClusterNameLabel)
 	case len(c.plan.Pending) > 0:
 		o.Wait = c.Source.ExplainWait(cluster, c.plan.Pending)
 	default:

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
@@ -91,4 +92,26 @@ func TestAClusterIsNotReadyWhileItIsBuiltWithAnotherAddressOrNone(t *testing.T) 
 		f.settle()
 		g.Expect(f.reason()).To(Equal(reason))
 	}
+}
+
+func TestARangeWhereOneIPBelongsIsRefused(t *testing.T) {
+	g, f := NewWithT(t), unserved()
+	topology.ParsePath("vip").Set(f.Cluster, "10.0.0.10-10.0.0.12")
+	fill.Hold(f.Cluster, nil, nil)
+	g.Expect(f.settle()).To(BeEmpty())
+	g.Expect(f.reason()).To(Equal(ippoolv1.InvalidVariableReason))
+}
+
+func TestAClaimFromGitThatItsProviderSkipsIsExplained(t *testing.T) {
+	f := unserved()
+	f.settle()
+	f.Claims[0].Existing[0].Spec.ClusterName = "prod"
+	NewWithT(t).Expect(Decide(f.Facts).Condition()).To(HaveField("Message", ContainSubstring("again without spec.clusterName")))
+}
+
+func TestAClusterThatIsGivenItsClassesDefaultIsNotHeldAgain(t *testing.T) {
+	g, f := NewWithT(t), unserved()
+	f.Class.Spec.Variables[0].Schema.OpenAPIV3Schema.Default = &apiextensionsv1.JSON{Raw: []byte(`"10.0.0.10"`)}
+	f.settle()
+	g.Expect(f.bind().settle()).To(HaveExactElements("writing Cluster", "linking claim"))
 }

@@ -143,7 +143,11 @@ func (r ranging) changed() offer {
 		message.List(r.own.Strings()), message.List(r.Concrete.Addresses.Strings()), r.name, r.cluster.Namespace)}}
 	if entry, served := stored.ClaimedBy(r.cluster)[r.target.Name]; served {
 		entry.Given = true
-		o.amend = func(cluster *clusterv1.Cluster) { r.target.Record(cluster, entry, r.own.Strings()) }
+		o.amend = func(cluster *clusterv1.Cluster) {
+			r.target.Record(cluster, entry, r.own.Strings())
+			// Admission goes by the template that has made the slice, which is another after a rebase.
+			cluster.Annotations[ippoolv1.RangesAnnotation(r.Name)] = cluster.Annotations[r.target.Annotation()]
+		}
 	}
 	return o
 }
@@ -151,7 +155,7 @@ func (r ranging) changed() offer {
 // grant is for a slice that has all of the Cluster's addresses.
 func (r ranging) grant() (o offer) {
 	slice := r.Concrete
-	if !r.given && fill.IsNew(r.cluster) {
+	if o.Wait = r.target.CheckPrefix(r.cluster, slice.Layout); !r.given && fill.IsNew(r.cluster) && o.Wait == nil {
 		o.Wait = r.target.CheckGateway(r.cluster, r.class, slice.Layout)
 	}
 	values := fill.OfSlice(slice.Layout)

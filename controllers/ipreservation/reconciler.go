@@ -4,6 +4,7 @@ package ipreservation
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,6 +44,10 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	cidrs := stored.CIDRsOf(stored.ReadReservation(obj).IPs)
 	if obj.Annotations[ippoolv1.CIDRsAnnotation] == cidrs {
 		return ctrl.Result{}, nil
+	}
+	// The guard comes first, so that the annotation shows that the reservation holds.
+	if !slices.Contains(r.inventory.ReservationsOn(stored.ReadReservation(obj).Network()).Names(), obj.Name) {
+		return ctrl.Result{RequeueAfter: watch.RetryInterval}, nil
 	}
 	metav1.SetMetaDataAnnotation(&obj.ObjectMeta, ippoolv1.CIDRsAnnotation, cidrs)
 	return watch.Result(r.client.Update(ctx, obj))

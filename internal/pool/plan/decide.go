@@ -60,9 +60,17 @@ func writesOf(state *move.State) Plan {
 	}
 	renumbered := s.renumberings()
 	p.Notices = slices.Concat(s.Notices, renumbered, s.leaks(p.Claims))
-	p.Irreversible = s.Irreversible || s.letsClusterctlThrough() || len(renumbered)+len(p.DeleteAddresses)+len(p.FinalizeClaims) > 0
+	p.Irreversible = s.Irreversible || s.letsClusterctlThrough() || s.forgetsLoss() || len(renumbered)+len(p.DeleteAddresses)+len(p.FinalizeClaims) > 0
 	p.After, p.Attention = s.after, s.attention()
 	return p
+}
+
+// forgetsLoss reports whether an IPPool's status is about to stop saying that something would stay behind. That is the
+// only sign of a fix that came just after clusterctl's pause, which the caches may not show yet.
+func (s step) forgetsLoss() bool {
+	return slices.ContainsFunc(s.Namespaces, func(ns *facts.Namespace) bool {
+		return s.Pool != nil && ns.IPPool != nil && conditions.WouldBlock(ns.IPPool.IPPool) != "" && len(move.Losses(s.Index, ns)) == 0
+	})
 }
 
 // timer finds when a plan is to be made again.

@@ -91,6 +91,14 @@ var _ = Describe("A run of clusterctl", func() {
 		Expect(replaced).To(blockMove)
 	})
 
+	It("is not missed because the caches show the fix before the pause", func() {
+		f := newFixture(false)
+		tie(f)
+		untie(f.settle())
+		Expect(Decide(f.Facts).Irreversible).To(BeTrue())
+		Expect(Decide(f.settle().Facts).Irreversible).To(BeFalse())
+	})
+
 	It("is let through only by a plan that asks for facts from the API server", func() {
 		f := newFixture(false).pauseForMove(true)
 		for stored.HasAnnotation(f.ippool(), clusterctlv1.BlockMoveAnnotation) {

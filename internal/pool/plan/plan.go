@@ -28,7 +28,7 @@ type Plan struct {
 	Notices []move.Notice
 	// Waits has the claims that wait for an address, if the pool has an IPPool.
 	Waits []facts.Wait
-	// Irreversible is true if the plan blocks a run or lets it through, ends a hold, gives a pool up or deletes something.
+	// Irreversible is true if the plan blocks a run or lets it through, forgets a loss, ends a hold, gives a pool up or deletes something.
 	// It must then be made from facts that come from the API server, not from a cache.
 	Irreversible bool
 	// After, if not zero, is when to decide again although nothing has changed.

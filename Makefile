@@ -19,14 +19,14 @@ E2E_BUILD := build
 E2E_MANAGER := manager
 endif
 
-include test/tools/tools.mk test/tools/neighbours.mk
+include test/tools/tools.mk test/tools/neighbours.mk test/tools/pods.mk
 
 GENERATED := api/v1beta1/zz_generated.deepcopy.go config/crd/bases config/rbac/role.yaml config/webhook/manifests.yaml
 
 # Specs that run side by side, each in a namespace of its own. They mostly wait for clusterctl.
 E2E_PROCS ?= 4
 # The specs to run by label, such as move or ordinary, and more flags for Ginkgo, such as --focus=VIP or --repeat=9.
-LABELS ?= !soak && !neighbour && !extra
+LABELS ?= !soak && !neighbour && !extra && !pods
 GINKGO_ARGS ?=
 # The seed of the property tests and the model, and the number of the model's schedules.
 SEED ?= 1
@@ -66,14 +66,14 @@ include config/release/release.mk
 test: test-unit test-model test-main ## Run the unit, property and model tests, and one spec of each main job
 
 .PHONY: test-all
-test-all: test test-rest test-neighbours test-extras test-older ## Run all tests
+test-all: test test-rest test-neighbours test-extras test-older test-pods ## Run all tests
 
 .PHONY: test-main
 test-main:
 	@$(MAKE) --no-print-directory test-e2e LABELS=main
 
 # The Serial specs restart managers, which is quicker in a new lab than beside all that the others have left.
-REST := !main && !soak && !neighbour && !extra
+REST := !main && !soak && !neighbour && !extra && !pods
 .PHONY: test-rest
 test-rest: test-alerts e2e-tools
 	@echo "==> Running the end-to-end specs"
@@ -91,6 +91,16 @@ test-extras: extra-tools ## Run the specs with vSphere's and kubeadm's providers
 .PHONY: test-older
 test-older: ## Run the ordinary moves with Cluster API v1.13 and the in-cluster provider v1.0
 	@$(MAKE) --no-print-directory test-e2e LABELS=ordinary CLUSTER_API=cluster-api-v1.13 IN_CLUSTER=in-cluster-v1.0
+
+.PHONY: test-pods
+test-pods: ## Run the manager as pods on a node in namespaces of its own, through restarts and upgrades
+ifneq ($(shell go env GOOS)$(if $(shell command -v apt-get),-apt),linux-apt)
+	@echo "Skipped: a node needs Linux, and apt-get for containerd"
+else
+	@$(MAKE) --no-print-directory e2e-tools pod-tools
+	@echo "==> Running the specs with pods"
+	@$(with-pods) $(call with-lab,$(E2E_MANAGER)) bin/sandbox bin/e2e.test -test.timeout=0 -ginkgo.label-filter=pods $(GINKGO_ARGS:--%=-ginkgo.%)
+endif
 
 .PHONY: test-unit
 test-unit: ## Run the unit and property tests

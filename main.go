@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/clientcmd"
@@ -42,6 +43,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/controllers/ippool"
 	"github.com/cluster-api-ippool/ippool/controllers/ippooltemplate"
 	"github.com/cluster-api-ippool/ippool/controllers/ipreservation"
+	"github.com/cluster-api-ippool/ippool/controllers/strandedclaim"
 	"github.com/cluster-api-ippool/ippool/controllers/webhookconfig"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
@@ -76,7 +78,7 @@ type options struct {
 	leaseDuration, renewDeadline, retryPeriod time.Duration
 	healthAddr, profilerAddress               string
 	contentionProfiling                       bool
-	syncPeriod                                time.Duration
+	syncPeriod, shutdownDelay                 time.Duration
 	qps                                       float32
 	burst                                     int
 }
@@ -86,6 +88,7 @@ func addFlags(fs *pflag.FlagSet) *options {
 	o.logs.Verbosity = 2
 	logsv1.AddFlags(o.logs, fs)
 	flags.AddManagerOptions(fs, &o.common)
+	utilruntime.Must(feature.MutableGates.OverrideDefault(feature.ClusterTopology, true))
 	feature.MutableGates.AddFlag(fs)
 
 	fs.BoolVar(&o.leaderElect, "leader-elect", false, "Elect a leader, so that one replica runs the controller. All replicas serve the webhooks.")
@@ -109,6 +112,7 @@ func addFlags(fs *pflag.FlagSet) *options {
 	fs.StringVar(&o.webhook.CertDir, "webhook-cert-dir", "/tmp/k8s-webhook-server/serving-certs/", "The directory with the webhook server's certificate and key.")
 	fs.StringVar(&o.webhook.CertName, "webhook-cert-name", "tls.crt", "The file name of the webhook server's certificate.")
 	fs.StringVar(&o.webhook.KeyName, "webhook-key-name", "tls.key", "The file name of the webhook server's key.")
+	fs.DurationVar(&o.shutdownDelay, "shutdown-delay-duration", 10*time.Second, "How long the manager goes on after SIGTERM, so that the API server can turn to another replica.")
 	fs.StringVar(&o.healthAddr, "health-addr", ":9440", "The address to serve /healthz and /readyz on.")
 	return o
 }
@@ -130,7 +134,7 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, o *options) error {
+func run(stopping context.Context, o *options) error {
 	if err := logsv1.ValidateAndApply(o.logs, nil); err != nil {
 		return err
 	}
@@ -149,7 +153,12 @@ func run(ctx context.Context, o *options) error {
 		goruntime.SetBlockProfileRate(1)
 	}
 
-	mgr, err := newManager(o)
+	// The caches and the controllers go on as well, since the webhooks depend on them.
+	ctx, stop := context.WithCancel(context.WithoutCancel(stopping))
+	defer stop()
+	context.AfterFunc(stopping, func() { time.AfterFunc(o.shutdownDelay, stop) })
+
+	mgr, err := newManager(stopping, o)
 	if err != nil {
 		return err
 	}
@@ -166,13 +175,14 @@ func run(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	if err := setUp(ctx, mgr, o, lookup.Reader{Cache: mgr.GetCache(), Catalog: catalog, Pools: pools, Inventory: inventory}); err != nil {
-		return err
-	}
+	var fences webhookconfig.Webhooks
 	if len(groups) > 0 {
-		if err := webhookconfig.Setup(mgr, catalog); err != nil {
+		if fences, err = webhookconfig.Setup(mgr, catalog); err != nil {
 			return err
 		}
+	}
+	if err := setUp(ctx, mgr, o, lookup.Reader{Cache: mgr.GetCache(), Catalog: catalog, Pools: pools, Inventory: inventory}, fences); err != nil {
+		return err
 	}
 
 	serving := mgr.GetWebhookServer().StartedChecker()
@@ -190,15 +200,16 @@ func run(ctx context.Context, o *options) error {
 }
 
 // setUp adds the controllers and the webhooks.
-func setUp(ctx context.Context, mgr ctrl.Manager, o *options, reader lookup.Reader) error {
+func setUp(ctx context.Context, mgr ctrl.Manager, o *options, reader lookup.Reader, fences webhookconfig.Webhooks) error {
 	templates, store := feature.Gates.Enabled(feature.ClusterTopology), slicestore.New(o.leaseNamespace, mgr.GetAPIReader(), mgr.GetClient())
 	err := errors.Join(
 		mgr.Add(reader.Pools),
 		ippool.Setup(ctx, mgr, ippool.Options{
 			Catalog: reader.Catalog, Pools: reader.Pools, Inventory: reader.Inventory,
-			Scope: o.scope, Concurrency: o.ippoolConcurrency,
+			Scope: o.scope, Concurrency: o.ippoolConcurrency, Webhooks: fences,
 		}),
 		cluster.Setup(ctx, mgr, cluster.Options{Reader: reader, Slices: store, Scope: o.scope, StampsPools: templates, Concurrency: o.clusterConcurrency}),
+		strandedclaim.Setup(mgr),
 		ipreservation.Setup(mgr, reader.Inventory),
 		ipaddressclaimtemplate.Setup(mgr, reader, o.scope),
 		webhooks.Setup(mgr, webhooks.Options{Catalog: reader.Catalog, Pools: reader.Pools, Inventory: reader.Inventory, Scope: o.scope, Namespace: o.leaseNamespace, Templates: templates}),
@@ -209,7 +220,7 @@ func setUp(ctx context.Context, mgr ctrl.Manager, o *options, reader lookup.Read
 	return ippooltemplate.Setup(ctx, mgr, ippooltemplate.Options{Reader: reader, Slices: store, Scope: o.scope})
 }
 
-func newManager(o *options) (ctrl.Manager, error) {
+func newManager(stopping context.Context, o *options) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	types := runtime.NewSchemeBuilder(
 		corev1.AddToScheme, admissionv1.AddToScheme, authorizationv1.AddToScheme, coordinationv1.AddToScheme, apiextensionsv1.AddToScheme,
@@ -250,7 +261,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 		Cache:                         cacheOptions,
 		Controller:                    config.Controller{UsePriorityQueue: new(feature.Gates.Enabled(feature.PriorityQueue))},
 		Metrics:                       *metrics,
-		WebhookServer:                 webhook.NewServer(o.webhook),
+		WebhookServer:                 webhooks.Draining(webhook.NewServer(o.webhook), stopping.Done()),
 		HealthProbeBindAddress:        o.healthAddr,
 		PprofBindAddress:              o.profilerAddress,
 		LeaderElection:                o.leaderElect,

@@ -16,7 +16,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
 )
 
-// +kubebuilder:webhook:name=warn-move.ippool.cluster.x-k8s.io,path=/warn-move,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=4,groups=cluster.x-k8s.io,versions=v1beta2,resources=clusters,verbs=update,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=head-start.ippool.cluster.x-k8s.io,path=/warn-move,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=4,groups=cluster.x-k8s.io,versions=v1beta2,resources=clusters,verbs=update,admissionReviewVersions=v1
 
 // The API server cuts every warning short once they add up to 4 KiB.
 const (

@@ -76,7 +76,7 @@ func (r *redirect) Handle(ctx context.Context, req admission.Request) admission.
 		return admission.Errored(http.StatusBadRequest, err)
 	}
 	named := poolRefOf(o.new)
-	// A claim that was stored with an IPPool cannot be mended, since its spec is immutable.
+	// A claim that was stored with an IPPool cannot be mended in place, since its spec is immutable.
 	if !provider.NamesIPPool(named) || o.old != nil && provider.NamesIPPool(poolRefOf(o.old)) {
 		return admission.Allowed("")
 	}

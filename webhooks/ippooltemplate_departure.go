@@ -16,7 +16,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/template/stamp"
 )
 
-// +kubebuilder:webhook:name=reserve-template.ippool.cluster.x-k8s.io,path=/reserve-template,mutating=false,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=NoneOnDryRun,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippooltemplates,verbs=update,admissionReviewVersions=v1
+// +kubebuilder:webhook:name=fence-template.ippool.cluster.x-k8s.io,path=/reserve-template,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=NoneOnDryRun,groups=cluster.x-k8s.io,versions=v1beta1,resources=ippooltemplates,verbs=update,admissionReviewVersions=v1
 
 // templateDeparture reserves the range of a template that clusterctl is about to delete. No controller would be in time for that.
 func templateDeparture(reader lookup.Reader, writer client.Writer) admission.Handler {

@@ -104,7 +104,7 @@ func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
 			[]write{{object: claimWith("ownerReferences: [{kind: InClusterIPPool}]", onConcrete)}},
 			[]write{{object: claimWith("ownerReferences: [{kind: InClusterIPPool}, {kind: IPAddressClaim}]", onConcrete)}, {object: bare}},
 		},
-		"warn-move": {[]write{{old: bare, object: byClusterctl}}, []write{{old: bare, object: `{kind: Cluster, metadata: {}, spec: {paused: true}}`}, {old: byClusterctl, object: byClusterctl}}},
+		"head-start": {[]write{{old: bare, object: byClusterctl}}, []write{{old: bare, object: `{kind: Cluster, metadata: {}, spec: {paused: true}}`}, {old: byClusterctl, object: byClusterctl}}},
 		"hold-cluster": {
 			[]write{{object: with("…/claims: api")}, {old: with("…/held: x, " + pause), object: with("…/held: x")}},
 			[]write{{object: clusterWith("", "")}, {old: with("…/held: x, " + pause), object: with("…/held: x, " + pause)}},
@@ -118,7 +118,7 @@ func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
 		"access":            {[]write{{object: bare}, {old: bare, object: with(pause)}, drops("ledger")}, []write{{old: bare, object: with("note: x")}}},
 		"validate":          {[]write{{object: bare}, {old: bare, object: ippoolOn("Pool", "a", "redirectTo: b")}, {old: bare, object: ippoolOn("Pool", "a", "preAllocations: [{}]")}}, []write{{old: bare, object: ippoolOn("Pool", "a", "paused: true")}}},
 		"validate-template": {[]write{{object: bare}, {old: bare, object: with("…/reserved: x")}}, []write{drops("other"), drops("reserved")}},
-		"reserve-template": {
+		"fence-template": {
 			[]write{{old: bare, object: with(forMove)}},
 			[]write{drops("other"), {old: with(forMove), object: with(forMove)}, {old: bare, object: with(removed)}},
 		},
@@ -132,6 +132,22 @@ func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
 	for name, c := range cases {
 		for i, w := range slices.Concat(c.sent, c.spared) {
 			g.Expect(w.isSent(all[name])).To(Equal(i < len(c.sent)), "%s: %+v", name, w)
+		}
+	}
+}
+
+// cert-manager owns the caBundle of each webhook. So a server-side apply, as by Helm or Flux, cannot remove one, and fails if the manifest lacks it.
+func TestNoReleasedWebhookLeavesItsConfiguration(t *testing.T) {
+	g := NewWithT(t)
+	text, err := os.ReadFile("../config/webhook/manifests.yaml")
+	g.Expect(err).NotTo(HaveOccurred())
+	mutating, validating, _ := strings.Cut(string(text), "kind: ValidatingWebhookConfiguration")
+	for configuration, names := range map[string][]string{
+		mutating:   {"adopt-address", "fence-claim", "fence-ippool", "fence-pool", "fence-record", "fence-template", "guard-address", "head-start", "hold-cluster", "keep-cluster", "redirect-claim", "verify-pin"},
+		validating: {"access", "protect-claim", "validate", "validate-claim-template", "validate-class", "validate-template"},
+	} {
+		for _, name := range names {
+			g.Expect(strings.Contains(configuration, "name: "+name+".ippool.")).To(BeTrue(), name)
 		}
 	}
 }

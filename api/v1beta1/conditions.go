@@ -110,6 +110,8 @@ const (
 	ProviderIgnoresPauseReason = "ProviderIgnoresPause"
 	// CredentialsStayBehindReason means that the pool needs a Secret or ConfigMap which the manager cannot label for a move.
 	CredentialsStayBehindReason = "CredentialsStayBehind"
+	// NoFenceReason means that the pool's kind is in --pool-groups, and the manager has not added it to its webhook configuration.
+	NoFenceReason = "NoFence"
 	// ProviderKeysOnUIDReason means that the provider will not recognise its claims after a move. Movable stays true:
 	// the IPs are kept, but must then be released by hand.
 	ProviderKeysOnUIDReason = "ProviderKeysOnUID"

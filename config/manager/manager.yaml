@@ -17,9 +17,8 @@ spec:
     spec:
       serviceAccountName: manager
       securityContext:
+        # The image names the user. OpenShift picks another, and refuses a pod that names one.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       affinity:
@@ -41,7 +40,6 @@ spec:
         command: [/manager]
         args:
         - --leader-elect
-        - --feature-gates=ClusterTopology=true
         ports:
         - {name: webhook-server, containerPort: 9443}
         - {name: healthz, containerPort: 9440}

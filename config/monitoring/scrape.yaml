@@ -22,11 +22,32 @@ spec:
     scheme: https
     # The namespace label is the IPPool's, not the manager's.
     honorLabels: true
-    bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
+    # OpenShift's monitoring drops a ServiceMonitor that reads a token from Prometheus's own files.
+    authorization:
+      credentials: {name: capi-ippool-metrics-reader, key: token}
     # Like Cluster API's own, the endpoint has a certificate that it signs itself.
     tlsConfig: {insecureSkipVerify: true}
 ---
-# Bind this to Prometheus's ServiceAccount, unless that may get /metrics already.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: metrics-reader
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: metrics-reader
+  annotations: {kubernetes.io/service-account.name: capi-ippool-metrics-reader}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: metrics-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: metrics-reader}
+subjects:
+- {kind: ServiceAccount, name: metrics-reader}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -7,4 +7,5 @@ resources:
 - role_binding.yaml
 - leader_election.yaml
 - slices.yaml
+- optional_roles.yaml
 - user_roles.yaml

@@ -32,7 +32,7 @@ check-version:
 
 .PHONY: release
 release: $(KUSTOMIZE) $(MANAGERS) $(PLUGINS) ## Write the files of a release to out/
-	@$(KUSTOMIZE) build config/release | sed 's|image: ippool-manager:dev$$|image: $(IMAGE)|' > $(OUT)/ipam-components.yaml
+	@$(KUSTOMIZE) build config/default | sed 's|image: ippool-manager:dev$$|image: $(IMAGE)|' > $(OUT)/ipam-components.yaml
 	@go run ./test/tools/chart -source config/chart -image $(IMAGE) -version $(VERSION) -out $(CHART) \
 		-manager <($(KUSTOMIZE) build config/default) -monitoring <($(KUSTOMIZE) build config/monitoring)
 	@cp config/release/metadata.yaml $(TEMPLATES) $(OUT)

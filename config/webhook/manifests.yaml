@@ -117,6 +117,26 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /reserve-template
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: fence-template.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta1
+    operations:
+    - UPDATE
+    resources:
+    - ippooltemplates
+  sideEffects: NoneOnDryRun
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /guard-address
   failurePolicy: Ignore
   matchPolicy: Equivalent
@@ -133,6 +153,27 @@ webhooks:
     - ipaddresses
   sideEffects: NoneOnDryRun
   timeoutSeconds: 6
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /warn-move
+  failurePolicy: Ignore
+  matchPolicy: Equivalent
+  name: head-start.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - cluster.x-k8s.io
+    apiVersions:
+    - v1beta2
+    operations:
+    - UPDATE
+    resources:
+    - clusters
+  sideEffects: None
+  timeoutSeconds: 4
 - admissionReviewVersions:
   - v1
   clientConfig:
@@ -241,27 +282,6 @@ webhooks:
     - ipaddressclaims
     - ipclaims
   sideEffects: None
-- admissionReviewVersions:
-  - v1
-  clientConfig:
-    service:
-      name: webhook-service
-      namespace: system
-      path: /warn-move
-  failurePolicy: Ignore
-  matchPolicy: Equivalent
-  name: warn-move.ippool.cluster.x-k8s.io
-  rules:
-  - apiGroups:
-    - cluster.x-k8s.io
-    apiVersions:
-    - v1beta2
-    operations:
-    - UPDATE
-    resources:
-    - clusters
-  sideEffects: None
-  timeoutSeconds: 4
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -352,26 +372,6 @@ webhooks:
     - ipaddresses
   sideEffects: NoneOnDryRun
   timeoutSeconds: 6
-- admissionReviewVersions:
-  - v1
-  clientConfig:
-    service:
-      name: webhook-service
-      namespace: system
-      path: /reserve-template
-  failurePolicy: Fail
-  matchPolicy: Equivalent
-  name: reserve-template.ippool.cluster.x-k8s.io
-  rules:
-  - apiGroups:
-    - cluster.x-k8s.io
-    apiVersions:
-    - v1beta1
-    operations:
-    - UPDATE
-    resources:
-    - ippooltemplates
-  sideEffects: NoneOnDryRun
 - admissionReviewVersions:
   - v1
   clientConfig:

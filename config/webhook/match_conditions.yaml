@@ -53,6 +53,15 @@ webhooks:
     expression: >-
       oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/record'].hasValue()
       && !object.metadata.?annotations['ippool.cluster.x-k8s.io/record'].hasValue()
+- name: fence-template.ippool.cluster.x-k8s.io
+  matchConditions:
+  - name: is-about-to-be-moved
+    expression: >-
+      object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
+      && !oldObject.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
+  # recover --abort must be able to remove the copies from a target whose manager is down.
+  - name: is-no-copy
+    expression: "object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].orValue('') != 'copy'"
 - name: validate-reservation.ippool.cluster.x-k8s.io
   matchConditions:
   - name: neither-the-manager-nor-the-plugin
@@ -70,7 +79,7 @@ webhooks:
   - name: only-its-pool-owns-it
     expression: >-
       object.metadata.?ownerReferences.orValue([]).map(owner, owner.?kind.orValue('')) == [object.?spec.poolRef.kind.orValue('')]
-- name: warn-move.ippool.cluster.x-k8s.io
+- name: head-start.ippool.cluster.x-k8s.io
   matchConditions:
   # clusterctl's requests name no field manager. The API server takes it from the user agent, into managedFields.
   - name: clusterctl-pauses
@@ -148,15 +157,6 @@ webhooks:
       oldObject == null || object.spec != oldObject.spec
       || object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'].hasValue()
       && object.metadata.?annotations['ippool.cluster.x-k8s.io/reserved'] != oldObject.metadata.?annotations['ippool.cluster.x-k8s.io/reserved']
-- name: reserve-template.ippool.cluster.x-k8s.io
-  matchConditions:
-  - name: is-about-to-be-moved
-    expression: >-
-      object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
-      && !oldObject.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
-  # recover --abort must be able to remove the copies from a target whose manager is down.
-  - name: is-no-copy
-    expression: "object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].orValue('') != 'copy'"
 - name: validate-claim-template.ippool.cluster.x-k8s.io
   matchConditions:
   - name: changes-the-spec

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/go-logr/logr"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
@@ -36,6 +37,8 @@ type Options struct {
 	Pools     *provider.Pools
 	Inventory *observe.Inventory
 	Scope     stored.Scope
+	// Webhooks is as in observe.Observer.
+	Webhooks func(context.Context) ([]admissionv1.MutatingWebhook, error)
 	// Concurrency is the number of pools that are reconciled at once.
 	Concurrency int
 }
@@ -59,6 +62,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		pacer:    &pacer{states: states},
 		history:  history{log: mgr.GetLogger().WithName("history")},
 	}
+	r.Webhooks = options.Webhooks
 	if err := metrics.Registry.Register(&gauges{states: states}); err != nil {
 		return fmt.Errorf("registering the metrics of pools: %w", err)
 	}

@@ -34,26 +34,26 @@ func (s site) installStandIns(group string, kinds ...string) {
 	}
 }
 
-var _ = Describe("The Helm chart", extra, func() {
-	chart := func() string { return tools.Release("ippool-0.1.0.tgz") }
-	helm := func(args ...string) (string, error) {
-		cmd := exec.Command(tools.Helm, args...)
-		cmd.Env = append(os.Environ(), "HOME="+GinkgoT().TempDir())
-		output, err := cmd.CombinedOutput()
-		if err != nil {
-			return "", fmt.Errorf("%w: %s", err, output)
-		}
-		return string(output), nil
-	}
+func chart() string {
+	return tools.Release("ippool-0.1.0.tgz")
+}
 
+func helm(args ...string) (string, error) {
+	cmd := exec.Command(tools.Helm, args...)
+	cmd.Env = append(os.Environ(), "HOME="+GinkgoT().TempDir())
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("%w: %s", err, output)
+	}
+	return string(output), nil
+}
+
+var _ = Describe("The Helm chart", extra, func() {
 	It("has the objects of kustomize, and no others", func() {
-		var want []unstructured.Unstructured
-		for _, dir := range []string{"default", "monitoring"} {
-			want = append(want, must(yaml.ToUnstructured(must(exec.Command(tools.Kustomize, "build", filepath.Join(tools.Repository, "config", dir)).Output())))...)
-		}
-		want = slices.DeleteFunc(want, func(obj unstructured.Unstructured) bool { return obj.GetKind() == "Namespace" })
+		want := slices.DeleteFunc(append(manifestsWith(optionalRights...), monitoringManifests()...), func(obj unstructured.Unstructured) bool { return obj.GetKind() == "Namespace" })
+		Expect(helm("template", chart())).NotTo(ContainSubstring("kind: ClusterRole, name: capi-ippool-"), "no optional role is bound")
 		got := must(yaml.ToUnstructured([]byte(must(helm("template", chart(), "-n", lab.ManagerNamespace,
-			"--set", "monitoring.enabled=true,image.repository=ippool-manager,image.tag=dev,image.pullPolicy=null")))))
+			"--set", "rights.credentials=true,rights.owners=true,rights.poolGroups=true", "--set", "monitoring.enabled=true,image.repository=ippool-manager,image.tag=dev,image.pullPolicy=null")))))
 
 		Expect(got).To(HaveLen(len(want)))
 		for _, obj := range want {
@@ -112,7 +112,7 @@ var _ = Describe("The Helm chart", extra, func() {
 		Expect(upgraded.Template.Spec.NodeSelector).To(HaveKey("node-role.kubernetes.io/control-plane"))
 		Expect(upgraded.Template.Spec.Containers).To(ConsistOf(And(
 			HaveField("Image", HaveSuffix(":v0.1.1")), HaveField("Resources.Limits", HaveKey(corev1.ResourceMemory)),
-			HaveField("Args", Equal([]string{"--leader-elect", "--feature-gates=ClusterTopology=true", "--ippool-concurrency=20"})))))
+			HaveField("Args", Equal([]string{"--leader-elect", "--ippool-concurrency=20"})))))
 		Expect(get(s, dashboard).Labels).To(And(HaveKeyWithValue("release", "prometheus"), HaveKey("grafana_dashboard")))
 
 		s.expectPolicies(3)

@@ -9,7 +9,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -71,7 +70,7 @@ func releasingSite(kind string) (site, lab.Allocations, string) {
 	GinkgoHelper()
 	needsControllerManager()
 	s := clusterSite(kind)
-	machine := &corev1.ConfigMap{ObjectMeta: s.named("machine")}
+	machine := s.inert("machine")
 	Expect(controllerutil.SetOwnerReference(get(s, s.clusterObject()), machine, s.Scheme())).To(Succeed())
 	Expect(s.Create(ctx, machine)).To(Succeed())
 	released := s.allocate("old", ownedBy(machine), withClusterName)

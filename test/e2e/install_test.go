@@ -12,7 +12,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
@@ -45,8 +44,8 @@ func coreMetadata() []byte {
 }
 
 // localRepositories writes clusterctl's repositories, with the release as v0.1.0 and again as v0.1.1,
-// and returns the configuration file that names them.
-func localRepositories(dir string) string {
+// and with some components for Cluster API. It returns the configuration file that names them.
+func localRepositories(dir string, clusterAPI []byte) string {
 	GinkgoHelper()
 	write := func(path string, content []byte) string {
 		path = filepath.Join(dir, path)
@@ -60,12 +59,20 @@ func localRepositories(dir string) string {
 		ours = write("ipam-ippool/"+version+"/ipam-components.yaml", bytes.ReplaceAll(released("ipam-components.yaml"), []byte(":v0.1.0"), []byte(":"+version)))
 	}
 	write("cluster-api/v1.14.2/metadata.yaml", coreMetadata())
-	core := write("cluster-api/v1.14.2/core-components.yaml", must(os.ReadFile(filepath.Join(tools.ClusterAPI, "components.yaml"))))
+	core := write("cluster-api/v1.14.2/core-components.yaml", clusterAPI)
 	return write("clusterctl.yaml", fmt.Appendf(nil, `providers:
 - {name: cluster-api, type: CoreProvider, url: %q}
 - {name: ippool, type: IPAMProvider, url: %q}
-cert-manager: {externallyProvisioned: "true"}
-CLUSTER_TOPOLOGY: "true"`, core, ours))
+cert-manager: {externallyProvisioned: "true"}`, core, ours))
+}
+
+// clusterctlWith returns a function that runs clusterctl on the site, with localRepositories.
+func (s site) clusterctlWith(clusterAPI []byte) func(args ...string) {
+	config := localRepositories(GinkgoT().TempDir(), clusterAPI)
+	return func(args ...string) {
+		GinkgoHelper()
+		must(tools.RunClusterctl(ctx, append(args, "--config", config, "--kubeconfig", s.Kubeconfig)...))
+	}
 }
 
 // unpackManager returns the path of the manager in the released image, and checks the image on the way.
@@ -108,10 +115,7 @@ var _ = Describe("The release", Label("production"), func() {
 		Expect(err).NotTo(HaveOccurred())
 		DeferCleanup(stop)
 		s := site{Cluster: bare, namespace: "capi-ippool-system"}
-		clusterctl := func(args ...string) {
-			GinkgoHelper()
-			must(tools.RunClusterctl(ctx, append(args, "--config", localRepositories(dir), "--kubeconfig", bare.Kubeconfig)...))
-		}
+		clusterctl := s.clusterctlWith(must(os.ReadFile(filepath.Join(tools.ClusterAPI, "components.yaml"))))
 
 		By("telling a user of the plugin what is not installed")
 		for _, args := range [][]string{{"status"}, {"who", "10.0.0.1"}, {"check"}, {"adopt"}, {"pause", "a"}, {"resume", "a"}, {"release"}} {
@@ -124,7 +128,8 @@ var _ = Describe("The release", Label("production"), func() {
 		deployment := get(s, &appsv1.Deployment{ObjectMeta: s.named("capi-ippool-controller-manager")})
 		pod := deployment.Spec.Template
 		Expect(deployment.Spec.Replicas).To(HaveValue(BeEquivalentTo(2)))
-		Expect(pod.Spec.Containers).To(ConsistOf(And(HaveField("Image", "localhost/ippool-manager:v0.1.0"), HaveField("Args", ContainElement("--feature-gates=ClusterTopology=true")))))
+		Expect(pod.Spec.Containers).To(ConsistOf(And(HaveField("Image", "localhost/ippool-manager:v0.1.0"), HaveField("SecurityContext.RunAsUser", BeNil()))))
+		Expect(pod.Spec.SecurityContext).To(And(HaveField("RunAsUser", BeNil()), HaveField("RunAsGroup", BeNil()), HaveField("FSGroup", BeNil())), "OpenShift picks them")
 		Expect(get(s, &policyv1.PodDisruptionBudget{ObjectMeta: s.named(deployment.Name)}).Spec.Selector).To(Equal(deployment.Spec.Selector))
 		By("having its pod admitted under the restricted profile")
 		pod.Name, pod.Namespace = "manager", s.namespace
@@ -154,7 +159,7 @@ var _ = Describe("The release", Label("production"), func() {
 		i := slices.IndexFunc(objects, func(obj unstructured.Unstructured) bool { return obj.GetKind() == "Deployment" })
 		Expect(apiruntime.DefaultUnstructuredConverter.FromUnstructured(objects[i].Object, &deployment)).To(Succeed())
 		Expect(deployment.Spec.Template.Spec.ServiceAccountName).To(Equal("capi-ippool-manager"), "the lab runs it as that")
-		args := strings.Fields(strings.ReplaceAll(strings.Join(deployment.Spec.Template.Spec.Containers[0].Args, " "), "${CLUSTER_TOPOLOGY:=false}", "true"))
+		args := deployment.Spec.Template.Spec.Containers[0].Args
 		for _, side := range []*lab.ManagementCluster{running.Source, running.Target} {
 			withoutManager(side)
 			Expect(side.StartBinary(ctx, binary, args...)).To(Succeed())

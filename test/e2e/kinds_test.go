@@ -6,6 +6,7 @@ import (
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/test/lab"
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
@@ -117,7 +119,12 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: vendor-p
 subjects: [{kind: ServiceAccount, namespace: capi-ippool-system, name: capi-ippool-manager}]`))).To(Succeed())
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
 
-		By("fencing a copy of the pool, although the manifests do not know its group")
+		By("fencing a copy of the pool once it may, although the manifests do not know its group")
+		s.expect(movable, isFalse(ippoolv1.NoFenceReason, crd.Name))
+		Expect(s.kubectl("check", "--pool-groups=ipam.example.com")).To(exitWith(3, "NoFence", "The source"))
+		s.follow(movable, "Let the manager add it")
+		DeferCleanup(s.remove, &rbacv1.ClusterRoleBinding{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-pool-groups"}})
+		s.expect(movable, isTrue(ippoolv1.MovableReason))
 		duplicate := s.export(pool.GroupVersionKind())[0]
 		duplicate.SetNamespace(owned.neighbour().namespace)
 		Eventually(func() (client.Object, error) {
@@ -158,7 +165,7 @@ subjects: [{kind: ServiceAccount, namespace: capi-ippool-system, name: capi-ippo
 		Expect(s.Create(ctx, machines)).To(MatchError(mention("VendorMachinePool is no pool")))
 	})
 
-	It("that needs credentials has them labelled for a move, for as long as it is wrapped", func() {
+	It("that needs credentials has them labelled for a move for as long as it is wrapped, given the optional role", func() {
 		s := emptySite("NutanixIPPool")
 		crd, pool := s.installKind()
 		DeferCleanup(s.remove, crd)
@@ -167,10 +174,48 @@ subjects: [{kind: ServiceAccount, namespace: capi-ippool-system, name: capi-ippo
 		secret := &corev1.Secret{ObjectMeta: s.named("prism")}
 		Expect(s.Create(ctx, secret)).To(Succeed())
 
+		s.allowManager("credentials")
 		s.wrap()
-		Expect(get(s, secret).Labels).To(HaveKey(clusterctlv1.ClusterctlMoveLabel))
+		Eventually(stored(s, secret)).Should(HaveField("Labels", HaveKey(clusterctlv1.ClusterctlMoveLabel)))
 		s.expect(movable, isTrue(ippoolv1.ProviderKeysOnUIDReason, "by hand"))
 		s.remove(s.ippoolObject())
 		Expect(get(s, secret).Labels).To(BeEmpty())
+	})
+
+	It("that needs credentials which the manager may not read is moved with them by the plugin, or by the command in its condition", func() {
+		for _, byPlugin := range []bool{true, false} {
+			s := emptySite("NutanixIPPool")
+			t := s.on(target)
+			Expect(t.EnsureNamespace(ctx, t.namespace)).To(Succeed())
+			var crds, pools []client.Object
+			for _, side := range []site{s, t} {
+				crd, pool := side.installKind()
+				side.patch(crd, `{"metadata":{"labels":{%q:""}}}`, clusterctlv1.ClusterctlLabel)
+				crds, pools = append(crds, crd), append(pools, pool)
+			}
+			t.remove(pools[1])
+			s.patch(pools[0], `{"spec":{"prismCentral":{"credentialsSecretRef":{"name":"prism"}}}}`)
+			secret := &corev1.Secret{ObjectMeta: s.named("prism")}
+			Expect(s.Create(ctx, secret)).To(Succeed())
+			s.createCluster()
+			s.wrap()
+			s.expect(movable, is(metav1.ConditionUnknown, ippoolv1.CredentialsStayBehindReason, "Secret prism"))
+			Expect(get(s, secret).Labels).To(BeEmpty())
+			Eventually(s.CheckProvisioned).WithArguments(ctx, s.namespace, 0).Should(Succeed())
+
+			if byPlugin {
+				Expect(s.moveByPlugin("--yes")).To(exitWith(0))
+			} else {
+				s.follow(movable, "label it")
+				Expect(s.kubectl("check")).To(exitWith(0))
+				must(lab.Move{Namespace: s.namespace, From: source, To: target}.Run(ctx))
+			}
+
+			t.expect(ready, isTrue(ippoolv1.ReadyReason))
+			Expect(t.has(secret)).To(BeTrue())
+			t.remove(t.ippoolObject())
+			s.remove(crds[0])
+			t.remove(crds[1])
+		}
 	})
 })

@@ -89,7 +89,7 @@ var _ = Describe("The Cluster API operator", extra, func() {
 		const name = "capi-ippool-controller-manager"
 		s.declareAvailable("IPAMProvider", "ippool", name)
 		Expect(get(s, &appsv1.Deployment{ObjectMeta: s.named(name)}).Spec.Template.Spec.Containers).To(ConsistOf(And(
-			HaveField("Image", "localhost/ippool-manager:v0.1.0"), HaveField("Args", ConsistOf("--leader-elect", "--feature-gates=ClusterTopology=true")))))
+			HaveField("Image", "localhost/ippool-manager:v0.1.0"), HaveField("Args", ConsistOf("--leader-elect")))))
 		Expect(get(s, &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "ippools.cluster.x-k8s.io"}}).Labels).To(HaveKey(clusterctlv1.ClusterctlLabel))
 		Expect(s.has(&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-mutating-webhook-configuration"}})).To(BeTrue())
 		s.expectPolicies(3)

@@ -21,19 +21,29 @@ import (
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
+// inert returns an object that nothing acts on, of a kind that clusterctl lists and the manager may read.
+func (s site) inert(name string) *unstructured.Unstructured {
+	obj := &unstructured.Unstructured{}
+	obj.SetAPIVersion("infrastructure.cluster.x-k8s.io/v1")
+	obj.SetKind("StandInClusterTemplate")
+	obj.SetNamespace(s.namespace)
+	obj.SetName(name)
+	return obj
+}
+
 // tieDown makes a claim whose owner does not move, and returns that owner.
-func (s site) tieDown() *corev1.ConfigMap {
+func (s site) tieDown() client.Object {
 	GinkgoHelper()
-	owner := &corev1.ConfigMap{ObjectMeta: s.named("load-balancer")}
+	owner := s.inert("load-balancer")
 	Expect(s.Create(ctx, owner)).To(Succeed())
 	s.allocate("tied", ownedBy(owner))
-	s.expect(movable, isFalse(ippoolv1.OwnerStaysBehindReason, "claim tied (owner ConfigMap load-balancer)", ippoolv1.AllowMoveAnnotation))
+	s.expect(movable, isFalse(ippoolv1.OwnerStaysBehindReason, "claim tied (owner StandInClusterTemplate load-balancer)", ippoolv1.AllowMoveAnnotation))
 	return owner
 }
 
 var _ = Describe("A claim whose owner clusterctl does not move", Label("move"), func() {
 	var s site
-	var owner *corev1.ConfigMap
+	var owner client.Object
 	BeforeEach(func() {
 		s, _ = busySite(namespaced)
 		owner = s.tieDown()
@@ -63,7 +73,7 @@ var _ = Describe("A claim whose owner clusterctl does not move", Label("move"), 
 		t.expect(paused, isTrue(ippoolv1.ArrivingReason, "missing: "+ip))
 
 		By("ending the move as recover advises")
-		Expect(s.recoverMove("--finish", "--yes")).To(exitWith(3, "claim tied ("+ip+", owner ConfigMap load-balancer)", "remove that owner reference"))
+		Expect(s.recoverMove("--finish", "--yes")).To(exitWith(3, "claim tied ("+ip+", owner StandInClusterTemplate load-balancer)", "remove that owner reference"))
 		s.patch(s.claimObject("tied"), `{"metadata":{"ownerReferences":null}}`)
 		Eventually(stored(s, s.claimObject("tied"))).Should(HaveField("Labels", HaveKey(clusterctlv1.ClusterctlMoveLabel)))
 		// clusterctl deletes the Cluster and the pool in either order. If the Cluster is still there, recover asks for this.
@@ -105,14 +115,14 @@ var _ = Describe("Movable", func() {
 		Entry("a kind that clusterctl never lists", func(s site) client.Object {
 			return &corev1.ServiceAccount{ObjectMeta: s.named("robot")}
 		}, isFalse(ippoolv1.OwnerStaysBehindReason, "ServiceAccount robot")),
-		Entry("a ConfigMap that the Cluster owns", func(s site) client.Object {
-			owner := &corev1.ConfigMap{ObjectMeta: s.named("settings")}
+		Entry("an object that the Cluster owns", func(s site) client.Object {
+			owner := s.inert("settings")
 			Expect(controllerutil.SetOwnerReference(get(s, s.clusterObject()), owner, s.Scheme())).To(Succeed())
 			return owner
 		}, isTrue(ippoolv1.MovableReason)),
-		Entry("a Secret that nothing moves", func(s site) client.Object {
+		Entry("a Secret, which the manager may not read", func(s site) client.Object {
 			return &corev1.Secret{ObjectMeta: s.named("credentials")}
-		}, isFalse(ippoolv1.OwnerStaysBehindReason, "Secret credentials")),
+		}, is(metav1.ConditionUnknown, ippoolv1.OwnerUnreadableReason, "Secret credentials", "kubectl ippool check")),
 	)
 })
 

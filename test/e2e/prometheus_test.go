@@ -14,6 +14,7 @@ import (
 	prometheusapi "github.com/prometheus/client_golang/api"
 	prometheusv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	"github.com/prometheus/common/model"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/cluster-api/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,22 +24,28 @@ import (
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
+func monitoringManifests() []unstructured.Unstructured {
+	GinkgoHelper()
+	return must(yaml.ToUnstructured(must(exec.Command(tools.Kustomize, "build", filepath.Join(tools.Repository, "config", "monitoring")).Output())))
+}
+
 // monitoring returns the object of that kind in config/monitoring.
 func monitoring(kind string) *unstructured.Unstructured {
 	GinkgoHelper()
-	objects := must(yaml.ToUnstructured(must(exec.Command(tools.Kustomize, "build", filepath.Join(tools.Repository, "config", "monitoring")).Output())))
+	objects := monitoringManifests()
 	return &objects[slices.IndexFunc(objects, func(obj unstructured.Unstructured) bool { return obj.GetKind() == kind })]
 }
 
 // startPrometheus has Prometheus evaluate our rules, and scrape the source's manager as our ServiceMonitor asks:
-// over TLS, and with no right but that of our ClusterRole.
+// over TLS, and as the ServiceAccount whose token it names.
 func (s site) startPrometheus() prometheusv1.API {
 	GinkgoHelper()
-	dir, reader := GinkgoT().TempDir(), monitoring("ClusterRole")
-	Expect(s.Create(ctx, reader)).To(Succeed())
-	s.shell(fmt.Sprintf("kubectl create serviceaccount prometheus -n %s && kubectl create clusterrolebinding %[1]s --clusterrole %s --serviceaccount %[1]s:prometheus",
-		s.namespace, reader.GetName()), "")
-	account := must(s.As(ctx, client.ObjectKey{Namespace: s.namespace, Name: "prometheus"}, filepath.Join(dir, "kubeconfig")))
+	dir, token := GinkgoT().TempDir(), monitoring("Secret")
+	Expect(must(sigsyaml.Marshal(monitoring("ServiceMonitor").Object["spec"]))).To(And(ContainSubstring("name: "+token.GetName()), Not(ContainSubstring("File"))))
+	for _, kind := range []string{"ServiceAccount", "ClusterRole", "ClusterRoleBinding"} {
+		Expect(s.Create(ctx, monitoring(kind))).To(Succeed())
+	}
+	account := must(s.As(ctx, client.ObjectKey{Namespace: token.GetNamespace(), Name: token.GetAnnotations()[corev1.ServiceAccountNameKey]}, filepath.Join(dir, "kubeconfig")))
 	Expect(os.WriteFile(filepath.Join(dir, "rules.yaml"), must(sigsyaml.Marshal(monitoring("PrometheusRule").Object["spec"])), 0o600)).To(Succeed())
 	Expect(os.WriteFile(filepath.Join(dir, "prometheus.yaml"), fmt.Appendf(nil, `global: {scrape_interval: 2s, evaluation_interval: 1s}
 rule_files: [rules.yaml]

@@ -5,7 +5,9 @@ import (
 	. "github.com/onsi/gomega"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
@@ -86,7 +88,7 @@ var _ = Describe("The Ready condition names the cause, and heals once that is fi
 		refused.expect(ready, isFalse(ippoolv1.AlreadyWrappedReason))
 	})
 
-	It("a claim that was stored while the webhook was not installed", Serial, func() {
+	It("a claim that was stored while the webhook was not installed, until the manager has created it again", Serial, func() {
 		s := wrappedSite(namespaced)
 		admits := func() bool {
 			claim := s.newClaim("probe", viaIPPool)
@@ -96,16 +98,24 @@ var _ = Describe("The Ready condition names the cause, and heals once that is fi
 		config := get(s, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "capi-ippool-mutating-webhook-configuration"}})
 		s.remove(config)
 		Eventually(admits).Should(BeTrue())
-		s.request("stranded", viaIPPool)
+		s.createCluster()
+		s.request("owned", viaIPPool, func(s site, claim *ipamv1.IPAddressClaim) {
+			claim.Finalizers = []string{"example.com/protection"}
+			Expect(controllerutil.SetControllerReference(get(s, s.clusterObject()), claim, s.Scheme())).To(Succeed())
+		})
+		Expect(serverSideApply(s, s.claimManifest("v1beta2"))).To(Succeed())
+		s.expect(ready, isFalse(ippoolv1.StrandedClaimsReason, "node", "owned"))
+		s.annotate(s.claimObject("owned"), "example.com/still", "writable")
+		Consistently(stored(s, s.claimObject("node"))).Should(HaveField("UID", get(s, s.claimObject("node")).UID))
+
 		config.ResourceVersion = ""
 		Expect(s.Create(ctx, config)).To(Succeed())
-		Eventually(admits).Should(BeFalse())
-		s.expect(ready, isFalse(ippoolv1.StrandedClaimsReason, "stranded", "Delete them and create them again"))
-		s.annotate(s.claimObject("stranded"), "example.com/still", "writable")
 
-		s.remove(s.claimObject("stranded"))
-		s.allocate("stranded", viaIPPool)
+		Expect(s.awaitIP("node")).NotTo(Equal(s.awaitIP("owned")))
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+		Expect(get(s, s.claimObject("owned"))).To(And(
+			HaveField("Finalizers", ContainElement("example.com/protection")), HaveField("OwnerReferences", HaveLen(1)), haveAnnotation("example.com/still")))
+		Expect(serverSideApply(s, s.claimManifest("v1beta2"))).To(Succeed())
 	})
 })
 

@@ -7,7 +7,6 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -175,9 +174,9 @@ var _ = Describe("A claim whose IPAddress is deleted", Label("guard"), func() {
 
 var _ = DescribeTable("Claims that moved without their pool keep their IPs when the pool is created on the target", Label("guard", "move"), func(annotations string) {
 	s, before := busySite(namespaced)
-	owner := &corev1.ConfigMap{ObjectMeta: s.named("network")}
+	owner := s.inert("network")
 	Expect(s.Create(ctx, owner)).To(Succeed())
-	s.patch(s.poolObject(), `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":"network","uid":%q}]}}`, owner.UID)
+	s.patch(s.poolObject(), `{"metadata":{"ownerReferences":[{"apiVersion":%q,"kind":%q,"name":"network","uid":%q}]}}`, owner.GetAPIVersion(), owner.GetKind(), owner.GetUID())
 	s.expect(movable, isFalse(ippoolv1.OwnerStaysBehindReason))
 	s.annotate(s.ippoolObject(), ippoolv1.AllowMoveAnnotation, "true")
 	t := s.moving().eagerly().complete()

@@ -63,6 +63,10 @@ func StartOne(ctx context.Context, dir string) (*ManagementCluster, error) {
 
 // StartOneWith is StartOne with more flags for Cluster API's manager.
 func StartOneWith(ctx context.Context, dir string, clusterAPIFlags ...string) (*ManagementCluster, error) {
+	return startOne(ctx, dir, func(m *ManagementCluster, c components) error { return m.start(ctx, c, clusterAPIFlags...) })
+}
+
+func startOne(ctx context.Context, dir string, start func(*ManagementCluster, components) error) (*ManagementCluster, error) {
 	quiet()
 	tools, err := FindTools()
 	if err != nil {
@@ -73,7 +77,7 @@ func StartOneWith(ctx context.Context, dir string, clusterAPIFlags ...string) (*
 		return nil, err
 	}
 	m := newManagementCluster(tools, dir)
-	if err := m.start(ctx, components, clusterAPIFlags...); err != nil {
+	if err := start(m, components); err != nil {
 		return nil, errors.Join(err, m.Stop())
 	}
 	return m, nil
@@ -122,6 +126,10 @@ type Tools struct {
 	// If Metal3 is set, every management cluster runs it.
 	Metal3, VSphere, Operator       string
 	Flux, VCenter, Helm, Prometheus string
+	// These directories are for a node. Containerd has runc and the network plugins too.
+	Containerd, CertManager, PauseImage string
+	// OldRelease has the chart and the image of the release that the specs upgrade from.
+	OldRelease string
 }
 
 // FindTools reads the environment that the Makefile sets.
@@ -138,6 +146,7 @@ func FindTools() (Tools, error) {
 		Kustomize: get("LAB_KUSTOMIZE"), Manager: get("LAB_MANAGER"), Repository: get("LAB_REPOSITORY"), ProviderCRDs: os.Getenv("LAB_PROVIDER_CRDS"),
 		InClusterFlag: get("LAB_IN_CLUSTER_FLAG"), Metal3: os.Getenv("LAB_METAL3"), VSphere: os.Getenv("LAB_VSPHERE"), Operator: os.Getenv("LAB_OPERATOR"),
 		Flux: os.Getenv("LAB_FLUX"), VCenter: os.Getenv("LAB_VCENTER"), Helm: os.Getenv("LAB_HELM"), Prometheus: os.Getenv("LAB_PROMETHEUS"),
+		Containerd: os.Getenv("LAB_CONTAINERD"), CertManager: os.Getenv("LAB_CERT_MANAGER"), PauseImage: os.Getenv("LAB_PAUSE_IMAGE"), OldRelease: os.Getenv("LAB_OLD_RELEASE"),
 	}
 	if len(missing) > 0 {
 		return t, fmt.Errorf("%v not set: run this through make test, make demo or make lab", missing)

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
+	"github.com/cluster-api-ippool/ippool/test/lab/node"
 	"github.com/cluster-api-ippool/ippool/test/lab/standin"
 )
 
@@ -24,6 +25,8 @@ type ManagementCluster struct {
 	*Cluster
 	tools Tools
 	dir   string
+	// hasNode is true if pods run, and the IPPool manager is left for a spec to install.
+	hasNode bool
 
 	env         *envtest.Environment
 	logs        []*os.File
@@ -57,7 +60,6 @@ func (m *ManagementCluster) start(ctx context.Context, c components, clusterAPIF
 		func() error { return m.install(ctx, c.inCluster, ipam.webhook) },
 		func() error { return m.install(ctx, c.ippool, m.managerPorts.webhook) },
 		func() error { return m.install(ctx, c.standIn, 0) },
-		func() error { return m.writeManagerKubeconfig(ctx, c.ippool) },
 		func() error {
 			return m.startProvider(ctx, "cluster-api", m.tools.ClusterAPI, core,
 				append(clusterAPIFlags, "--health-addr="+address(core.health), "--diagnostics-address=0", "--feature-gates=ClusterTopology=true")...)
@@ -68,7 +70,15 @@ func (m *ManagementCluster) start(ctx context.Context, c components, clusterAPIF
 		},
 		func() error { return m.startMetal3(ctx) },
 		m.startControllerManager,
-		func() error { return m.StartManager(ctx) },
+		func() error {
+			if m.hasNode {
+				return nil
+			}
+			if err := m.writeManagerKubeconfig(ctx, c.ippool); err != nil {
+				return err
+			}
+			return m.StartManager(ctx)
+		},
 		func() (err error) { m.stopStandIn, err = standin.Start(m.Config, scheme); return err },
 	} {
 		if err := step(); err != nil {
@@ -114,6 +124,12 @@ func (m *ManagementCluster) startAPIServer() error {
 	server.Address, server.Port = loopback, strconv.Itoa(freePort())
 	server.Configure().Set("advertise-address", loopback).Set("endpoint-reconciler-type", "none").
 		Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
+	if m.hasNode {
+		server.Address, server.Port = node.Address, "443"
+		// With aggregator routing, it calls a webhook at one of the Service's pods.
+		server.Configure().Set("advertise-address", node.Address).Set("service-cluster-ip-range", node.ServiceRange).
+			Enable("enable-aggregator-routing").Disable("disable-admission-plugins")
+	}
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
@@ -148,10 +164,22 @@ func (m *ManagementCluster) startControllerManager() error {
 	if !m.tools.HasControllerManager() {
 		return nil
 	}
-	p, err := startProcess(m.dir, "kube-controller-manager", filepath.Join(m.tools.Kubernetes, "kube-controller-manager"), nil,
-		"--kubeconfig="+m.Kubeconfig, "--controllers=garbagecollector,namespace,clusterrole-aggregation", "--leader-elect=false", "--secure-port=0")
+	flags := []string{"--controllers=garbagecollector,namespace,clusterrole-aggregation"}
+	if m.hasNode {
+		flags = []string{"--root-ca-file=" + m.path("ca.crt")}
+	}
+	err := errors.Join(os.WriteFile(m.path("ca.crt"), m.Config.CAData, 0o600),
+		m.run("kube-controller-manager", filepath.Join(m.tools.Kubernetes, "kube-controller-manager"), nil,
+			append(flags, "--kubeconfig="+m.Kubeconfig, "--leader-elect=false", "--secure-port=0")...))
+	m.collector = m.providers[len(m.providers)-1]
+	return err
+}
+
+// run starts a process that ends with the cluster.
+func (m *ManagementCluster) run(name, binary string, env []string, args ...string) error {
+	p, err := startProcess(m.dir, name, binary, env, args...)
 	if err == nil {
-		m.providers, m.collector = append(m.providers, p), p
+		m.providers = append(m.providers, p)
 	}
 	return err
 }

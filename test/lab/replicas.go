@@ -81,7 +81,7 @@ func (m *ManagementCluster) runManager(ctx context.Context, name, binary string,
 	return &Replica{process: p, ports: on}, nil
 }
 
-var labFlags = []string{"--insecure-diagnostics", "--feature-gates=ClusterTopology=true"}
+var labFlags = []string{"--insecure-diagnostics"}
 
 // StartManager runs the IPPool manager, with more flags if given.
 func (m *ManagementCluster) StartManager(ctx context.Context, flags ...string) error {

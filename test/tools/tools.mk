@@ -97,6 +97,15 @@ $(KUBERNETES_INSTALLED): | $(SETUP_ENVTEST)
 	@dir=$$($(SETUP_ENVTEST) use --bin-dir "$(CACHE)/envtest" -p path $(basename $(KUBERNETES_VERSION)).x); ln -sfn "$$dir" $@
 endif
 
+# $(call unpack-debian,directory,packages,packages that only some releases have)
+define unpack-debian
+@echo "==> Unpacking Debian's $(2)"
+@apt="apt-get -qq -o Dir::State::Lists=$(1)/lists -o Dir::Cache=$(1)/lists -o APT::Sandbox::User=$$(id -un)"; \
+	mkdir -p "$(1)/lists/partial" && cd "$(1)" && $$apt update && $$apt download $(2) && { $$apt download $(3) 2> /dev/null || true; } && \
+	for package in *.deb; do dpkg-deb -x $$package .; done && rm -r lists *.deb
+@touch -c $@
+endef
+
 # Prometheus and promtool: the user's, else those in the distribution's Debian packages, which are unpacked and not installed.
 # conda-forge's prometheus lacks promtool.
 PROMTOOL := $(shell command -v promtool)
@@ -105,13 +114,8 @@ ifneq ($(shell command -v apt-get),)
 DEBIAN_DIR := $(CACHE)/prometheus
 PROMTOOL := $(or $(PROMTOOL),$(DEBIAN_DIR)/usr/bin/promtool)
 PROMETHEUS := $(or $(PROMETHEUS),$(DEBIAN_DIR)/usr/bin/prometheus)
-APT_GET := apt-get -qq -o Dir::State::Lists="$(DEBIAN_DIR)/lists" -o Dir::Cache="$(DEBIAN_DIR)/lists" -o APT::Sandbox::User="$$(id -un)"
 $(DEBIAN_DIR)/usr/bin/promtool $(DEBIAN_DIR)/usr/bin/prometheus:
-	@echo "==> Unpacking Prometheus from its Debian package"
-	@mkdir -p "$(DEBIAN_DIR)/lists/partial" && cd "$(DEBIAN_DIR)" && $(APT_GET) update && \
-		$(APT_GET) download prometheus && { $(APT_GET) download promtool 2> /dev/null || true; } && \
-		for package in *.deb; do dpkg-deb -x $$package .; done && rm -r lists *.deb
-	@touch -c $@
+	$(call unpack-debian,$(DEBIAN_DIR),prometheus,promtool)
 endif
 
 .PHONY: lab-tools

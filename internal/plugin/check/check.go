@@ -122,7 +122,7 @@ func Pools(source Side, target *Side, within string) (verdicts []Verdict) {
 				findings = append(findings, unmanaged...)
 			}
 			if len(pool.IPPools) > 0 || source.WillBeWrapped {
-				findings = append(findings, checkFence(pool, ptr.Deref(target, Side{}).Webhooks)...)
+				findings = slices.Concat(findings, checkFence(pool, "source", source.Webhooks), checkFence(pool, "target", ptr.Deref(target, Side{}).Webhooks))
 			}
 			if target != nil && pool.Concrete != nil {
 				findings = append(findings, checkTarget(pool, namespace, target.Snapshot)...)

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/network"
@@ -157,8 +155,7 @@ func ofCredentials(pool observe.Sighting, target *Side) (findings []Finding) {
 		case need.Owners.Fate == facts.Unknown:
 			findings = append(findings, warning(reason, "The pool needs %s, and you cannot read it or its owners. Make sure that it moves, or create it on the target.", name))
 		case !stored.HasMoveLabel(&need):
-			findings = append(findings, handled(unsafe(reason, "clusterctl would leave %s behind, which the pool needs. Label it: kubectl label %s %s -n %s %s=",
-				name, strings.ToLower(need.Kind), need.Name, pool.Ref.Namespace, clusterctlv1.ClusterctlMoveLabel)))
+			findings = append(findings, handled(unsafe(reason, "clusterctl would leave %s behind, which the pool needs. Label it: %s", name, need.LabelCommand(pool.Ref.Namespace))))
 		}
 	}
 	return findings

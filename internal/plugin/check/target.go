@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
@@ -105,21 +105,13 @@ func ipsIn(pool observe.Sighting, namespace string) iprange.Set {
 	return iprange.Of(ips...)
 }
 
-// checkFence reports a target whose manager would not be asked about the copy of a pool. Without webhooks, there is no manager to ask.
-func checkFence(pool observe.Sighting, webhooks []admissionv1.MutatingWebhook) []Finding {
-	has := func(list []string, value string) bool {
-		return slices.Contains(list, value) || slices.Contains(list, "*")
-	}
-	fences := func(w admissionv1.MutatingWebhook) bool {
-		return strings.Contains(w.Name, "fence-pool.") && slices.ContainsFunc(w.Rules, func(r admissionv1.RuleWithOperations) bool {
-			return has(r.APIGroups, pool.CRD.Group) && has(r.Resources, pool.CRD.Resource.Resource)
-		})
-	}
-	if pool.Concrete == nil || len(webhooks) == 0 || slices.ContainsFunc(webhooks, fences) {
+// checkFence reports a side whose manager would not be asked about the writes of a move to a pool. Without webhooks, there is no manager to ask.
+func checkFence(pool observe.Sighting, side string, webhooks []admissionv1.MutatingWebhook) []Finding {
+	if pool.Concrete == nil || len(webhooks) == 0 || pool.CRD.IsFencedBy(webhooks) {
 		return nil
 	}
-	return []Finding{{Unsafe: true, Reason: "NoFence", Message: "The target would not pause the copy of this pool. Add " + pool.CRD.String() +
-		" to its manager's --pool-groups. If it is there already, the manager's log says what is wrong."}}
+	return []Finding{unsafe(ippoolv1.NoFenceReason, "The %s would not keep this pool paused through a move. Add %s to its manager's --pool-groups, and allow it there: %s",
+		side, pool.CRD.String(), provider.FenceCommand(webhooks))}
 }
 
 // compareAddresses returns the target's addresses that a moving one collides with, its claims in the namespace,

@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/facts"
@@ -29,6 +28,10 @@ func movable(s *move.State, ippool *facts.IPPool, ns *facts.Namespace) metav1.Co
 	if s.RunIsBlocked(ns) {
 		return isFalse(ippoolv1.MoveBlockedReason, blockedSentences(s, ns)...)
 	}
+	if s.Kind.FenceCommand != "" {
+		return isFalse(ippoolv1.NoFenceReason, "A move would not keep the pool paused, because the manager's webhook configuration lacks "+s.Kind.Resource+".",
+			"Let the manager add it: "+s.Kind.FenceCommand)
+	}
 	if len(ns.Clusters) == 0 && s.Hold(ns) == nil && !move.IsEmpty(s.Index, ns) {
 		return isFalse(ippoolv1.NoClusterReason,
 			"The namespace has no Cluster, so nothing announces a move and clusterctl would wait in vain.",
@@ -41,7 +44,7 @@ func movable(s *move.State, ippool *facts.IPPool, ns *facts.Namespace) metav1.Co
 	if unknown := move.WithMovability(s.Index, ns, facts.Unknown); len(unknown) > 0 {
 		return metav1.Condition{
 			Status: metav1.ConditionUnknown, Reason: ippoolv1.OwnerUnreadableReason,
-			Message: "The manager cannot read these owners, so check that clusterctl moves them, or let the manager get their kind: " + message.List(unknown) + ".",
+			Message: "The manager may not read these owners: " + message.List(unknown) + ". See whether clusterctl moves them: kubectl ippool check -n " + ippool.Namespace,
 		}
 	}
 	if len(s.OtherUsers(ns)) > 0 || len(s.Addresses) > ns.AddressCount() {
@@ -64,7 +67,7 @@ func strandedNeeds(x *facts.Index) (metav1.Condition, bool) {
 				"Create it on the target before the move."), true
 		case facts.Unknown:
 			return metav1.Condition{Status: metav1.ConditionUnknown, Reason: ippoolv1.CredentialsStayBehindReason, Message: "The pool needs " + name +
-				", and the manager cannot read it or its owners. Label it " + clusterctlv1.ClusterctlMoveLabel + `="", or create it on the target.`}, true
+				", and the manager may not read it or its owners. kubectl ippool move takes it along. For clusterctl alone, label it: " + need.LabelCommand(x.Ref.Namespace)}, true
 		}
 	}
 	return metav1.Condition{}, false

@@ -144,7 +144,8 @@ func strandedClaims(x *facts.Index, ippool *facts.IPPool) *message.Problem {
 	}
 	slices.Sort(names)
 	return message.Problemf(ippoolv1.StrandedClaimsReason,
-		"These claims were created while the IPPool webhook was not installed, and no provider will serve them: %s. Delete them and create them again.", message.List(names))
+		"These claims were created while the IPPool webhook was not installed, and no provider will serve them: %s. "+
+			"The manager creates them again once admission accepts them, and its log says why it does not.", message.List(names))
 }
 
 func fencedClaims(s *move.State, ns *facts.Namespace) *message.Problem {

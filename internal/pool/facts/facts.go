@@ -2,12 +2,15 @@
 package facts
 
 import (
+	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/network"
@@ -50,6 +53,8 @@ type Kind struct {
 	ClusterScoped bool
 	// MovesHierarchy is true if the CRD has clusterctl's move-hierarchy label.
 	MovesHierarchy bool
+	// FenceCommand is set if the manager's webhooks lack the kind. It gives the manager the right to add it.
+	FenceCommand string
 	// Undiscoverable names the CRDs, of the pool, claims, addresses and IPPools, that clusterctl does not list.
 	Undiscoverable []string
 	// DiscoverableSince is the last time that one of those CRDs may have got clusterctl's label, or zero.
@@ -108,6 +113,11 @@ type Credential struct {
 	Owners Owners
 	// Shared is true if another wrapped pool needs it too.
 	Shared bool
+}
+
+// LabelCommand returns the command that makes clusterctl take it along.
+func (c Credential) LabelCommand(namespace string) string {
+	return fmt.Sprintf("kubectl label %s %s -n %s %s=", strings.ToLower(c.Kind), c.Name, namespace, clusterctlv1.ClusterctlMoveLabel)
 }
 
 // Overlap is the addresses that another pool on the same network has too.

@@ -12,10 +12,8 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 )
 
-// A pool's credentials get clusterctl's move label. They are neither listed nor cached, and only their metadata is asked for.
-// +kubebuilder:rbac:groups="",resources=secrets;configmaps,verbs=get;patch
-
-// observeCredentials reads the Secrets and ConfigMaps that the pool needs.
+// observeCredentials reads the metadata of the Secrets and ConfigMaps that the pool needs. The manager may do so only
+// with the optional role for credentials.
 func (v *Observer) observeCredentials(ctx context.Context, o *Observation) {
 	for _, need := range o.Concrete.Needs {
 		obj, err := v.Metadata.Resource(BuiltInKind(need.Kind).Resource).Namespace(o.Ref.Namespace).Get(ctx, need.Name, metav1.GetOptions{})

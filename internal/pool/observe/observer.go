@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -52,6 +53,8 @@ type Observer struct {
 	inventory *network.Inventory
 	// knownPool returns one of allPools, or nil.
 	knownPool func(provider.Ref) *provider.Pool
+	// Webhooks returns the manager's mutating webhooks. It is set only if the manifests may lack a kind of pool.
+	Webhooks func(context.Context) ([]admissionv1.MutatingWebhook, error)
 	// thorough is true if pools that are not wrapped are to be looked at as closely as the others.
 	thorough bool
 }
@@ -142,7 +145,21 @@ func (v *Observer) ReadUsers(ctx context.Context, from Store, o *Observation) er
 	o.Pool.Overlaps, o.Pool.Namesake = around.overlaps, around.namesake
 	v.observeNetwork(o)
 	v.observeCredentials(ctx, o)
+	if err := v.observeFence(ctx, o); err != nil {
+		return err
+	}
 	return v.observeMovability(ctx, o)
+}
+
+func (v *Observer) observeFence(ctx context.Context, o *Observation) error {
+	if v.Webhooks == nil {
+		return nil
+	}
+	webhooks, err := v.Webhooks(ctx)
+	if err == nil && !o.CRD.IsFencedBy(webhooks) {
+		o.Kind.FenceCommand, o.Recheck = provider.FenceCommand(webhooks), true
+	}
+	return err
 }
 
 // observePool reads the kind and the concrete pool.

@@ -18,8 +18,8 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
-// Only metadata is read.
-// +kubebuilder:rbac:groups=cluster.x-k8s.io;infrastructure.cluster.x-k8s.io;controlplane.cluster.x-k8s.io;bootstrap.cluster.x-k8s.io;addons.cluster.x-k8s.io,resources=*,verbs=get;list
+// Only metadata is read. Owners of other kinds need the optional role for owners.
+// +kubebuilder:rbac:groups=cluster.x-k8s.io;infrastructure.cluster.x-k8s.io;controlplane.cluster.x-k8s.io,resources=*,verbs=get;list
 
 // carriedFor is how long an owner that moves with its Cluster is trusted to go on doing so.
 const carriedFor = 10 * time.Minute

@@ -38,7 +38,7 @@ type file struct {
 
 func main() {
 	var o options
-	flag.StringVar(&o.source, "source", "", "The directory with Chart.yaml, values.yaml and the schema.")
+	flag.StringVar(&o.source, "source", "", "The directory with Chart.yaml, values.yaml, the schema and rights.yaml.")
 	flag.StringVar(&o.manager, "manager", "", "The output of kustomize for the manager.")
 	flag.StringVar(&o.monitoring, "monitoring", "", "The output of kustomize for monitoring.")
 	flag.StringVar(&o.image, "image", "", "The image's name and tag.")
@@ -65,7 +65,11 @@ func write(o options) error {
 	if err != nil {
 		return err
 	}
-	var files []file
+	rights, err := os.ReadFile(filepath.Join(o.source, "rights.yaml"))
+	if err != nil {
+		return err
+	}
+	files := []file{{"templates/rights.yaml", rights}}
 	for _, name := range []string{"Chart.yaml", "values.yaml", "values.schema.json"} {
 		var content bytes.Buffer
 		source, err := template.New(name).Funcs(template.FuncMap{"json": toJSON}).ParseFiles(filepath.Join(o.source, name))

@@ -30,13 +30,13 @@ func main() {
 	}
 }
 
-// write takes binaries that are named manager-OS-ARCH.
+// write takes binaries that are named NAME-OS-ARCH.
 func write(out, name, version string, binaries []string) error {
 	var index v1.ImageIndex = empty.Index
 	for _, binary := range binaries {
 		parts := strings.Split(filepath.Base(binary), "-")
 		if len(parts) != 3 {
-			return fmt.Errorf("%s is not named manager-OS-ARCH", binary)
+			return fmt.Errorf("%s is not named NAME-OS-ARCH", binary)
 		}
 		platform := &v1.Platform{OS: parts[1], Architecture: parts[2]}
 		image, err := pack(binary, platform, version)

@@ -2,11 +2,13 @@ package provider
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -14,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -84,7 +85,14 @@ type watch struct {
 	kind     Kind
 	informer toolscache.SharedIndexInformer
 	stop     context.CancelFunc
+	// published is true once the subscribers have had the first list.
+	published func() bool
+	// unreadable is set once a list has failed, or the first has had its time.
+	unreadable atomic.Bool
 }
+
+// listPatience keeps a kind whose list never comes from stopping the manager. The API server reports no error for one that it cannot convert.
+const listPatience = time.Minute
 
 // NewPools returns the pools of a management cluster. Until they are started, as a manager's runnable, they are read from the API server.
 func NewPools(pools dynamic.Interface, live client.Reader, crds cache.Informers, catalog *Catalog) *Pools {
@@ -168,12 +176,15 @@ func (p *Pools) follow(ctx context.Context, before, crd *apiextensionsv1.CustomR
 		}
 		return Read(obj), nil
 	})
-	if err == nil {
-		_, err = w.informer.AddEventHandler(handler)
-	}
-	if err != nil {
+	registration, notAdded := w.informer.AddEventHandler(handler)
+	if err := errors.Join(err, notAdded, w.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
+		w.unreadable.Store(true)
+		toolscache.DefaultWatchErrorHandler(ctx, r, err)
+	})); err != nil {
 		return fmt.Errorf("watching %s: %w", kind.CRDName(), err)
 	}
+	w.published = registration.HasSynced
+	time.AfterFunc(listPatience, func() { w.unreadable.Store(true) })
 	ctx, w.stop = context.WithCancel(ctx)
 	p.watches[kind.GroupKind] = w
 	go w.informer.RunWithContext(ctx)
@@ -226,17 +237,24 @@ func (p *Pools) All() iter.Seq[*Pool] {
 
 // Synced reports whether All covers every kind of pool.
 func (p *Pools) Synced() bool {
+	return p.everyWatch(func(w *watch) bool { return w.informer.HasSynced() })
+}
+
+// Settled reports whether All and the subscribers have every kind of pool that can be read.
+func (p *Pools) Settled() bool {
+	return p.everyWatch(func(w *watch) bool { return w.published() || w.unreadable.Load() })
+}
+
+func (p *Pools) everyWatch(is func(*watch) bool) bool {
 	p.mu.RLock()
 	crdsSynced := p.crdsSynced
 	p.mu.RUnlock()
-	return crdsSynced != nil && crdsSynced() && !slices.ContainsFunc(p.running(), func(w *watch) bool { return !w.informer.HasSynced() })
+	return crdsSynced != nil && crdsSynced() && !slices.ContainsFunc(p.running(), func(w *watch) bool { return !is(w) })
 }
 
-// WaitForSync gives the watches a moment to sync, which saves a controller that starts from reading pools one by one.
-// It does not insist, since a kind that may not be listed never syncs.
+// WaitForSync waits until the pools have settled, which saves a controller that starts from reading them one by one.
 func (p *Pools) WaitForSync(ctx context.Context) {
-	const patience = 3 * time.Second
-	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, patience, true, func(context.Context) (bool, error) { return p.Synced(), nil })
+	toolscache.WaitForCacheSync(ctx.Done(), p.Settled)
 }
 
 // Get returns a pool from the cache. Until that has synced it asks the API server,

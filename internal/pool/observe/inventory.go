@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -26,8 +27,9 @@ import (
 // Inventory is a network.Inventory that follows the manager's caches, in every replica.
 type Inventory struct {
 	*network.Inventory
-	pools  *provider.Pools
 	synced []toolscache.InformerSynced
+	// whole stays true, so that a kind of pool that is installed later does not take the manager out of service.
+	whole atomic.Bool
 
 	mu          sync.RWMutex
 	subscribers []func(cause metav1.Object, changed iprange.Set)
@@ -35,7 +37,7 @@ type Inventory struct {
 
 // WatchInventory must be called before the pools are started.
 func WatchInventory(ctx context.Context, informers cache.Informers, pools *provider.Pools) (*Inventory, error) {
-	x := &Inventory{Inventory: network.NewInventory(pools.Find), pools: pools}
+	x := &Inventory{Inventory: network.NewInventory(pools.Find), synced: []toolscache.InformerSynced{pools.Settled}}
 	for _, obj := range []client.Object{
 		&ipamv1.IPAddress{}, &ipamv1.IPAddressClaim{}, &clusterv1.Cluster{}, &clusterv1.Machine{}, &ippoolv1.IPAddressClaimTemplate{}, &ippoolv1.IPReservation{},
 		&ippoolv1.IPPool{}, &ippoolv1.IPSlice{},
@@ -73,9 +75,12 @@ func (x *Inventory) change(before, after client.Object) {
 	}
 }
 
-// Synced reports whether the inventory has all of Cluster API's objects.
+// Synced reports whether the inventory has all of Cluster API's objects, and the pools, which give each address its network.
 func (x *Inventory) Synced() bool {
-	return !slices.ContainsFunc(x.synced, func(synced toolscache.InformerSynced) bool { return !synced() })
+	if !x.whole.Load() && !slices.ContainsFunc(x.synced, func(synced toolscache.InformerSynced) bool { return !synced() }) {
+		x.whole.Store(true)
+	}
+	return x.whole.Load()
 }
 
 // Subscribe waits until the inventory is whole, and then calls changed with the addresses that an object may have taken or freed.
@@ -83,7 +88,6 @@ func (x *Inventory) Subscribe(ctx context.Context, changed func(cause metav1.Obj
 	if !toolscache.WaitForCacheSync(ctx.Done(), x.Synced) {
 		return ctx.Err()
 	}
-	x.pools.WaitForSync(ctx)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.subscribers = append(x.subscribers, changed)

@@ -15,7 +15,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
@@ -26,7 +25,6 @@ import (
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/network"
 	"github.com/cluster-api-ippool/ippool/internal/pool/guard"
-	"github.com/cluster-api-ippool/ippool/internal/pool/move"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -231,12 +229,9 @@ func (g *addressGuard) countRefusal(ctx context.Context, a newAddress, claim *ip
 	if err := g.annotate(ctx, claim, ippoolv1.RefusedAnnotation, refused.String()); err != nil || refused.Count() < stored.MaxRefusals {
 		return err
 	}
-	var seen time.Time
-	_ = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
-		if pool := g.pools.Find(a.pool, claim.Namespace); seen.IsZero() && (pool == nil || stored.IsPaused(pool)) {
-			seen = time.Now()
-		}
-		return !seen.IsZero() && time.Since(seen) >= move.ProviderLag, nil
+	_ = awaitPause(ctx, func() bool {
+		pool := g.pools.Find(a.pool, claim.Namespace)
+		return pool == nil || stored.IsPaused(pool)
 	})
 	return nil
 }

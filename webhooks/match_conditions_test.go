@@ -17,12 +17,16 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/cel"
 	"k8s.io/apiserver/pkg/admission/plugin/webhook/matchconditions"
 	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	"k8s.io/apiserver/pkg/cel/environment"
 	"sigs.k8s.io/yaml"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
+
+// admin is the one author who has any rights.
+const admin = "admin"
 
 type configured struct {
 	Name            string                                   `json:"name"`
@@ -65,7 +69,11 @@ func (w write) isSent(conditions []admissionregistrationv1.MatchCondition) (bool
 	if w.old != "" {
 		request.VersionedOldObject = object(w.old)
 	}
-	result := matchconditions.NewMatcher(compiled, nil, "webhook", "test", "test").Match(context.Background(), request, nil, authorizerfactory.NewAlwaysDenyAuthorizer())
+	var rights authorizer.Authorizer = authorizerfactory.NewAlwaysDenyAuthorizer()
+	if w.by == admin {
+		rights = authorizerfactory.NewAlwaysAllowAuthorizer()
+	}
+	result := matchconditions.NewMatcher(compiled, nil, "webhook", "test", "test").Match(context.Background(), request, nil, rights)
 	return result.Matches, result.Error
 }
 
@@ -83,7 +91,17 @@ func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
 	}
 	drops := func(key string) write { return write{old: with("…/" + key + ": x"), object: bare} }
 	asManager := func(w write) write { w.by = ippoolv1.FieldManager; return w }
+	scale := func(provider, from, to, by string) write {
+		deployment := `{kind: Deployment, metadata: {labels: {cluster.x-k8s.io/provider: ` + provider + `}}, spec: {replicas: `
+		return write{old: deployment + from + "}}", object: deployment + to + "}}", by: by}
+	}
+	scaledDown := claimWith("labels: {…/scaled-down: '1'}", "")
 	cases := map[string]struct{ sent, spared []write }{
+		"scale-down": {
+			[]write{scale("ipam-ippool", "2", "0", admin), scale("ipam-in-cluster", "1", "0", admin)},
+			[]write{scale("ipam-ippool", "2", "1", admin), scale("ipam-ippool", "0", "0", admin), scale("cluster-api", "1", "0", admin), scale("ipam-ippool", "2", "0", "tenant")},
+		},
+		"resume-pool": {[]write{{old: scaledDown, object: bare}}, []write{{old: bare, object: scaledDown}, {old: scaledDown, object: scaledDown}}},
 		"fence-claim": {
 			[]write{{object: claimWith("labels: {…/claim: x}", "")}, drops("fenced"), {old: with("…/redirected-from: x"), object: with(forMove)}},
 			[]write{{object: bare}, drops("redirected-from"), asManager(drops("fenced"))},

@@ -3,8 +3,10 @@ package webhooks
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
@@ -51,4 +53,15 @@ func reservingDeparture(next admission.Handler, poolOf func(*unstructured.Unstru
 		}
 		return next.Handle(ctx, req)
 	}
+}
+
+// awaitPause waits until the controller has paused some pools, and their provider has had the time to see that.
+func awaitPause(ctx context.Context, arePaused func() bool) error {
+	var seen time.Time
+	return wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
+		if seen.IsZero() && arePaused() {
+			seen = time.Now()
+		}
+		return !seen.IsZero() && time.Since(seen) >= move.ProviderLag, nil
+	})
 }

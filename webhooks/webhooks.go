@@ -1,6 +1,6 @@
 // Package webhooks has the admission webhooks: the redirect of claims, the fences around copies and marks, the guard
 // on new addresses, the adoption of copied ones, the validation of pins, IPPools, templates and reservations, the check of their
-// authors' rights, the warning of a blocked move, and the hold of a Cluster that waits for its addresses.
+// authors' rights, the warning of a blocked move, the pause for an upgrade, and the hold of a Cluster that waits for its addresses.
 //
 // Each webhook's marker says whether it fails open. The match conditions in config/webhook keep every write away
 // from the others that does not need the manager.
@@ -54,6 +54,9 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	holder, claimTemplates := &clusterHolder{live: live, scope: o.Scope, withPools: o.Templates}, &claimTemplateValidator{access: rights, live: live}
 	for path, handler := range map[string]admission.Handler{
 		"/fence-pool": reservingDeparture(poolFence(o.Catalog), provider.Read, guard.client, o.Inventory.Inventory),
+
+		"/scale-down":  admission.HandlerFunc(guard.scaleDown),
+		"/resume-pool": admission.HandlerFunc(resumePool),
 
 		"/fence-claim":    claimFence(),
 		"/fence-record":   recordFence(),

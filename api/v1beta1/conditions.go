@@ -67,6 +67,8 @@ const (
 	PausedBySpecReason = "PausedBySpec"
 	// PausedByClusterReason means that the Cluster in spec.clusterName is paused.
 	PausedByClusterReason = "PausedByCluster"
+	// ScaledDownReason means that the pool waits for the manager to come back from an upgrade.
+	ScaledDownReason = "ScaledDown"
 	// PausedExternallyReason means that someone else paused the concrete pool.
 	PausedExternallyReason = "PausedExternally"
 	// HeldByOtherNamespaceReason means that another namespace pauses or moves the cluster-scoped pool.

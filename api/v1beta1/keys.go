@@ -115,6 +115,10 @@ const (
 	// MarkerAnnotation on a concrete pool holds the state of a move, which must outlive the IPPool.
 	MarkerAnnotation = "ippool.cluster.x-k8s.io/marker"
 
+	// ScaledDownLabel on a concrete pool keeps it paused while clusterctl upgrades an IPAM provider, and the guard may be gone.
+	// Its value is the time of the scale-down, in Unix milliseconds.
+	ScaledDownLabel = "ippool.cluster.x-k8s.io/scaled-down"
+
 	// ClaimLabel on an IPAddressClaim lets admission recognise a copy of it.
 	ClaimLabel = "ippool.cluster.x-k8s.io/claim"
 

@@ -244,6 +244,27 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
+      path: /resume-pool
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  name: resume-pool.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - ipam.cluster.x-k8s.io
+    - ipam.metal3.io
+    apiVersions:
+    - '*'
+    operations:
+    - UPDATE
+    resources:
+    - '*'
+  sideEffects: None
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
       path: /validate-reservation
   failurePolicy: Fail
   matchPolicy: Equivalent
@@ -372,6 +393,27 @@ webhooks:
     - ipaddresses
   sideEffects: NoneOnDryRun
   timeoutSeconds: 6
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: webhook-service
+      namespace: system
+      path: /scale-down
+  failurePolicy: Ignore
+  matchPolicy: Equivalent
+  name: scale-down.ippool.cluster.x-k8s.io
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - deployments
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 28
 - admissionReviewVersions:
   - v1
   clientConfig:

@@ -119,6 +119,13 @@ webhooks:
     expression: >-
       string(object.?spec.poolRef.kind.orValue('')).trim().lowerAscii() in ['ippool', 'ippooltemplate']
       && string(object.?spec.poolRef.apiGroup.orValue('')).split('/')[0].trim().lowerAscii() == 'cluster.x-k8s.io'
+- name: resume-pool.ippool.cluster.x-k8s.io
+  objectSelector:
+    matchExpressions:
+    - {key: ippool.cluster.x-k8s.io/scaled-down, operator: Exists}
+  matchConditions:
+  - name: drops-the-label
+    expression: "!object.metadata.?labels['ippool.cluster.x-k8s.io/scaled-down'].hasValue()"
 - name: verify-pin.ippool.cluster.x-k8s.io
   matchConditions:
   - name: sets-or-changes-a-pin
@@ -174,6 +181,18 @@ webhooks:
     expression: >-
       !oldObject.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].hasValue()
       && (object == null || object.metadata.?annotations['clusterctl.cluster.x-k8s.io/delete-for-move'].orValue('copy') != 'copy')
+- name: scale-down.ippool.cluster.x-k8s.io
+  objectSelector:
+    matchExpressions:
+    - {key: cluster.x-k8s.io/provider, operator: Exists}
+  matchConditions:
+  - name: stops-an-ipam-provider
+    expression: >-
+      object.metadata.?labels['cluster.x-k8s.io/provider'].orValue('').startsWith('ipam-')
+      && object.?spec.replicas.orValue(1) == 0 && oldObject.?spec.replicas.orValue(1) > 0
+  # Otherwise a tenant could pause pools with a Deployment of its own.
+  - name: may-delete-the-guard
+    expression: authorizer.group('admissionregistration.k8s.io').resource('mutatingwebhookconfigurations').check('delete').allowed()
 - name: record-address.ippool.cluster.x-k8s.io
   matchConditions:
   - name: not-moved

@@ -3,6 +3,7 @@ package ippool
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -62,7 +63,7 @@ func Setup(ctx context.Context, mgr ctrl.Manager, options Options) error {
 		pacer:    &pacer{states: states},
 		history:  history{log: mgr.GetLogger().WithName("history")},
 	}
-	r.Webhooks = options.Webhooks
+	r.Webhooks, r.Started = options.Webhooks, time.Now()
 	if err := metrics.Registry.Register(&gauges{states: states}); err != nil {
 		return fmt.Errorf("registering the metrics of pools: %w", err)
 	}

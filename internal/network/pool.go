@@ -7,6 +7,7 @@ import (
 
 	"go4.org/netipx"
 
+	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
@@ -116,6 +117,22 @@ func (p Pool) NextFree(start netip.Addr) netip.Addr {
 // Free returns the addresses that may go to any claim.
 func (p Pool) Free() iprange.Set {
 	return p.Share().Without(p.Withheld).Without(p.Blocks(p.Taken(p.Allocatable)))
+}
+
+// PassedOver returns the addresses that the provider of the pool takes for free, and that may go to no new claim.
+func (p Pool) PassedOver(ref provider.Ref) iprange.Set {
+	known, unknown, bounds := iprange.Set{}, p.Reservations.IPs(), p.Allocatable
+	if len(bounds) == 0 {
+		bounds = iprange.Everything
+	}
+	for h := range p.In(bounds) {
+		if h.Pool == ref && h.IsKnownToProvider() {
+			known = append(known, h.Range())
+		} else {
+			unknown = append(unknown, h.Range())
+		}
+	}
+	return p.Blocks(iprange.Of(unknown...)).Without(iprange.Of(known...)).Intersect(bounds)
 }
 
 // Blocks returns all of what a claim would get, wherever it has one of these addresses.

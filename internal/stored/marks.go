@@ -1,6 +1,9 @@
 package stored
 
 import (
+	"strconv"
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -28,6 +31,15 @@ func PausedByUs(obj metav1.Object) bool {
 // PausedForMove reports whether kubectl ippool move set that annotation.
 func PausedForMove(obj metav1.Object) bool {
 	return obj.GetAnnotations()[clusterv1.PausedAnnotation] == ippoolv1.MovePause
+}
+
+// ScaledDownAt returns the time in a pool's scaled-down label, or zero.
+func ScaledDownAt(pool metav1.Object) time.Time {
+	millis, err := strconv.ParseInt(pool.GetLabels()[ippoolv1.ScaledDownLabel], 10, 64)
+	if err != nil {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis)
 }
 
 // BlocksMove reports whether clusterctl would wait for obj.

@@ -10,6 +10,8 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
@@ -142,5 +144,39 @@ var _ = Describe("A manager with --namespace", Serial, Label("production"), func
 
 		other.createOrphan("imported", "10.0.0.42")
 		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Addresses.Used", HaveValue(BeEquivalentTo(1))))
+	})
+})
+
+var _ = Describe("An IPAM provider's Deployment that is scaled to zero", Serial, Label("production"), func() {
+	It("pauses the pools that need the guard, and only those, until the API server reaches a new manager", func() {
+		s, alone := wrappedSite(namespaced), wrappedSite(namespaced)
+		unwrapped := emptySite(namespaced)
+		unwrapped.createPool()
+		unwrapped.putOn(s.namespace, unwrapped.poolObject())
+		s.expect(ippoolv1.OverlappingCondition, HaveField("Status", metav1.ConditionTrue))
+		Expect(s.allocate("live")).To(Equal("10.0.0.10"))
+		deployment := &appsv1.Deployment{ObjectMeta: s.named("stand-in")}
+		Expect(s.ApplyYAML(ctx, s.namespace, []byte(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: stand-in, labels: {cluster.x-k8s.io/provider: ipam-ippool}},
+  spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: localhost/none}]}}}}`))).To(Succeed())
+
+		s.patch(deployment, `{"spec":{"replicas":0}}`)
+		Expect(get(s, s.poolObject())).To(bePaused())
+		Expect(get(unwrapped, unwrapped.poolObject())).To(bePaused())
+		s.expect(paused, isTrue(ippoolv1.ScaledDownReason))
+		restart := withoutManager(running.Source)
+		unwrapped.request("waits")
+		Expect(alone.allocate("served")).To(Equal("10.0.0.10"))
+		Expect(unwrapped.addresses()).To(BeEmpty())
+
+		By("starting a manager whose webhooks the API server cannot reach")
+		aside := must(running.Source.StartAside(ctx))
+		DeferCleanup(aside.Kill)
+		s.expect(ready, isFalse(ippoolv1.RequestFailedReason, "resume-pool"))
+		Expect(get(unwrapped, unwrapped.poolObject())).To(bePaused())
+
+		restart()
+		Expect(unwrapped.awaitIP("waits")).To(Equal("10.0.0.11"))
+		s.expect(paused, isFalse(ippoolv1.NotPausedReason))
+		Expect(marksOn(get(unwrapped, unwrapped.poolObject()))).To(BeEmpty())
 	})
 })

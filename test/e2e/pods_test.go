@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/tls"
 	"fmt"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -152,10 +153,20 @@ var _ = Describe("The manager as pods", Label("pods"), Serial, Ordered, Continue
 		clusterctl("init", "--core", "cluster-api:v1.14.2", "--bootstrap", "-", "--control-plane", "-", "--ipam", "ippool:v0.1.0")
 		s.awaitPods("v0.1.0")
 
-		t := startTraffic(s.Cluster)
+		By("keeping from a second pool the IPs that its provider would pick next")
+		t, shared := startTraffic(s.Cluster), startTrafficWith(s.Cluster)
+		shared.reserve(shared.namespace, "10.0.0.0/20")
+		shared.goOn(2 * backlog)
+		before := must(shared.allocations())
 		clusterctl("upgrade", "apply", "--ipam", "ippool:v0.1.1")
 		s.awaitPods("v0.1.1")
 
 		t.expectServed()
+		shared.expectServed()
+		for claim, ip := range must(shared.allocations()) {
+			if before[claim] == "" {
+				Expect(netip.MustParsePrefix("10.0.0.0/20").Contains(netip.MustParseAddr(ip))).To(BeFalse(), "claim %s has %s, which is reserved", claim, ip)
+			}
+		}
 	})
 })

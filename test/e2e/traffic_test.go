@@ -27,7 +27,7 @@ import (
 // backlog is how many claims may wait for their addresses.
 const backlog = 20
 
-// traffic is claims that are being made through an IPPool, one after the other. None is tried twice.
+// traffic is claims that are being made on a wrapped pool, one after the other. None is tried twice.
 type traffic struct {
 	site
 	// first has the claims from before.
@@ -38,8 +38,13 @@ type traffic struct {
 	stop         func()
 }
 
-// startTraffic makes claims in a new namespace until stop is called or the spec is over.
+// startTraffic makes claims through an IPPool in a new namespace, until stop is called or the spec is over.
 func startTraffic(c *lab.Cluster) *traffic {
+	GinkgoHelper()
+	return startTrafficWith(c, viaIPPool)
+}
+
+func startTrafficWith(c *lab.Cluster, options ...claimOption) *traffic {
 	GinkgoHelper()
 	t := &traffic{site: newSite(c, namespaced)}
 	t.createPoolOf("10.0.0.0/18", 16)
@@ -55,7 +60,7 @@ func startTraffic(c *lab.Cluster) *traffic {
 			if t.made.Load() >= backlog && t.Get(ctx, client.ObjectKey{Namespace: t.namespace, Name: fmt.Sprint("node-", t.made.Load()-backlog)}, &ipamv1.IPAddress{}) != nil {
 				return
 			}
-			if err := t.Create(ctx, t.newClaim(fmt.Sprint("node-", t.made.Load()), viaIPPool)); err != nil {
+			if err := t.Create(ctx, t.newClaim(fmt.Sprint("node-", t.made.Load()), options...)); err != nil {
 				t.refusals = append(t.refusals, err)
 			} else {
 				t.made.Add(1)

@@ -90,9 +90,16 @@ func whyPaused(s *move.State, ns *facts.Namespace) metav1.Condition {
 		return isTrue(ippoolv1.AddressRefusedReason, refusedClaims(s.Index, ns).Message)
 	case !stored.PausedByUs(s.Pool) && s.Hold(ns) == nil:
 		return isTrue(ippoolv1.PausedExternallyReason, "Someone else paused "+s.Ref.Title()+". Resume it with: "+unpauseCommand(s.Index))
+	case s.IsScaledDown():
+		return isTrue(ippoolv1.ScaledDownReason, scaledDownMessage(s.Index))
 	default:
 		return isTrue(ippoolv1.ResumingReason, "Waiting to see the pause leave "+s.Ref.Title()+".")
 	}
+}
+
+func scaledDownMessage(x *facts.Index) string {
+	return "An IPAM provider has been scaled to zero, as for clusterctl upgrade, and without the IPPool manager " + x.Ref.Title() + " could hand out an IP that is taken. " +
+		"It resumes by itself once a new manager is ready, or after two minutes if this one goes on running. If the upgrade has failed, run it again."
 }
 
 // hasArrived reports whether a move has brought all of the pool, so that only another namespace's hold keeps it on standby.

@@ -40,6 +40,8 @@ func explain(x *facts.Index, ns *facts.Namespace, claim facts.Binding, cause fac
 		return pool + " does not exist. Create it, unless it has moved to another management cluster."
 	case cause == facts.PoolPaused && ns.IPPool != nil:
 		return fmt.Sprintf("%s is paused. The Paused condition of IPPool %s says why, and how to resume.", pool, ns.IPPool.Name)
+	case cause == facts.PoolPaused && x.IsScaledDown():
+		return scaledDownMessage(x)
 	case cause == facts.PoolPaused:
 		return pool + " is paused. If no move holds it, resume it with: " + unpauseCommand(x)
 	case cause == facts.ClaimFenced:

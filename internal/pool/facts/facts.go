@@ -23,10 +23,11 @@ import (
 // Facts is everything that is known about one concrete pool. Decide does not modify it.
 type Facts struct {
 	Now time.Time
-	// Scope is that of the manager that decides.
-	Scope stored.Scope
-	Ref   provider.Ref
-	Kind  Kind
+	// Scope is that of the manager that decides, and Started is when it started.
+	Scope   stored.Scope
+	Started time.Time
+	Ref     provider.Ref
+	Kind    Kind
 	// Pool is nil if the concrete pool does not exist or cannot be read.
 	Pool *Pool
 	// IPPools are all those whose providerRef names the pool.

@@ -95,18 +95,7 @@ func (x *Index) PassedOver() iprange.Set {
 		!slices.ContainsFunc(x.Namespaces, func(ns *Namespace) bool { return slices.ContainsFunc(ns.Claims, waits) }) {
 		return nil
 	}
-	pool := x.OnNetwork()
-	known, unknown := iprange.Set{}, x.Applying.IPs()
-	for h := range pool.In(iprange.Everything) {
-		if h.Pool == x.Ref && h.IsKnownToProvider() {
-			known = append(known, h.Range())
-		} else {
-			unknown = append(unknown, h.Range())
-		}
-	}
-	if *x.passedOver = pool.Blocks(iprange.Of(unknown...)).Without(iprange.Of(known...)); len(pool.Allocatable) > 0 {
-		*x.passedOver = x.passedOver.Intersect(pool.Allocatable)
-	}
+	*x.passedOver = x.OnNetwork().PassedOver(x.Ref)
 	return *x.passedOver
 }
 

@@ -2,6 +2,9 @@ package facts
 
 import (
 	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
@@ -20,9 +23,23 @@ func (f Facts) IsOurs() bool {
 	case f.Pool != nil && stored.HasAnnotation(f.Pool, ippoolv1.MarkerAnnotation):
 		m, _ := stored.ReadMarker(f.Ref.String(), f.Pool)
 		return m.Scope == stored.Scope{} || m.Scope == f.Scope
+	case f.Pool != nil && len(f.IPPools) == 0:
+		return metav1.HasLabel(f.Pool.ObjectMeta, ippoolv1.ScaledDownLabel)
 	default:
 		return slices.ContainsFunc(f.IPPools, func(p IPPool) bool { return slices.Contains(p.Finalizers, ippoolv1.Finalizer) })
 	}
+}
+
+// ScaleDownPause is how long a pool stays paused after a scale-down that the manager outlives. By then it was another provider's.
+const ScaleDownPause = 2 * time.Minute
+
+// IsScaledDown reports whether the pool is to stay paused, because this manager may be about to be stopped.
+func (f Facts) IsScaledDown() bool {
+	if f.Pool == nil {
+		return false
+	}
+	at := stored.ScaledDownAt(f.Pool)
+	return at.After(f.Started) && f.Now.Sub(at).Abs() < ScaleDownPause
 }
 
 // IsIn reports whether the scope covers one of the pool's IPPools.

@@ -51,6 +51,30 @@ func IsPlain(r Request, pool *provider.Pool, inventory *network.Inventory, other
 	return true
 }
 
+// IsNeeded reports whether the provider, left to itself, could hand out an IP from which the guard would keep a claim.
+// It leaves out a pool whose range only an outside system knows.
+func IsNeeded(pool *provider.Pool, inventory *network.Inventory, others iter.Seq[*provider.Pool]) bool {
+	for other := range others {
+		if (pool.Wrapped || other.Wrapped) && len(pool.Shares(other)) > 0 {
+			return true
+		}
+	}
+	on := inventory.For(pool)
+	if len(on.Allocatable) == 0 {
+		return false
+	}
+	passedOver := on.PassedOver(pool.Ref())
+	if pool.Wrapped {
+		return len(passedOver) > 0
+	}
+	for h := range on.In(passedOver) {
+		if h.Wrapped {
+			return true
+		}
+	}
+	return on.Reservations.IPs().Overlaps(passedOver)
+}
+
 // Admit is Decide for a guard whose inventory may lag, beside others that decide at the same moment.
 //
 // An address that was let through is on the list of admitted ones until it has been stored with the ip label. The list is read

@@ -3,9 +3,11 @@ package guard
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 
@@ -79,4 +81,37 @@ func TestTheServerIsAskedAboutTwoIPsHoweverManyAreTaken(t *testing.T) {
 	})
 	NewWithT(t).Expect(asked, err).To(HaveExactElements(objects.IP(1), objects.IP(201)))
 	NewWithT(t).Expect(ip).To(Equal(objects.IP(201)))
+}
+
+func TestTheGuardIsNeededOnlyWhereTheProviderOverlooksATakenIP(t *testing.T) {
+	newPool := func(namespace, network string, wrapped bool) *provider.Pool {
+		pool := objects.Pool(namespace, "pool", network, "10.0.0.1-10.0.0.9")
+		pool.Wrapped = wrapped
+		return pool
+	}
+	pool, cluster := newPool("a", "", true), objects.Cluster("a", "prod", objects.IP(1))
+	claim := objects.Claim(pool, "api", stored.Want{})
+	for name, c := range map[string]struct {
+		neighbour          *provider.Pool
+		objects            []metav1.Object
+		wrapped, unwrapped bool
+	}{
+		"nothing else":                      {},
+		"a Cluster on the IP of its claim":  {objects: []metav1.Object{claim, objects.Address(claim, objects.IP(1)), cluster, objects.Machine(cluster, "m", objects.IP(1))}},
+		"a hand-picked endpoint":            {objects: []metav1.Object{cluster}, wrapped: true},
+		"a pin that waits":                  {objects: []metav1.Object{objects.Claim(pool, "pin", stored.Want{IP: objects.IP(5)})}, wrapped: true},
+		"a reservation":                     {objects: []metav1.Object{objects.Reservation("west", "", "10.0.0.9")}, wrapped: true, unwrapped: true},
+		"a reservation of other IPs":        {objects: []metav1.Object{objects.Reservation("west", "", "10.0.0.10")}},
+		"a wrapped pool with its range":     {neighbour: newPool("b", "", true), wrapped: true, unwrapped: true},
+		"an unwrapped pool with its range":  {neighbour: newPool("b", "", false), wrapped: true},
+		"a wrapped pool on another network": {neighbour: newPool("b", "dc2", true)},
+	} {
+		for wrapped, want := range map[bool]bool{true: c.wrapped, false: c.unwrapped} {
+			pools := []*provider.Pool{newPool("a", "", wrapped)}
+			if c.neighbour != nil {
+				pools = append(pools, c.neighbour)
+			}
+			NewWithT(t).Expect(IsNeeded(pools[0], objects.Inventory(pools, c.objects...), slices.Values(pools))).To(Equal(want), "%s, wrapped: %v", name, wrapped)
+		}
+	}
 }

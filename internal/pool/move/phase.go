@@ -80,7 +80,7 @@ func (p Phase) IsHeld() bool {
 
 // WantsPause reports whether the concrete pool is to be paused.
 func (s *State) WantsPause() bool {
-	return s.Pool != nil && (s.Next.Standby || len(s.Stopping) > 0 || slices.ContainsFunc(s.Namespaces, func(ns *facts.Namespace) bool {
+	return s.Pool != nil && (s.Next.Standby || len(s.Stopping) > 0 || s.IsScaledDown() || slices.ContainsFunc(s.Namespaces, func(ns *facts.Namespace) bool {
 		asked := s.PausedByCluster(ns) || s.PausedByReplacement(ns)
 		switch marks[s.Phase(ns)].Pause {
 		case IfAsked:

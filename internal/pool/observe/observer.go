@@ -55,6 +55,8 @@ type Observer struct {
 	knownPool func(provider.Ref) *provider.Pool
 	// Webhooks returns the manager's mutating webhooks. It is set only if the manifests may lack a kind of pool.
 	Webhooks func(context.Context) ([]admissionv1.MutatingWebhook, error)
+	// Started is when the manager started, and zero for any other program.
+	Started time.Time
 	// thorough is true if pools that are not wrapped are to be looked at as closely as the others.
 	thorough bool
 }
@@ -101,7 +103,7 @@ func (o *Observation) IsUnwrapped() bool {
 
 // ReadPool reads the kind, the concrete pool and its IPPools, which is enough to tell whose business the pool is.
 func (v *Observer) ReadPool(ctx context.Context, from Store, ref provider.Ref) (*Observation, error) {
-	o := &Observation{Sighting: Sighting{Facts: facts.Facts{Now: time.Now(), Scope: v.Scope, Ref: ref}}}
+	o := &Observation{Sighting: Sighting{Facts: facts.Facts{Now: time.Now(), Scope: v.Scope, Started: v.Started, Ref: ref}}}
 	// The key goes by the kind's scope, and so is out of date if its CRD has come or gone since.
 	if current, err := v.Catalog.Locate(ctx, ref.PoolRef(), ref.Namespace); err != nil || current != ref {
 		return o, err

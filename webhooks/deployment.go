@@ -39,28 +39,31 @@ func (g *addressGuard) scaleDown(ctx context.Context, req admission.Request) adm
 	}
 	edit := objectmeta.Edit{Labels: objectmeta.Changes{ippoolv1.ScaledDownLabel: new(strconv.FormatInt(time.Now().UnixMilli(), 10))}}
 	all := slices.Collect(g.pools.All())
-	var needing, labelled []provider.Ref
+	var (
+		needing  []*provider.Pool
+		labelled []provider.Ref
+	)
 	for _, pool := range all {
 		if !guard.IsNeeded(pool, g.inventory.Inventory, slices.Values(all)) {
 			continue
 		}
-		needing = append(needing, pool.Ref())
+		needing = append(needing, pool)
 		if err := g.client.Patch(ctx, pool.DeepCopy(), client.RawPatch(types.MergePatchType, edit.Patch(pool.GetUID(), ""))); err != nil {
 			ctrl.LoggerFrom(ctx).Error(err, "Failed to pause a pool before a scale-down", "pool", pool.Ref())
 		} else {
 			labelled = append(labelled, pool.Ref())
 		}
 	}
-	serves := func(ref provider.Ref) bool {
+	unpaused := func(ref provider.Ref) bool {
 		pool := g.pools.Cached(ref)
 		return pool != nil && !stored.IsPaused(pool)
 	}
 	if len(labelled) > 0 {
-		_ = awaitPause(ctx, func() bool { return !slices.ContainsFunc(labelled, serves) })
+		_ = awaitPause(ctx, func() bool { return !slices.ContainsFunc(labelled, unpaused) })
 	}
 	var serving []string
-	for _, ref := range needing {
-		if serves(ref) {
+	for _, pool := range needing {
+		if ref := pool.Ref(); unpaused(ref) || pool.IgnoresPause != "" {
 			serving = append(serving, ref.Kind+" "+path.Join(ref.Namespace, ref.Name))
 		}
 	}
@@ -68,13 +71,5 @@ func (g *addressGuard) scaleDown(ctx context.Context, req admission.Request) adm
 		return admission.Allowed("").WithWarnings(fmt.Sprintf(
 			"these pools could not be paused, and can hand out an IP that is taken while no IPPool manager runs, so create no machines until then: %s", message.List(serving)))
 	}
-	return admission.Allowed("")
-}
-
-// +kubebuilder:webhook:name=resume-pool.ippool.cluster.x-k8s.io,path=/resume-pool,mutating=true,failurePolicy=fail,matchPolicy=Equivalent,sideEffects=None,groups=ipam.cluster.x-k8s.io;ipam.metal3.io,versions=*,resources=*,verbs=update,admissionReviewVersions=v1
-
-// resumePool admits the end of that pause. A new manager leads before its pod is ready, and this webhook fails closed.
-// So a pool resumes only once the API server can reach the guard.
-func resumePool(context.Context, admission.Request) admission.Response {
 	return admission.Allowed("")
 }

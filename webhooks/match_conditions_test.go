@@ -95,13 +95,11 @@ func TestEachWebhookIsAskedOnlyWhenItIsNeeded(t *testing.T) {
 		deployment := `{kind: Deployment, metadata: {labels: {cluster.x-k8s.io/provider: ` + provider + `}}, spec: {replicas: `
 		return write{old: deployment + from + "}}", object: deployment + to + "}}", by: by}
 	}
-	scaledDown := claimWith("labels: {…/scaled-down: '1'}", "")
 	cases := map[string]struct{ sent, spared []write }{
 		"scale-down": {
 			[]write{scale("ipam-ippool", "2", "0", admin), scale("ipam-in-cluster", "1", "0", admin)},
 			[]write{scale("ipam-ippool", "2", "1", admin), scale("ipam-ippool", "0", "0", admin), scale("cluster-api", "1", "0", admin), scale("ipam-ippool", "2", "0", "tenant")},
 		},
-		"resume-pool": {[]write{{old: scaledDown, object: bare}}, []write{{old: bare, object: scaledDown}, {old: scaledDown, object: scaledDown}}},
 		"fence-claim": {
 			[]write{{object: claimWith("labels: {…/claim: x}", "")}, drops("fenced"), {old: with("…/redirected-from: x"), object: with(forMove)}},
 			[]write{{object: bare}, drops("redirected-from"), asManager(drops("fenced"))},

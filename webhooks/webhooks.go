@@ -55,9 +55,6 @@ func Setup(mgr ctrl.Manager, o Options) error {
 	for path, handler := range map[string]admission.Handler{
 		"/fence-pool": reservingDeparture(poolFence(o.Catalog), provider.Read, guard.client, o.Inventory.Inventory),
 
-		"/scale-down":  admission.HandlerFunc(guard.scaleDown),
-		"/resume-pool": admission.HandlerFunc(resumePool),
-
 		"/fence-claim":    claimFence(),
 		"/fence-record":   recordFence(),
 		"/redirect-claim": &redirect{cache: cache, live: live, catalog: o.Catalog, pools: o.Pools},
@@ -66,6 +63,7 @@ func Setup(mgr ctrl.Manager, o Options) error {
 
 		"/guard-address":  guard,
 		"/record-address": admission.HandlerFunc(guard.record),
+		"/scale-down":     admission.HandlerFunc(guard.scaleDown),
 		"/adopt-address":  &adoption{catalog: o.Catalog, pools: o.Pools},
 
 		"/fence-ippool":    reservingDeparture(ippoolFence(), unheldPoolOf(o.Pools), guard.client, o.Inventory.Inventory),

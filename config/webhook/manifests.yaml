@@ -244,27 +244,6 @@ webhooks:
     service:
       name: webhook-service
       namespace: system
-      path: /resume-pool
-  failurePolicy: Fail
-  matchPolicy: Equivalent
-  name: resume-pool.ippool.cluster.x-k8s.io
-  rules:
-  - apiGroups:
-    - ipam.cluster.x-k8s.io
-    - ipam.metal3.io
-    apiVersions:
-    - '*'
-    operations:
-    - UPDATE
-    resources:
-    - '*'
-  sideEffects: None
-- admissionReviewVersions:
-  - v1
-  clientConfig:
-    service:
-      name: webhook-service
-      namespace: system
       path: /validate-reservation
   failurePolicy: Fail
   matchPolicy: Equivalent

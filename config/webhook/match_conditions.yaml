@@ -119,13 +119,6 @@ webhooks:
     expression: >-
       string(object.?spec.poolRef.kind.orValue('')).trim().lowerAscii() in ['ippool', 'ippooltemplate']
       && string(object.?spec.poolRef.apiGroup.orValue('')).split('/')[0].trim().lowerAscii() == 'cluster.x-k8s.io'
-- name: resume-pool.ippool.cluster.x-k8s.io
-  objectSelector:
-    matchExpressions:
-    - {key: ippool.cluster.x-k8s.io/scaled-down, operator: Exists}
-  matchConditions:
-  - name: drops-the-label
-    expression: "!object.metadata.?labels['ippool.cluster.x-k8s.io/scaled-down'].hasValue()"
 - name: verify-pin.ippool.cluster.x-k8s.io
   matchConditions:
   - name: sets-or-changes-a-pin

@@ -9,11 +9,13 @@ import (
 	"context"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/cluster-api/util"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/pool/plan"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
@@ -92,12 +94,30 @@ func (r *reconciler) observe(ctx context.Context, ref provider.Ref, fresh bool) 
 		return nil, err
 	}
 	if !o.IsOurs() {
+		// A pool whose IPPools are outside every scope is still paused for a scale-down, as one without any is.
+		o.IPPools = nil
+	}
+	if !o.IsOurs() {
 		r.states.forget(ref)
 		r.Forget(ref)
 		return nil, nil
+	}
+	if o.Pool != nil && metav1.HasLabel(o.Pool.ObjectMeta, ippoolv1.ScaledDownLabel) && !o.ExpectsStop() {
+		o.GuardIsAway = !r.reachesWebhooks(ctx)
+		o.Recheck = o.Recheck || o.GuardIsAway
 	}
 	if err := cmp.Or(o.FindFirst(ctx, r.caches), r.FindAtRisk(ctx, r.caches, o)); err != nil {
 		return nil, err
 	}
 	return o, r.ReadUsers(ctx, from, o)
+}
+
+// reachesWebhooks reports whether the API server calls the webhook configuration that has the guard. A new manager leads
+// before its pod is ready, and clusterctl creates the configuration last. The proof is a dry run that a webhook annotates.
+func (r *reconciler) reachesWebhooks(ctx context.Context) bool {
+	probe := &ippoolv1.IPReservation{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}, Spec: ippoolv1.IPReservationSpec{Addresses: []string{"192.0.2.1"}}}
+	if err := r.client.Create(ctx, probe, client.DryRunAll, client.FieldOwner("ippool-probe")); err != nil {
+		ctrl.LoggerFrom(ctx).Info("Keeping the pool paused until the API server reaches the webhooks", "cause", err.Error())
+	}
+	return metav1.HasAnnotation(probe.ObjectMeta, ippoolv1.CIDRsAnnotation)
 }

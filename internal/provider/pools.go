@@ -87,11 +87,11 @@ type watch struct {
 	stop     context.CancelFunc
 	// published is true once the subscribers have had the first list.
 	published func() bool
-	// unreadable is set once a list has failed, or the first has had its time.
+	// unreadable is set once a list is forbidden, or the first has had its time.
 	unreadable atomic.Bool
 }
 
-// listPatience keeps a kind whose list never comes from stopping the manager. The API server reports no error for one that it cannot convert.
+// listPatience keeps a kind whose list never comes from stopping the manager, as when the API server cannot convert it.
 const listPatience = time.Minute
 
 // NewPools returns the pools of a management cluster. Until they are started, as a manager's runnable, they are read from the API server.
@@ -178,7 +178,9 @@ func (p *Pools) follow(ctx context.Context, before, crd *apiextensionsv1.CustomR
 	})
 	registration, notAdded := w.informer.AddEventHandler(handler)
 	if err := errors.Join(err, notAdded, w.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
-		w.unreadable.Store(true)
+		if apierrors.IsForbidden(err) {
+			w.unreadable.Store(true)
+		}
 		toolscache.DefaultWatchErrorHandler(ctx, r, err)
 	})); err != nil {
 		return fmt.Errorf("watching %s: %w", kind.CRDName(), err)

@@ -147,6 +147,14 @@ var _ = Describe("A manager with --namespace", Serial, Label("production"), func
 	})
 })
 
+// scaleDownProvider does to a stand-in for the manager's Deployment what clusterctl upgrade does first.
+func (s site) scaleDownProvider() {
+	GinkgoHelper()
+	Expect(s.ApplyYAML(ctx, s.namespace, []byte(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: stand-in, labels: {cluster.x-k8s.io/provider: ipam-ippool}},
+  spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: localhost/none}]}}}}`))).To(Succeed())
+	s.patch(&appsv1.Deployment{ObjectMeta: s.named("stand-in")}, `{"spec":{"replicas":0}}`)
+}
+
 var _ = Describe("An IPAM provider's Deployment that is scaled to zero", Serial, Label("production"), func() {
 	It("pauses the pools that need the guard, and only those, until the API server reaches a new manager", func() {
 		s, alone := wrappedSite(namespaced), wrappedSite(namespaced)
@@ -155,15 +163,13 @@ var _ = Describe("An IPAM provider's Deployment that is scaled to zero", Serial,
 		unwrapped.putOn(s.namespace, unwrapped.poolObject())
 		s.expect(ippoolv1.OverlappingCondition, HaveField("Status", metav1.ConditionTrue))
 		Expect(s.allocate("live")).To(Equal("10.0.0.10"))
-		deployment := &appsv1.Deployment{ObjectMeta: s.named("stand-in")}
-		Expect(s.ApplyYAML(ctx, s.namespace, []byte(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: stand-in, labels: {cluster.x-k8s.io/provider: ipam-ippool}},
-  spec: {selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: localhost/none}]}}}}`))).To(Succeed())
 
-		s.patch(deployment, `{"spec":{"replicas":0}}`)
+		s.scaleDownProvider()
 		Expect(get(s, s.poolObject())).To(bePaused())
 		Expect(get(unwrapped, unwrapped.poolObject())).To(bePaused())
 		s.expect(paused, isTrue(ippoolv1.ScaledDownReason))
 		restart := withoutManager(running.Source)
+		s.request("waits")
 		unwrapped.request("waits")
 		Expect(alone.allocate("served")).To(Equal("10.0.0.10"))
 		Expect(unwrapped.addresses()).To(BeEmpty())
@@ -171,12 +177,29 @@ var _ = Describe("An IPAM provider's Deployment that is scaled to zero", Serial,
 		By("starting a manager whose webhooks the API server cannot reach")
 		aside := must(running.Source.StartAside(ctx))
 		DeferCleanup(aside.Kill)
-		s.expect(ready, isFalse(ippoolv1.RequestFailedReason, "resume-pool"))
-		Expect(get(unwrapped, unwrapped.poolObject())).To(bePaused())
+		Eventually(stored(s, s.ippoolObject())).Should(HaveField("Status.Claims.Pending", HaveValue(BeEquivalentTo(1))))
+		Expect(get(s, s.poolObject())).To(bePaused())
 
 		restart()
-		Expect(unwrapped.awaitIP("waits")).To(Equal("10.0.0.11"))
+		Expect([]string{s.awaitIP("waits"), unwrapped.awaitIP("waits")}).To(ConsistOf("10.0.0.11", "10.0.0.12"))
 		s.expect(paused, isFalse(ippoolv1.NotPausedReason))
 		Expect(marksOn(get(unwrapped, unwrapped.poolObject()))).To(BeEmpty())
+	})
+
+	It("pauses a pool outside the manager's scope too, which release frees if no manager comes back", func() {
+		restart, s := withoutManager(running.Source), emptySite(namespaced)
+		restart("--namespace=elsewhere")
+		s.createPool()
+		Expect(s.Create(ctx, s.ippoolObject())).To(Succeed())
+		DeferCleanup(s.Delete, ctx, s.reserve(s.namespace, "10.0.0.10"))
+		Expect(s.allocate("live")).To(Equal("10.0.0.11"))
+
+		s.scaleDownProvider()
+		Expect(marksOn(get(s, s.poolObject()))).To(ConsistOf(ippoolv1.ScaledDownLabel, clusterv1.PausedAnnotation))
+
+		Expect(running.Source.KillManager()).To(Succeed())
+		Expect(s.kubectl("release")).To(exitWith(0))
+		s.awaitProvider()
+		Expect(s.allocate("next")).To(Equal("10.0.0.12"))
 	})
 })

@@ -99,7 +99,7 @@ func whyPaused(s *move.State, ns *facts.Namespace) metav1.Condition {
 
 func scaledDownMessage(x *facts.Index) string {
 	return "An IPAM provider has been scaled to zero, as for clusterctl upgrade, and without the IPPool manager " + x.Ref.Title() + " could hand out an IP that is taken. " +
-		"It resumes by itself once a new manager is ready, or after two minutes if this one goes on running. If the upgrade has failed, run it again."
+		"It resumes by itself once a new manager answers its webhooks, or after two minutes if the old one still does. If the upgrade has failed, run it again."
 }
 
 // hasArrived reports whether a move has brought all of the pool, so that only another namespace's hold keeps it on standby.

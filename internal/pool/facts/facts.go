@@ -28,6 +28,8 @@ type Facts struct {
 	Started time.Time
 	Ref     provider.Ref
 	Kind    Kind
+	// GuardIsAway is true if the API server does not call the manager's webhooks. It is looked for only at the end of a scale-down.
+	GuardIsAway bool
 	// Pool is nil if the concrete pool does not exist or cannot be read.
 	Pool *Pool
 	// IPPools are all those whose providerRef names the pool.

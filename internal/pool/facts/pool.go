@@ -33,13 +33,18 @@ func (f Facts) IsOurs() bool {
 // ScaleDownPause is how long a pool stays paused after a scale-down that the manager outlives. By then it was another provider's.
 const ScaleDownPause = 2 * time.Minute
 
-// IsScaledDown reports whether the pool is to stay paused, because this manager may be about to be stopped.
-func (f Facts) IsScaledDown() bool {
+// ExpectsStop reports whether the pool's label says that this manager may be about to be stopped.
+func (f Facts) ExpectsStop() bool {
 	if f.Pool == nil {
 		return false
 	}
 	at := stored.ScaledDownAt(f.Pool)
 	return at.After(f.Started) && f.Now.Sub(at).Abs() < ScaleDownPause
+}
+
+// IsScaledDown reports whether the pool is to stay paused for a scale-down.
+func (f Facts) IsScaledDown() bool {
+	return f.ExpectsStop() || f.GuardIsAway
 }
 
 // IsIn reports whether the scope covers one of the pool's IPPools.

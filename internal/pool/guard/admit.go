@@ -60,19 +60,16 @@ func IsNeeded(pool *provider.Pool, inventory *network.Inventory, others iter.Seq
 		}
 	}
 	on := inventory.For(pool)
-	if len(on.Allocatable) == 0 {
-		return false
+	// A reserved IP counts even while a claim has it, since that may be deleted.
+	if reserved := on.Reservations.IPs().Overlaps(on.Allocatable); reserved || len(on.Allocatable) == 0 {
+		return reserved
 	}
-	passedOver := on.PassedOver(pool.Ref())
-	if pool.Wrapped {
-		return len(passedOver) > 0
-	}
-	for h := range on.In(passedOver) {
-		if h.Wrapped {
+	for h := range on.In(on.PassedOver(pool.Ref())) {
+		if pool.Wrapped || h.Wrapped {
 			return true
 		}
 	}
-	return on.Reservations.IPs().Overlaps(passedOver)
+	return false
 }
 
 // Admit is Decide for a guard whose inventory may lag, beside others that decide at the same moment.

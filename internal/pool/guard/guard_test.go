@@ -101,6 +101,7 @@ func TestTheGuardIsNeededOnlyWhereTheProviderOverlooksATakenIP(t *testing.T) {
 		"a hand-picked endpoint":            {objects: []metav1.Object{cluster}, wrapped: true},
 		"a pin that waits":                  {objects: []metav1.Object{objects.Claim(pool, "pin", stored.Want{IP: objects.IP(5)})}, wrapped: true},
 		"a reservation":                     {objects: []metav1.Object{objects.Reservation("west", "", "10.0.0.9")}, wrapped: true, unwrapped: true},
+		"a reservation of a claim's IP":     {objects: []metav1.Object{claim, objects.Address(claim, objects.IP(1)), objects.Reservation("west", "", "10.0.0.1")}, wrapped: true, unwrapped: true},
 		"a reservation of other IPs":        {objects: []metav1.Object{objects.Reservation("west", "", "10.0.0.10")}},
 		"a wrapped pool with its range":     {neighbour: newPool("b", "", true), wrapped: true, unwrapped: true},
 		"an unwrapped pool with its range":  {neighbour: newPool("b", "", false), wrapped: true},

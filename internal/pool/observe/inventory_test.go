@@ -60,6 +60,7 @@ func TestTheInventoryWaitsForThePoolsUnlessTheyCannotBeListed(t *testing.T) {
 		g.Expect(err).NotTo(HaveOccurred())
 		go func() { _ = pools.Start(t.Context()) }()
 
+		answers <- apierrors.NewServiceUnavailable("for a moment")
 		g.Consistently(inventory.Synced, "300ms").Should(BeFalse())
 		answers <- answer
 		g.Eventually(inventory.Synced, "20s").Should(BeTrue())

@@ -69,13 +69,17 @@ var _ = Describe("A pool that was labelled at a scale-down", func() {
 		label(f.Now)
 	})
 
-	It("is paused, and says why, until a later manager resumes it in one write", func() {
+	It("is paused, and says why, until a later manager is reached by the API server", func() {
 		f.step()
 		f.step()
 		Expect(f.condition(ippoolv1.PausedCondition)).To(And(HaveField("Status", metav1.ConditionTrue), HaveField("Reason", ippoolv1.ScaledDownReason)))
 
 		f.Now = f.Now.Add(10 * time.Second)
-		f.Started = f.Now
+		f.Started, f.GuardIsAway = f.Now, true
+		Expect(f.settle().condition(ippoolv1.PausedCondition)).To(HaveField("Reason", ippoolv1.ScaledDownReason))
+		Expect(f.Pool.Labels).To(HaveKey(ippoolv1.ScaledDownLabel))
+
+		f.GuardIsAway = false
 		f.step()
 		expectServing()
 	})

@@ -28,7 +28,7 @@ func (s step) markPool() objectmeta.Edit {
 	if slices.ContainsFunc(s.Next.Holds, func(h stored.Hold) bool { return h.Ending }) {
 		e.Annotations.Remove(clusterctlv1.DeleteForMoveAnnotation)
 	}
-	if !s.IsScaledDown() || s.reached(stored.ScaledDownAt(s.Pool).Add(facts.ScaleDownPause)) {
+	if !s.GuardIsAway && (!s.ExpectsStop() || s.reached(stored.ScaledDownAt(s.Pool).Add(facts.ScaleDownPause))) {
 		e.Labels.Remove(ippoolv1.ScaledDownLabel)
 	}
 	e.Annotations.Set(ippoolv1.ReleasedAnnotation, s.releasedIPs())

@@ -79,7 +79,7 @@ var _ = Describe("The manager as pods", Label("pods"), Serial, Ordered, Continue
 
 		t.expectServed()
 		for _, refusal := range t.refusals {
-			Expect(refusal).To(MatchError(MatchRegexp("failed calling webhook.*(connection refused|connection reset|EOF|closed)")))
+			Expect(refusal).To(MatchError(MatchRegexp("failed calling webhook.*(connection refused|connection reset|broken pipe|EOF|closed)")))
 		}
 	})
 

@@ -135,14 +135,7 @@ func (a applier) link(ctx context.Context, cached client.Object, verb plan.Verb)
 // disown is for a Cluster as the fill has left it. A manifest that is applied on the server side may have an empty value
 // or a default where the manager has just written, and the next apply would be refused as a conflict.
 func (a applier) disown(ctx context.Context, cluster client.Object) error {
-	entries := cluster.GetManagedFields()
-	isApplied := func(e metav1.ManagedFieldsEntry) bool {
-		return e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
-	}
-	isOurs := func(e metav1.ManagedFieldsEntry) bool {
-		return e.Manager == ippoolv1.FieldManager && e.Subresource == ""
-	}
-	if !slices.ContainsFunc(entries, isApplied) || !slices.ContainsFunc(entries, isOurs) {
+	if !objectmeta.MayConflict(cluster) {
 		return nil
 	}
 	// Cluster API begins to write at this very moment.
@@ -152,7 +145,7 @@ func (a applier) disown(ctx context.Context, cluster client.Object) error {
 			return err
 		}
 		after := before.DeepCopy()
-		after.ManagedFields = slices.DeleteFunc(after.ManagedFields, isOurs)
+		after.ManagedFields = slices.DeleteFunc(after.ManagedFields, objectmeta.IsOurs)
 		return a.client.Patch(ctx, after, watch.LockedPatch(before))
 	})
 }

@@ -32,7 +32,9 @@ func CacheOptions() cache.Options {
 func Trim(in any) (any, error) {
 	switch obj := in.(type) {
 	case *clusterv1.Cluster:
-		obj.ManagedFields = slices.DeleteFunc(obj.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return !objectmeta.IsClusterctlPause(entry) })
+		if !objectmeta.MayConflict(obj) {
+			obj.ManagedFields = slices.DeleteFunc(obj.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return !objectmeta.IsClusterctlPause(entry) })
+		}
 		obj.Status = clusterv1.ClusterStatus{
 			Conditions: slices.Clone(slices.DeleteFunc(obj.Status.Conditions, func(c metav1.Condition) bool { return c.Type != ippoolv1.IPPoolsReadyCondition })),
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/template/fill"
 	"github.com/cluster-api-ippool/ippool/internal/template/topology"
 	"github.com/cluster-api-ippool/ippool/internal/util/message"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // offer is what one template of either kind has for a Cluster.
@@ -128,6 +129,9 @@ func (p *Plan) fill(f Facts, offers []offer) {
 	}
 	if step.Writes = patchCluster(cluster, after); step.Wait == nil && len(step.Writes) > 0 {
 		step.Writes[0].Events = events
+	}
+	// The write that follows the fill can lose against Cluster API's, or to a crash, and is then made up for.
+	if step.Wait == nil && (len(step.Writes) > 0 || objectmeta.MayConflict(cluster) && !fill.IsPausedByOthers(cluster)) {
 		step.Writes = append(step.Writes, Write{Verb: Disown, Kind: clusterv1.ClusterKind, Before: cluster, Object: after})
 	}
 	if step.Wait == nil {

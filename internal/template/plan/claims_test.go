@@ -2,6 +2,7 @@ package plan
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -10,6 +11,7 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/pool/observe"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/internal/template/claims"
@@ -114,4 +116,25 @@ func TestAClusterThatIsGivenItsClassesDefaultIsNotHeldAgain(t *testing.T) {
 	f.Class.Spec.Variables[0].Schema.OpenAPIV3Schema.Default = &apiextensionsv1.JSON{Raw: []byte(`"10.0.0.10"`)}
 	f.settle()
 	g.Expect(f.bind().settle()).To(HaveExactElements("writing Cluster", "linking claim"))
+}
+
+func TestAnAppliedClusterIsDisownedUntilThatHasWorked(t *testing.T) {
+	g, f := NewWithT(t), unserved()
+	f.settle()
+	f.bind().settle()
+	disowns := func() bool {
+		_, _ = observe.Trim(f.Cluster)
+		return slices.ContainsFunc(Decide(f.Facts).Steps, func(s Step) bool {
+			return slices.ContainsFunc(s.Writes, func(w Write) bool { return w.Verb == Disown })
+		})
+	}
+	applied := metav1.ManagedFieldsEntry{Manager: "flux", Operation: metav1.ManagedFieldsOperationApply}
+	ours := metav1.ManagedFieldsEntry{Manager: ippoolv1.FieldManager, FieldsV1: metav1.NewFieldsV1(`{"f:spec":{}}`)}
+
+	f.Cluster.ManagedFields = []metav1.ManagedFieldsEntry{applied, ours}
+	g.Expect(disowns()).To(BeTrue())
+	for _, only := range []metav1.ManagedFieldsEntry{applied, ours} {
+		f.Cluster.ManagedFields = []metav1.ManagedFieldsEntry{only}
+		g.Expect(disowns()).To(BeFalse())
+	}
 }

@@ -8,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
+
+	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
 )
 
 // IsClusterctlPause reports whether the entry says that clusterctl set spec.paused.
@@ -65,4 +67,20 @@ func SetAt(obj metav1.Object, key string) time.Time {
 // Owns reports whether the entry's manager set a label or an annotation.
 func Owns(entry metav1.ManagedFieldsEntry, key string) bool {
 	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+key+`"`))
+}
+
+// IsOurs reports whether the entry is the manager's, for the object itself.
+func IsOurs(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == ippoolv1.FieldManager && entry.Subresource == ""
+}
+
+// IsApply reports whether the entry is that of a manifest that was applied on the server side.
+func IsApply(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+}
+
+// MayConflict reports whether the manager owns a part of the spec of an object that is applied on the server side.
+func MayConflict(obj metav1.Object) bool {
+	entries := obj.GetManagedFields()
+	return slices.ContainsFunc(entries, IsApply) && slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return IsOurs(e) && Owns(e, "spec") })
 }

@@ -124,6 +124,9 @@ func (m *ManagementCluster) startAPIServer() error {
 	server.Address, server.Port = loopback, strconv.Itoa(freePort())
 	server.Configure().Set("advertise-address", loopback).Set("endpoint-reconciler-type", "none").
 		Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
+	// conda-forge's etcd is too old for the API server to size its lists, so priority and fairness gives each the most seats.
+	// With the default limit, such a list waits for all of the manager's other requests, and those may wait for its webhooks.
+	server.Configure().Set("max-requests-inflight", "4000").Set("max-mutating-requests-inflight", "2000")
 	if m.hasNode {
 		server.Address, server.Port = node.Address, "443"
 		// With aggregator routing, it calls a webhook at one of the Service's pods.

@@ -148,7 +148,7 @@ func (r *releaser) awaitManager(ctx context.Context) error {
 	left, progressed := -1, time.Now()
 	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
 		var list ippoolv1.IPPoolList
-		if err := r.List(ctx, &list, client.InNamespace(r.namespace)); err != nil && !meta.IsNoMatchError(err) {
+		if err := r.List(ctx, &list, client.InNamespace(r.namespace)); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
 			return false, err
 		}
 		if n := len(slices.DeleteFunc(list.Items, func(p ippoolv1.IPPool) bool { return p.DeletionTimestamp.IsZero() })); n != left {

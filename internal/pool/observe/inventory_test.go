@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -21,6 +22,17 @@ import (
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/test/objects"
 )
+
+func crdOf(kind schema.GroupVersionKind) apiextensionsv1.CustomResourceDefinition {
+	plural := strings.ToLower(kind.Kind) + "s"
+	crd := apiextensionsv1.CustomResourceDefinition{Spec: apiextensionsv1.CustomResourceDefinitionSpec{
+		Group: kind.Group, Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind.Kind, Plural: plural},
+		Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{Name: kind.Version, Storage: true}},
+	}}
+	crd.Name = plural + "." + kind.Group
+	crd.Status.Conditions = []apiextensionsv1.CustomResourceDefinitionCondition{{Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionTrue}}
+	return crd
+}
 
 // onlyCRD stands in for the caches of a management cluster that has one CRD and nothing else.
 type onlyCRD struct {
@@ -40,13 +52,7 @@ func (c onlyCRD) GetInformer(ctx context.Context, obj client.Object, _ ...cache.
 
 func TestTheInventoryWaitsForThePoolsUnlessTheyCannotBeListed(t *testing.T) {
 	pool := objects.Pool("a", "pool", "", "10.0.0.1")
-	resource := pool.GroupVersionKind().GroupVersion().WithResource("inclusterippools")
-	crd := apiextensionsv1.CustomResourceDefinition{Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-		Group: resource.Group, Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: pool.GetKind(), Plural: resource.Resource},
-		Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{Name: resource.Version, Storage: true}},
-	}}
-	crd.Name = resource.GroupResource().String()
-	crd.Status.Conditions = []apiextensionsv1.CustomResourceDefinitionCondition{{Type: apiextensionsv1.Established, Status: apiextensionsv1.ConditionTrue}}
+	crd := crdOf(pool.GroupVersionKind())
 
 	for answer, wantPools := range map[error]int{nil: 1, apierrors.NewForbidden(schema.GroupResource{}, "", errors.New("no right")): 0} {
 		g, answers, caches := NewWithT(t), make(chan error, 1), onlyCRD{crd: &crd}

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"strings"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -71,10 +72,17 @@ func (m *snapshotStore) fetch(ctx context.Context, list client.ObjectList, names
 		return err
 	}
 	kind.Kind = strings.TrimSuffix(kind.Kind, "List")
-	if _, installed, err := m.catalog.Lookup(ctx, kind.GroupKind()); err != nil || !installed {
+	crd, installed, err := m.catalog.Lookup(ctx, kind.GroupKind())
+	if err != nil || !installed {
 		return err
 	}
-	if err = m.catalog.WithNative(m.reader).List(ctx, list, client.InNamespace(namespace)); meta.IsNoMatchError(err) {
+	err = m.catalog.WithNative(m.reader).List(ctx, list, client.InNamespace(namespace))
+	// In an uninstall, a CRD that is being deleted can go at any moment.
+	if (meta.IsNoMatchError(err) || apierrors.IsNotFound(err)) &&
+		apierrors.IsNotFound(m.reader.Get(ctx, client.ObjectKey{Name: crd.CRDName()}, &apiextensionsv1.CustomResourceDefinition{})) {
+		return nil
+	}
+	if meta.IsNoMatchError(err) {
 		return fmt.Errorf("the cluster does not serve %s at %s: upgrade Cluster API to v1.11 or later", kind.Kind, kind.GroupVersion())
 	}
 	return err

@@ -74,11 +74,12 @@ test-main:
 
 # The Serial specs restart managers, which is quicker in a new lab than beside all that the others have left.
 REST := !main && !soak && !neighbour && !extra && !pods
+SERIAL ?= Serial
 .PHONY: test-rest
 test-rest: test-alerts e2e-tools
 	@echo "==> Running the end-to-end specs"
 	@$(call run-specs,$(REST) && !Serial,$(E2E_PROCS))
-	@$(call run-specs,$(REST) && Serial,1)
+	@$(call run-specs,$(REST) && $(SERIAL),1)
 
 .PHONY: test-neighbours
 test-neighbours: neighbour-tools ## Run the specs with Metal3's IPAM and Flux

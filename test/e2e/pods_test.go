@@ -3,9 +3,10 @@ package e2e
 import (
 	"crypto/tls"
 	"fmt"
-	"net/netip"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	. "github.com/onsi/ginkgo/v2"
@@ -13,6 +14,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -153,20 +155,16 @@ var _ = Describe("The manager as pods", Label("pods"), Serial, Ordered, Continue
 		clusterctl("init", "--core", "cluster-api:v1.14.2", "--bootstrap", "-", "--control-plane", "-", "--ipam", "ippool:v0.1.0")
 		s.awaitPods("v0.1.0")
 
-		By("keeping from a second pool the IPs that its provider would pick next")
-		t, shared := startTraffic(s.Cluster), startTrafficWith(s.Cluster)
-		shared.reserve(shared.namespace, "10.0.0.0/20")
-		shared.goOn(2 * backlog)
-		before := must(shared.allocations())
+		By("claiming from a pool that is alone, and from two with one range. Claims on the last name it, and so need no manager")
+		alone, t := startTraffic(s.Cluster), startTraffic(s.Cluster)
+		overlapping := newSite(s.Cluster, namespaced).startTrafficOn(t.namespace)
 		clusterctl("upgrade", "apply", "--ipam", "ippool:v0.1.1")
 		s.awaitPods("v0.1.1")
 
+		alone.expectServed()
 		t.expectServed()
-		shared.expectServed()
-		for claim, ip := range must(shared.allocations()) {
-			if before[claim] == "" {
-				Expect(netip.MustParsePrefix("10.0.0.0/20").Contains(netip.MustParseAddr(ip))).To(BeFalse(), "claim %s has %s, which is reserved", claim, ip)
-			}
-		}
+		overlapping.expectServed()
+		ips := sets.New(slices.Collect(maps.Values(must(t.allocations())))...)
+		Expect(must(overlapping.allocations())).To(HaveEach(Not(Satisfy(ips.Has))))
 	})
 })

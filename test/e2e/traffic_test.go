@@ -41,13 +41,15 @@ type traffic struct {
 // startTraffic makes claims through an IPPool in a new namespace, until stop is called or the spec is over.
 func startTraffic(c *lab.Cluster) *traffic {
 	GinkgoHelper()
-	return startTrafficWith(c, viaIPPool)
+	s := newSite(c, namespaced)
+	return s.startTrafficOn(s.namespace, viaIPPool)
 }
 
-func startTrafficWith(c *lab.Cluster, options ...claimOption) *traffic {
+func (s site) startTrafficOn(network string, options ...claimOption) *traffic {
 	GinkgoHelper()
-	t := &traffic{site: newSite(c, namespaced)}
+	t := &traffic{site: s}
 	t.createPoolOf("10.0.0.0/18", 16)
+	t.putOn(network, t.poolObject())
 	t.wrap()
 	t.allocateMany("first", 3, viaIPPool)
 	t.first, t.failedBefore = must(t.allocations()), t.failedCalls()

@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -118,6 +119,18 @@ var _ = Describe("A Metal3 pool that shares its range", neighbour, func() {
 		Expect(s.allocate("machine")).To(Equal("10.0.0.13"))
 		Expect(other.allocate("next")).To(Equal("10.0.0.14"))
 		s.expect(ready, isTrue(ippoolv1.ReadyReason))
+	})
+})
+
+var _ = Describe("A Metal3 pool that needs the guard and ignores a pause", Serial, neighbour, func() {
+	It("is named in a warning when an IPAM provider is scaled to zero", func() {
+		s := metal3Site("10.0.0.99", "")
+		other := s.sharingSite(namespaced)
+		s.expect(ippoolv1.OverlappingCondition, HaveField("Status", metav1.ConditionTrue))
+
+		Expect(s.warningsOf(site.scaleDownProvider)).To(ConsistOf(And(
+			mention("create no machines", s.namespace+"/"+s.pool.Name), Not(mention(other.namespace+"/")))))
+		Expect(get(other, other.poolObject())).To(bePaused())
 	})
 })
 

@@ -2,15 +2,20 @@ package webhooks
 
 import (
 	"context"
+	"errors"
 	"net/http"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/pool/guard"
 	"github.com/cluster-api-ippool/ippool/internal/provider"
 	"github.com/cluster-api-ippool/ippool/internal/stored"
+	"github.com/cluster-api-ippool/ippool/internal/util/objectmeta"
 )
 
 // +kubebuilder:webhook:name=adopt-address.ippool.cluster.x-k8s.io,path=/adopt-address,mutating=true,failurePolicy=ignore,matchPolicy=Equivalent,sideEffects=None,timeoutSeconds=6,groups=ipam.cluster.x-k8s.io,versions=*,resources=ipaddresses,verbs=create,admissionReviewVersions=v1
@@ -47,6 +52,7 @@ func (a *adoption) Handle(ctx context.Context, req admission.Request) admission.
 
 // record writes a claim's record before its address is deleted, if the controller has yet to. Until a claim has its
 // record, the address is all that knows its IP, and the controller is behind in a burst and after a pool is wrapped.
+// A record that is too new for every replica's cache to have it goes on the list of admitted addresses as well.
 func (g *addressGuard) record(ctx context.Context, req admission.Request) admission.Response {
 	ctx, cancel := context.WithTimeout(ctx, guardTimeout)
 	defer cancel()
@@ -59,13 +65,23 @@ func (g *addressGuard) record(ctx context.Context, req admission.Request) admiss
 	if !guarded || pool == nil || !pool.Wrapped || ptr.Deref(req.DryRun, false) {
 		return admission.Allowed("")
 	}
-	claim, err := (&guardServer{addressGuard: g, ctx: ctx}).Claim(a.claimReference())
+	server := &guardServer{addressGuard: g, ctx: ctx}
+	claim, err := server.Claim(a.claimReference())
 	if claim == nil || claim.Spec.PoolRef != a.pool {
 		return respond(err)
 	}
 	key := provider.RefTo(a.pool).String()
-	if !stored.LacksRecord(key, claim, provider.ClaimUID(a), a.ip) {
+	written := objectmeta.LastWrite(claim, func(metav1.ManagedFieldsEntry) bool { return true })
+	if stored.LacksRecord(key, claim, provider.ClaimUID(a), a.ip) {
+		if err := g.annotate(ctx, claim, ippoolv1.RecordAnnotation, stored.Record(key, claim.Name, a.ip)); err != nil {
+			return respond(err)
+		}
+	} else if stored.IsDeleting(claim) || stored.RecordedIP(key, claim) != a.ip || time.Since(written) > guard.AdmittedFor {
 		return admission.Allowed("")
 	}
-	return respond(g.annotate(ctx, claim, ippoolv1.RecordAnnotation, stored.Record(key, claim.Name, a.ip)))
+	err = guard.Lose(referenceTo(claim), a.ip, pool, server, time.Now())
+	if why, refused := errors.AsType[guard.Refusal](err); refused {
+		err = refusal(why)
+	}
+	return respond(err)
 }

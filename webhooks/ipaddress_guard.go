@@ -40,7 +40,7 @@ import (
 const guardTimeout = 5 * time.Second
 
 // addressGuard gives a claim the IP in its record or pin, or none, and any other claim an IP that nothing on its network has.
-// Most addresses pass by the caches alone. For any other, the API server is asked about that one IP.
+// Most addresses pass by the caches and one read. For any other, the API server is asked about that one IP.
 type addressGuard struct {
 	client      client.Client
 	cache, live client.Reader
@@ -158,7 +158,7 @@ func (g *addressGuard) ifPassNeeded(a newAddress, pool *provider.Pool) *provider
 	return nil
 }
 
-// decideFromCache is decide for an address that needs no request, and otherwise returns false.
+// decideFromCache is decide for an address that needs no lock, and otherwise returns false.
 func (g *addressGuard) decideFromCache(ctx context.Context, a newAddress) (netip.Addr, *provider.Pool, bool) {
 	pool, claim := g.pools.Find(a.pool, a.claim.Namespace), &ipamv1.IPAddressClaim{}
 	if pool == nil || a.isFromEarlierPool(pool) || outlivesCluster(ctx, g.cache, pool) || !provider.NativeKind(a).Empty() ||
@@ -169,7 +169,7 @@ func (g *addressGuard) decideFromCache(ctx context.Context, a newAddress) (netip
 	if !guarded {
 		return a.ip, g.ifPassNeeded(a, pool), true
 	}
-	return a.ip, pool, guard.IsPlain(r, pool, g.inventory.Inventory, g.pools.All())
+	return a.ip, pool, guard.IsPlain(r, pool, g.inventory.Inventory, g.pools.All(), &guardServer{addressGuard: g, ctx: ctx})
 }
 
 // decide returns the IP that the address is to have, or a refusal. The pool is nil if the address is to be left as it is.

@@ -5,10 +5,12 @@ import (
 	"net/netip"
 	"time"
 
+	"go4.org/netipx"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	"github.com/cluster-api-ippool/ippool/internal/util/iprange"
 )
 
 // AdmittedLease is in the manager's namespace, and has the admitted annotation.
@@ -23,6 +25,13 @@ type Admission struct {
 	// Claim has the API version and the kind too.
 	Claim corev1.ObjectReference `json:"claim"`
 	At    time.Time              `json:"at"`
+	// Lost is true if the address is being deleted instead, from under a claim whose record the caches may have yet to show.
+	Lost bool `json:"lost,omitempty"`
+}
+
+// Takes reports whether the entry has any of a range on a network.
+func (a Admission) Takes(network string, r netipx.IPRange) bool {
+	return a.Network == network && iprange.Block(a.IP, a.Bits).Overlaps(r)
 }
 
 // AdmittedIn returns the list on the Lease. One that cannot be read counts as empty, since an entry matters only for seconds.

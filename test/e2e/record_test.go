@@ -7,6 +7,7 @@ import (
 
 	. "github.com/onsi/ginkgo/v2"
 	. "github.com/onsi/gomega"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -14,6 +15,7 @@ import (
 	clusterctlv1 "sigs.k8s.io/cluster-api/cmd/clusterctl/api/v1alpha3"
 
 	ippoolv1 "github.com/cluster-api-ippool/ippool/api/v1beta1"
+	formats "github.com/cluster-api-ippool/ippool/internal/stored"
 	"github.com/cluster-api-ippool/ippool/test/lab"
 )
 
@@ -84,6 +86,9 @@ var _ = Describe("A claim whose IPAddress is deleted", Label("guard"), func() {
 		s.setPaused(s.clusterObject(), true)
 		s.awaitProvider()
 		s.loseAddress("node")
+		By("finding it on the list for replicas whose caches lack the record")
+		admitted := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: lab.ManagerNamespace, Name: formats.AdmittedLease}}
+		Expect(formats.AdmittedIn(get(s, admitted))).To(ContainElement(And(HaveField("Claim.UID", get(s, s.claimObject("node")).UID), HaveField("Lost", true))))
 		s.awaitProvider()
 
 		Expect(s.allocate("other")).To(Equal("10.0.0.11"))

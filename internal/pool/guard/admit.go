@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"fmt"
 	"iter"
 	"net/netip"
 	"slices"
@@ -22,6 +23,9 @@ const AdmittedFor = 30 * time.Second
 // shownFor is how long an address stays on the list although this replica's cache has it. Another API server may be that far behind.
 const shownFor = time.Second
 
+// maxListed keeps lost addresses from filling the annotation that has the list.
+const maxListed = 300
+
 // Server is the API server, as far as one request needs it.
 type Server interface {
 	// Reread returns an address or a claim as it is now, or nil if it is gone.
@@ -35,9 +39,10 @@ type Server interface {
 	Admit(all []stored.Admission) (bool, error)
 }
 
-// IsPlain reports whether the caches are enough to let the provider have its choice. Its own worker waits to see each address
+// IsPlain reports whether the provider may have its choice without a lock. Its own worker waits to see each address
 // before it makes the next, so only another pool or another kind of claim could get that IP at the same moment.
-func IsPlain(r Request, pool *provider.Pool, inventory *network.Inventory, others iter.Seq[*provider.Pool]) bool {
+// It reads the list of admitted addresses, since the provider may have seen an address go that the inventory knows nothing of.
+func IsPlain(r Request, pool *provider.Pool, inventory *network.Inventory, others iter.Seq[*provider.Pool], server Server) bool {
 	on := inventory.For(pool)
 	if r.Fenced || r.Want.IsSet() || len(provider.NativeKinds(pool.GroupKind)) > 0 || on.Obstacle(r.Claim, r.Choice, on.At(r.Choice)) != "" {
 		return false
@@ -48,7 +53,8 @@ func IsPlain(r Request, pool *provider.Pool, inventory *network.Inventory, other
 			return false
 		}
 	}
-	return true
+	recent, err := server.Admitted()
+	return err == nil && !slices.ContainsFunc(recent, func(a stored.Admission) bool { return a.Lost && a.Takes(pool.Network, choice[0]) })
 }
 
 // IsNeeded reports whether the provider, left to itself, could hand out an IP from which the guard would keep a claim.
@@ -83,7 +89,7 @@ func Admit(r Request, pool *provider.Pool, inventory *network.Inventory, server 
 			return netip.Addr{}, err
 		}
 		recent = slices.DeleteFunc(recent, func(a stored.Admission) bool {
-			return a.Claim.UID == r.Reference.UID || now.Sub(a.At) > AdmittedFor || now.Sub(a.At) > shownFor && isShown(a, inventory)
+			return now.Sub(a.At) > AdmittedFor || !a.Lost && (a.Claim.UID == r.Reference.UID || now.Sub(a.At) > shownFor && isShown(a, inventory))
 		})
 		ip, err := Decide(r, inventory.For(pool), func(ip netip.Addr) ([]network.Holder, error) { return confirm(ip, pool, inventory, server, recent) })
 		if err != nil {
@@ -92,6 +98,25 @@ func Admit(r Request, pool *provider.Pool, inventory *network.Inventory, server 
 		done, err := server.Admit(append(recent, stored.Admission{Network: pool.Network, IP: ip, Bits: pool.AllocationPrefix, Claim: r.Reference, At: now}))
 		if done || err != nil {
 			return ip, err
+		}
+	}
+}
+
+// Lose lists the IP of a claim whose address is about to be deleted, or returns a Refusal.
+// The provider takes that IP for free at once, which may be before an inventory has the claim's record.
+func Lose(claim corev1.ObjectReference, ip netip.Addr, pool *provider.Pool, server Server, now time.Time) error {
+	for {
+		recent, err := server.Admitted()
+		if err != nil {
+			return err
+		}
+		recent = slices.DeleteFunc(recent, func(a stored.Admission) bool { return now.Sub(a.At) > AdmittedFor || a.Claim.UID == claim.UID })
+		if len(recent) >= maxListed {
+			return Refusal(fmt.Sprintf("too many addresses of live claims are being deleted to keep their IPs: delete the claims instead, or try again in %s", AdmittedFor))
+		}
+		done, err := server.Admit(append(recent, stored.Admission{Network: pool.Network, IP: ip, Bits: pool.AllocationPrefix, Claim: claim, At: now, Lost: true}))
+		if done || err != nil {
+			return err
 		}
 	}
 }
@@ -130,14 +155,18 @@ func confirm(ip netip.Addr, pool *provider.Pool, inventory *network.Inventory, s
 	}
 	holders := inventory.Instead(pool, ip, fresh)
 	for _, a := range recent {
-		if a.Network != pool.Network || !iprange.Block(a.IP, a.Bits).Overlaps(iprange.Block(ip, pool.AllocationPrefix)) {
+		if !a.Takes(pool.Network, iprange.Block(ip, pool.AllocationPrefix)) {
 			continue
 		}
 		claim, err := server.Claim(a.Claim)
 		if err != nil {
 			return nil, err
 		}
-		if claim != nil && claim.UID == a.Claim.UID && !stored.IsDeleting(claim) {
+		switch {
+		case claim == nil || claim.UID != a.Claim.UID || stored.IsDeleting(claim):
+		case a.Lost:
+			holders = append(holders, inventory.Instead(pool, ip, []metav1.Object{claim})...)
+		default:
 			unstored := &ipamv1.IPAddress{ObjectMeta: metav1.ObjectMeta{Namespace: claim.Namespace}}
 			unstored.Spec = ipamv1.IPAddressSpec{ClaimRef: ipamv1.IPAddressClaimReference{Name: claim.Name}, PoolRef: claim.Spec.PoolRef, Address: a.IP.String()}
 			holders = append(holders, inventory.Instead(pool, ip, []metav1.Object{unstored})...)

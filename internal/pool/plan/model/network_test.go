@@ -128,7 +128,7 @@ func (c *crowd) serve(pool *provider.Pool, step func() bool) {
 		}
 		r.Choice, r.Reference = free[0].From(), corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
 		inventory, ip, err := c.replicas[c.IntN(2)].Inventory, r.Choice, error(nil)
-		if !guard.IsPlain(r, pool, inventory, slices.Values(c.pools)) {
+		if !guard.IsPlain(r, pool, inventory, slices.Values(c.pools), &guardCall{crowd: c, step: func() { step() }}) {
 			ip, err = guard.Admit(r, pool, inventory, &guardCall{crowd: c, step: func() { step() }}, c.now)
 		}
 		if step() && err == nil {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -31,6 +32,9 @@ func validateReservation(_ context.Context, req admission.Request) admission.Res
 		return respond(apierrors.NewInvalid(ippoolv1.GroupVersion.WithKind(ippoolv1.IPReservationKind).GroupKind(), r.Name, errs))
 	}
 	objectmeta.Edit{Annotations: objectmeta.Changes{ippoolv1.CIDRsAnnotation: new(stored.CIDRsOf(stored.ReadReservation(&r).IPs))}}.ApplyTo(o.new)
+	if err := iprange.CheckHostBits(strings.Join(r.Spec.Addresses, ",")); err != nil {
+		return o.patched(req).WithWarnings("spec.addresses: " + err.Error())
+	}
 	return o.patched(req)
 }
 

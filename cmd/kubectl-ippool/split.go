@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -72,10 +73,22 @@ func (a *app) splitCommand() *cobra.Command {
 		},
 	}
 	s.to = a.addTarget(cmd, "The kubeconfig of the other management cluster")
-	cmd.Flags().Int64Var(&s.count, "count", 0, "The number of free IPs that the target gets")
+	cmd.Flags().Func("count", "The `number` of free IPs that the target gets", func(text string) (err error) {
+		s.count, err = parseCount(text)
+		return err
+	})
 	cmd.Flags().DurationVar(&s.timeout, "timeout", 30*time.Second, "How long to wait for a move to end")
 	s.addFlags(cmd)
 	return cmd
+}
+
+// parseCount is in place of pflag's, which reads a leading zero as octal.
+func parseCount(text string) (int64, error) {
+	count, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("write a whole number from 0 to %d", split.MaxCount)
+	}
+	return count, nil
 }
 
 func (s *splitter) run(ctx context.Context) (err error) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -62,7 +63,7 @@ func (a *app) unreserveCommand() *cobra.Command {
 
 func (u *unreserver) run(ctx context.Context, typed string) error {
 	ranges, err := iprange.ParseList(typed)
-	if err != nil {
+	if err := cmp.Or(err, iprange.CheckHostBits(typed)); err != nil {
 		return usage("RANGE: %w", err)
 	} else if len(ranges) == 0 {
 		return usage("RANGE is empty: give one such as 10.20.1.0-10.20.1.31")

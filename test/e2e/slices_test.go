@@ -92,6 +92,7 @@ var _ = Describe("A slice that has moved away", Label("class"), func() {
 		Expect(f.kubectl("unreserve", "cippt/Nodes", "10.0.0.2", "-", "10.0.0.5,", "--dry-run")).To(exitWith(0, "will free 10.0.0.2-10.0.0.5"))
 		Expect(f.kubectl("unreserve", "nodes", "10.0.1.0/24", "--yes")).To(exitWith(0, "No IPReservation has any"))
 		Expect(f.kubectl("unreserve", "10.0.0.9-10.0.0.2")).To(exitWith(2, "RANGE", "swap"))
+		Expect(f.kubectl("unreserve", "10.0.0.2/24", "--yes")).To(exitWith(2, "all of 10.0.0.0/24", "10.0.0.2 for the one IP"))
 		Expect(f.kubectl("unreserve", "typo", departedSlice)).To(exitWith(1, `no IPPoolTemplate "typo"`))
 		Expect(f.reserved()).To(Equal(departedSlice))
 

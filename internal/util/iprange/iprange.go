@@ -55,7 +55,7 @@ func ParseRange(text string) (netipx.IPRange, error) {
 	to, err := ParseIP(last)
 	switch {
 	case err != nil:
-		return netipx.IPRange{}, err
+		return netipx.IPRange{}, fmt.Errorf("a range needs both ends in full, and %w", err)
 	case from.Is4() != to.Is4():
 		return netipx.IPRange{}, fmt.Errorf("%.128q mixes IPv4 and IPv6: give both ends in one family", text)
 	case to.Less(from):
@@ -104,7 +104,21 @@ func Parse(entries ...string) (Set, error) {
 
 // ParseList is Parse for entries that are separated by commas or line breaks, as String writes them.
 func ParseList(text string) (Set, error) {
-	return Parse(strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == '\n' })...)
+	return Parse(entriesOf(text)...)
+}
+
+func entriesOf(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == '\n' })
+}
+
+// CheckHostBits returns an error for a list's first CIDR that may have been meant as one IP, since ip addr prints them so.
+func CheckHostBits(list string) error {
+	for _, entry := range entriesOf(list) {
+		if p, err := netip.ParsePrefix(strings.Join(strings.Fields(entry), "")); err == nil && p != p.Masked() {
+			return fmt.Errorf("%s stands for all of %s: write that, or %s for the one IP", p, p.Masked(), p.Addr())
+		}
+	}
+	return nil
 }
 
 // Of returns the set of the valid ranges given.

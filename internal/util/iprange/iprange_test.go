@@ -29,7 +29,7 @@ func TestABadRangeNamesItsCause(t *testing.T) {
 	for typed, complaint := range map[string]string{
 		"10.0.0.9-10.0.0.1": "swap",
 		"10.0.0.1-fd00::1":  "mixes IPv4 and IPv6",
-		"10.0.0.1-9":        `"9" is no IP address`,
+		"10.0.0.1-9":        `both ends in full, and "9" is no IP address`,
 		"10.0.0.0/33":       "is no CIDR",
 		"10.0.0.256":        ">255",
 		"10.0.0.01":         "leading zero",
@@ -37,6 +37,13 @@ func TestABadRangeNamesItsCause(t *testing.T) {
 		_, err := ParseRange(typed)
 		NewWithT(t).Expect(err).To(MatchError(ContainSubstring(complaint)), typed)
 	}
+}
+
+func TestACIDRThatMayMeanOneIPIsPointedOut(t *testing.T) {
+	g := NewWithT(t)
+	g.Expect(CheckHostBits("10.0.0.0/24, 10.0.1.7/32, 10.0.2.7, fd00::/64,")).To(Succeed())
+	g.Expect(CheckHostBits("10.0.0.1, 10.0.1.7 / 24")).To(MatchError("10.0.1.7/24 stands for all of 10.0.1.0/24: write that, or 10.0.1.7 for the one IP"))
+	g.Expect(CheckHostBits("FD00::A/64")).To(MatchError(ContainSubstring("all of fd00::/64")))
 }
 
 func TestAnIPHasManySpellings(t *testing.T) {

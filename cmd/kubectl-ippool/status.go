@@ -91,6 +91,8 @@ func (a *app) state(p report.PoolStatus) string {
 	switch drained := meta.FindStatusCondition(p.Conditions, ippoolv1.DrainedCondition); {
 	case p.WrappedElsewhere:
 		return "NotUsedHere"
+	case ready == nil && p.Problem != "":
+		return a.paint(red, p.Problem)
 	case ready == nil && p.Standby:
 		return a.paint(yellow, ippoolv1.StandbyReason)
 	case ready == nil:

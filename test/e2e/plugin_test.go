@@ -67,6 +67,12 @@ func runningSite() site {
 }
 
 var _ = Describe("kubectl ippool", Label("plugin"), func() {
+	It("status says so if a claim names a pool that does not exist", func() {
+		s := emptySite(namespaced)
+		s.request("early")
+		Expect(s.kubectl("status")).To(exitWith(0, s.pool.Name, ippoolv1.PoolNotFoundReason))
+	})
+
 	It("status and who show what holds each IP, and why a claim waits", mainJob, func() {
 		s := runningSite()
 		s.patch(s.poolObject(), `{"spec":{"addresses":["10.0.0.10-10.0.0.14"],"excludedAddresses":["10.0.0.14"]}}`)

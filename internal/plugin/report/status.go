@@ -30,6 +30,8 @@ type PoolStatus struct {
 	WrappedElsewhere bool `json:"wrappedElsewhere,omitempty"`
 	// Standby is true for a pool that is a copy or has moved away, and so allocates nothing here.
 	Standby bool `json:"standby,omitempty"`
+	// Problem is the reason if the pool or its kind cannot be found.
+	Problem string `json:"problem,omitempty"`
 }
 
 // ClaimStatus is one claim of a pool.
@@ -58,8 +60,13 @@ func StatusOf(pool observe.Sighting, within string) []PoolStatus {
 			Namespace: namespace, Kind: pool.Ref.Kind, Pool: pool.Ref.Name, Addresses: index.Counts(), Claims: claimsOf(pool, namespace, waits),
 			WrappedElsewhere: unused && len(pool.IPPools) > 0, Standby: pool.IsOnStandby(),
 		}
-		if pool.Concrete != nil {
+		switch {
+		case pool.Concrete != nil:
 			bare.Ranges = pool.Concrete.Addresses.Strings()
+		case pool.Kind.Problem != nil:
+			bare.Problem = pool.Kind.Problem.Reason
+		default:
+			bare.Problem = ippoolv1.PoolNotFoundReason
 		}
 		before := len(all)
 		for _, e := range decided.IPPools {

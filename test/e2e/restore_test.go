@@ -49,11 +49,14 @@ var _ = Describe("A pool that is restored", Label("move", "plugin"), func() {
 		s.wrap()
 		s.createCluster()
 		before := s.fill(func() { s.allocateMany("node", 2, ownedByCluster) })
-		backup := s.backUp()
+		backUp, restore, _ := strings.Cut(strings.NewReplacer("NAMESPACE", s.namespace, "DIR", GinkgoT().TempDir()+"/backup",
+			"SOURCE", source.Kubeconfig, "TARGET", target.Kubeconfig).Replace(documented("restore.md", "sh", "--to-directory")), "\n")
+		s.awaitMovable()
+		s.shell(backUp, "")
 		late := s.allocate("late", ownedByCluster)
 
 		t := s.on(target)
-		t.restore(backup)
+		t.shell(restore, "")
 		t.expect(paused, isTrue(ippoolv1.RestoredReason, "kubectl ippool resume"))
 		t.request("new")
 		Consistently(t.addresses).Should(HaveLen(len(before)))

@@ -61,7 +61,9 @@ var _ = Describe("With Flux on two management clusters", neighbour, func() {
 
 		dir := GinkgoT().TempDir()
 		names := []string{"NAMESPACE", f.namespace, "vips", f.ippool}
-		f.shell("cd "+dir+" && mkdir -p clusters/west clusters/east && set -e\n"+sharing("--count 40", names...)+sharing("# For the target", names...), "")
+		f.shell("cd "+dir+" && mkdir -p clusters/west clusters/east && set -e\n"+sharing("--count 40", names...), "")
+		By("asking for too many, which leaves the files as they are")
+		Expect(f.shell("cd "+dir+"\n"+sharing("--count 40", append(names, "512", "99999")...)+"true", "")).To(mention("cannot be split"))
 		for side, r := range map[string]repository{"west": west, "east": east} {
 			Expect(os.CopyFS(r.dir, os.DirFS(filepath.Join(dir, "clusters", side)))).To(Succeed())
 			r.commit(common...)

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ipamv1 "sigs.k8s.io/cluster-api/api/ipam/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -32,7 +33,13 @@ type Inventory struct {
 	whole atomic.Bool
 
 	mu          sync.RWMutex
-	subscribers []func(cause metav1.Object, changed iprange.Set)
+	subscribers []*workqueue.Typed[*notice]
+}
+
+// notice is a change that a subscriber has yet to hear of.
+type notice struct {
+	cause   metav1.Object
+	changed iprange.Set
 }
 
 // WatchInventory must be called before the pools are started.
@@ -71,7 +78,7 @@ func (x *Inventory) change(before, after client.Object) {
 	subscribers := x.subscribers
 	x.mu.RUnlock()
 	for i := 0; i < len(subscribers) && len(changed) > 0; i++ {
-		subscribers[i](cmp.Or(after, before), changed)
+		subscribers[i].Add(&notice{cause: cmp.Or(after, before), changed: changed})
 	}
 }
 
@@ -84,12 +91,21 @@ func (x *Inventory) Synced() bool {
 }
 
 // Subscribe waits until the inventory is whole, and then calls changed with the addresses that an object may have taken or freed.
+// It calls from a goroutine of its own until ctx ends, since a slow subscriber would otherwise keep the guard and the ledgers out of date.
 func (x *Inventory) Subscribe(ctx context.Context, changed func(cause metav1.Object, ips iprange.Set)) error {
 	if !toolscache.WaitForCacheSync(ctx.Done(), x.Synced) {
 		return ctx.Err()
 	}
+	notices := workqueue.NewTyped[*notice]()
+	context.AfterFunc(ctx, notices.ShutDown)
+	go func() {
+		for n, ended := notices.Get(); !ended; n, ended = notices.Get() {
+			changed(n.cause, n.changed)
+			notices.Done(n)
+		}
+	}()
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.subscribers = append(x.subscribers, changed)
+	x.subscribers = append(x.subscribers, notices)
 	return nil
 }

@@ -68,6 +68,9 @@ var _ = Describe("With Flux on two management clusters", neighbour, func() {
 			Expect(os.CopyFS(r.dir, os.DirFS(filepath.Join(dir, "clusters", side)))).To(Succeed())
 			r.commit(common...)
 			must(r.sync())
+			// Flux compares two reads, and would take the manager's first marks between them for drift.
+			r.expect(ready, isTrue(ippoolv1.ReadyReason))
+			Eventually(stored(r.site, r.ippoolObject())).Should(haveAnnotation(ippoolv1.LedgerAnnotation))
 			Expect(strings.Split(strings.TrimSpace(must(r.sync())), "\n")).To(And(HaveLen(4), HaveEach(HaveSuffix(" unchanged"))))
 		}
 
